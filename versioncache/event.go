@@ -1,0 +1,187 @@
+package versioncache
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// AllowCreate reports whether an add event should be delivered. It fits the CreateFunc of controller-runtime's
+// predicate.Funcs. Ask once for each event, since a write is skipped only once.
+//
+// If a write in flight may have caused the event, it waits for the answer, [Options.MaxWait] at most.
+func (c *Cache[T]) AllowCreate(obj T, isInInitialList bool) bool {
+	return c.table.allow(nil, present(obj), isInInitialList)
+}
+
+// AllowUpdate is [Cache.AllowCreate] for an update event.
+func (c *Cache[T]) AllowUpdate(oldObj, newObj T) bool {
+	before, after := present(oldObj), present(newObj)
+	return c.table.allow(before, after, before == nil || after == nil)
+}
+
+// AllowDelete is [Cache.AllowCreate] for a delete event. stateUnknown says that obj comes from a tombstone.
+func (c *Cache[T]) AllowDelete(obj T, stateUnknown bool) bool {
+	return c.table.allow(present(obj), nil, stateUnknown)
+}
+
+// heldEvent is an event that waits for the answer to a write, on behalf of a handler or of a predicate.
+type heldEvent struct {
+	event        event
+	handler      *handler
+	notification notification
+	verdict      chan bool // For a predicate. It has room for the answer.
+}
+
+func (h *heldEvent) release(deliver bool) {
+	switch {
+	case h.handler == nil:
+		h.verdict <- deliver
+	case deliver:
+		h.handler.enqueue(h.notification)
+	}
+}
+
+// allow decides on an event for a predicate. before is nil for an add, and after for a deletion.
+func (t *table) allow(before, after metav1.Object, doubtful bool) bool {
+	obj := latest(before, after)
+	if obj == nil {
+		return t.count(true)
+	}
+	k, accepted := t.keyOf(obj), t.accepts(before, after)
+	if !t.mayHave(k) {
+		return t.count(accepted)
+	}
+	held := heldEvent{event: describe(before, after, doubtful, accepted)}
+	if deliver, decided := t.decide(k, &held); decided {
+		return deliver
+	}
+	return t.await(k, held.verdict)
+}
+
+// await waits for the verdict on a predicate's event, and settles it without the answer if that takes too long.
+func (t *table) await(k key, verdict chan bool) bool {
+	timer := t.opts.Clock.NewTimer(t.opts.MaxWait)
+	defer timer.Stop()
+	select {
+	case deliver := <-verdict:
+		return deliver
+	case <-timer.C():
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(verdict) > 0 {
+		return <-verdict
+	}
+	e := t.find(k)
+	i := slices.IndexFunc(e.held, func(h heldEvent) bool { return h.verdict == verdict })
+	ev := e.held[i].event
+	e.held = slices.Delete(e.held, i, i+1)
+	return t.settle(e, &ev)
+}
+
+// decide settles an event now if it can, and otherwise holds it until the write in flight ends.
+func (t *table) decide(k key, h *heldEvent) (deliver, decided bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := t.now()
+	t.sweep(now)
+	e := t.find(k)
+	if e == nil {
+		return t.count(!h.event.filtered), true
+	}
+	t.expire(e, now)
+	if e.writing && e.mustHold(h) {
+		if h.handler == nil {
+			h.verdict = make(chan bool, 1)
+		}
+		e.held = append(e.held, *h)
+		return false, false
+	}
+	deliver = t.settle(e, &h.event)
+	t.tidy(e)
+	return deliver, true
+}
+
+func (e *entry) mustHold(h *heldEvent) bool {
+	for i := range e.held {
+		if h.handler != nil && e.held[i].handler == h.handler {
+			return true // It must not overtake.
+		}
+	}
+	for i := range e.records {
+		if e.records[i].caused(&h.event) {
+			return false // It belongs to an earlier write.
+		}
+	}
+	return e.intent.mayCause(&h.event)
+}
+
+// settle reports whether to deliver ev, counts it, and forgets the writes that it accounts for.
+func (t *table) settle(e *entry, ev *event) bool {
+	ours, kept := false, 0
+	for i := range e.records {
+		r := &e.records[i]
+		ours = ours || r.skip && r.caused(ev)
+		if !r.overtakenBy(ev) {
+			e.records[kept] = *r
+			kept++
+		}
+	}
+	e.records = e.records[:kept]
+	if e.writing {
+		e.seen = *ev
+	}
+	if ours {
+		t.skipped++
+		return false
+	}
+	return t.count(!ev.filtered)
+}
+
+// count counts an event that is not ours, and returns accepted.
+func (t *table) count(accepted bool) bool {
+	if accepted {
+		t.delivered.Add(1)
+	} else {
+		t.filtered.Add(1)
+	}
+	return accepted
+}
+
+func (t *table) accepts(before, after metav1.Object) bool {
+	for _, filter := range t.opts.Filters {
+		if !filter(before, after) {
+			return false
+		}
+	}
+	return true
+}
+
+func describe(before, after metav1.Object, doubtful, accepted bool) event {
+	obj := latest(before, after)
+	ev := event{
+		uid:         obj.GetUID(),
+		to:          obj.GetResourceVersion(),
+		doubtful:    doubtful,
+		terminating: obj.GetDeletionTimestamp() != nil,
+		filtered:    !accepted,
+	}
+	switch {
+	case before == nil:
+		ev.op = opCreate
+	case after == nil:
+		ev.op, ev.finalizers = opDelete, len(obj.GetFinalizers()) > 0
+	default:
+		ev.op, ev.from = opUpdate, before.GetResourceVersion()
+		ev.doubtful = doubtful || ev.from == ev.to || before.GetUID() != ev.uid
+	}
+	return ev
+}
+
+func latest(before, after metav1.Object) metav1.Object {
+	if after != nil {
+		return after
+	}
+	return before
+}

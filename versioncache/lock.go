@@ -1,0 +1,197 @@
+package versioncache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/client-go/tools/cache"
+)
+
+// ReadLock keeps this cache's writers away from one object. It is for use by one goroutine.
+type ReadLock struct {
+	table *table
+	entry *entry // Nil once unlocked.
+}
+
+// WriteLock is the sole right to write one object, for calls that [Cache.Update] and its siblings do not fit. The
+// object's events are held back until Unlock. It is for use by one goroutine.
+//
+// Record only writes that succeeded. A record that is made after Unlock, or is of nil or of another object, is
+// ignored, so its event is delivered.
+type WriteLock[T Object] struct {
+	table *table
+	entry *entry // Nil once unlocked.
+}
+
+// RLock waits until no one writes the object, or ctx ends. Readers do not exclude each other or delay events.
+func (c *Cache[T]) RLock(ctx context.Context, name cache.ObjectName) (*ReadLock, error) {
+	e, err := c.table.lock(ctx, c.table.key(name), nil)
+	if err != nil {
+		return nil, err
+	}
+	return &ReadLock{c.table, e}, nil
+}
+
+// Lock waits until no one else has locked the object, or ctx ends.
+func (c *Cache[T]) Lock(ctx context.Context, name cache.ObjectName) (*WriteLock[T], error) {
+	e, err := c.table.lock(ctx, c.table.key(name), &record{op: opUnknown, skip: true})
+	if err != nil {
+		return nil, err
+	}
+	return &WriteLock[T]{c.table, e}, nil
+}
+
+// LastWrite returns the version that we last wrote, or that we deleted the object. It returns neither if the cache
+// has forgotten the write, as it does once the event has come and the object is not locked.
+func (l *ReadLock) LastWrite() (version string, deleted bool) { return l.table.lastWrite(l.entry) }
+
+// Unlock gives up the lock. Further calls do nothing.
+func (l *ReadLock) Unlock() {
+	if e := l.entry; e != nil {
+		l.entry = nil
+		l.table.mu.Lock()
+		defer l.table.mu.Unlock()
+		e.readers--
+		l.table.passOn(e)
+	}
+}
+
+// LastWrite is like [ReadLock.LastWrite].
+func (l *WriteLock[T]) LastWrite() (version string, deleted bool) { return l.table.lastWrite(l.entry) }
+
+// RecordCreate records the server's answer to a create.
+func (l *WriteLock[T]) RecordCreate(answer T, mode Mode) {
+	l.record(answer, created(present(answer), mode))
+}
+
+// RecordUpdate records the server's answer to an update or patch that carried the version precondition. If it
+// carried none, pass "": its event is then delivered whatever the mode.
+func (l *WriteLock[T]) RecordUpdate(precondition string, answer T, mode Mode) {
+	l.record(answer, updated(precondition, present(answer), mode))
+}
+
+// RecordDelete records a delete that carried the UID of obj as a precondition.
+func (l *WriteLock[T]) RecordDelete(obj T, mode Mode) { l.record(obj, deleted(present(obj), mode)) }
+
+func (l *WriteLock[T]) record(obj T, r record) {
+	if l.entry == nil || r.op == opNone || cache.MetaObjectToName(obj) != l.entry.key.ObjectName {
+		return
+	}
+	l.table.mu.Lock()
+	defer l.table.mu.Unlock()
+	l.table.add(l.entry, &r)
+}
+
+// Unlock gives up the lock and lets the events go that were held back. Further calls do nothing.
+func (l *WriteLock[T]) Unlock() {
+	if e := l.entry; e != nil {
+		l.entry = nil
+		l.table.unlock(e, &record{})
+	}
+}
+
+func (t *table) lastWrite(e *entry) (version string, deleted bool) {
+	if e == nil {
+		return "", false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case e.last.op == opNone || e.last.deadline <= t.now():
+		return "", false
+	case e.last.op == opDelete || e.last.op == opRelease:
+		return "", true
+	default:
+		return e.last.to, false
+	}
+}
+
+// waiter is a place in the queue for an entry's lock.
+type waiter struct {
+	intent  *record // Nil for a reader.
+	granted chan struct{}
+}
+
+// lock locks k for a write with the given intent, or for reading if that is nil.
+func (t *table) lock(ctx context.Context, k key, intent *record) (*entry, error) {
+	if k.Name == "" {
+		return nil, errors.New("versioncache: the object has no name")
+	}
+	if ctx.Err() != nil {
+		return nil, lockError(ctx, k)
+	}
+	t.mu.Lock()
+	e := t.findOrAdd(k)
+	if len(e.waiters) == 0 && e.tryLock(intent) {
+		t.mu.Unlock()
+		return e, nil
+	}
+	w := &waiter{granted: make(chan struct{})}
+	if intent != nil {
+		w.intent = new(*intent) // A copy, so that a write which need not wait keeps its intent on the stack.
+	}
+	e.waiters = append(e.waiters, w)
+	t.mu.Unlock()
+
+	select {
+	case <-w.granted:
+		return e, nil
+	case <-ctx.Done():
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i := slices.Index(e.waiters, w)
+	if i < 0 {
+		return e, nil // Granted just as the context ended.
+	}
+	e.waiters = slices.Delete(e.waiters, i, i+1)
+	t.passOn(e)
+	return nil, lockError(ctx, k)
+}
+
+func lockError(ctx context.Context, k key) error {
+	return fmt.Errorf("versioncache: lock %s: %w", k.ObjectName, ctx.Err())
+}
+
+func (e *entry) tryLock(intent *record) bool {
+	switch {
+	case e.writing, intent != nil && e.readers > 0:
+		return false
+	case intent == nil:
+		e.readers++
+	default:
+		e.writing, e.intent = true, *intent
+	}
+	return true
+}
+
+// passOn grants the lock to the waiters whose turn it is. The caller must not use e afterwards.
+func (t *table) passOn(e *entry) {
+	for len(e.waiters) > 0 && e.tryLock(e.waiters[0].intent) {
+		close(e.waiters[0].granted)
+		if e.waiters = e.waiters[1:]; len(e.waiters) == 0 {
+			e.waiters = nil
+		}
+	}
+	t.tidy(e)
+}
+
+// unlock ends a write with the outcome r, which is zero if there is nothing to record.
+func (t *table) unlock(e *entry, r *record) {
+	t.mu.Lock()
+	t.add(e, r)
+	held := e.held
+	// Held events reach their handlers' queues before the entry can go, so that no later event overtakes them.
+	for i := range held {
+		held[i].release(t.settle(e, &held[i].event))
+	}
+	e.writing, e.intent, e.held, e.seen = false, record{}, nil, event{}
+	t.passOn(e)
+	t.mu.Unlock()
+
+	if len(held) > 0 {
+		flush(held)
+	}
+}

@@ -1,0 +1,159 @@
+package versioncache
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+)
+
+// op is a kind of write or event.
+type op uint8
+
+const (
+	opNone op = iota
+	opCreate
+	opUpdate
+	opDelete
+	opRelease // A write only: an update that removed the last finalizer, and with it the object.
+	opUnknown // An intent only: the holder of a WriteLock may do anything.
+)
+
+// record describes a write: a finished one, or as an intent one that is in flight.
+type record struct {
+	op       op
+	skip     bool
+	uid      types.UID
+	from     string // The version precondition, or for a delete the version that the caller knew.
+	to       string // The version in the answer. Empty for a delete.
+	deadline time.Duration
+}
+
+// event is what the cache needs to know of an informer's notification.
+type event struct {
+	op          op
+	uid         types.UID // Empty for a tombstone without an object.
+	from, to    string
+	doubtful    bool // No single write accounts for it: a resync, tombstone, initial add or change of UID.
+	terminating bool
+	finalizers  bool
+	filtered    bool
+}
+
+func created(answer metav1.Object, mode Mode) record {
+	if answer == nil || answer.GetResourceVersion() == "" {
+		return record{}
+	}
+	uid := answer.GetUID()
+	return record{op: opCreate, skip: mode == Skip && uid != "", uid: uid, to: answer.GetResourceVersion()}
+}
+
+func updated(from string, answer metav1.Object, mode Mode) record {
+	if answer == nil {
+		return record{}
+	}
+	r := record{op: opUpdate, skip: mode == Skip && from != "", uid: answer.GetUID(), from: from, to: answer.GetResourceVersion()}
+	switch {
+	case r.to == "":
+		return record{}
+	case r.to != from:
+		return r
+	case r.uid != "" && released(answer):
+		// The server answers the removal of the last finalizer with the old version.
+		r.op = opRelease
+		return r
+	default:
+		return record{} // Nothing changed, so no event will come.
+	}
+}
+
+// released reports whether nothing in its metadata keeps obj from being removed.
+func released(obj metav1.Object) bool {
+	grace := obj.GetDeletionGracePeriodSeconds()
+	return obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0 && (grace == nil || *grace == 0)
+}
+
+func deleted(obj metav1.Object, mode Mode) record {
+	// Deleting a terminating object again may cause no event, and if it goes, someone else may have let it go.
+	if obj == nil || obj.GetUID() == "" || obj.GetDeletionTimestamp() != nil {
+		return record{}
+	}
+	return record{op: opDelete, skip: mode == Skip, uid: obj.GetUID(), from: obj.GetResourceVersion()}
+}
+
+// caused reports whether ev is the event of the finished write r and of nothing else.
+func (r *record) caused(ev *event) bool {
+	if ev.doubtful || ev.uid != r.uid {
+		return false
+	}
+	switch r.op {
+	case opCreate:
+		// The UID is not enough: a relist can merge later changes into the add.
+		return ev.op == opCreate && ev.to == r.to
+	case opUpdate:
+		return ev.op == opUpdate && ev.from == r.from && ev.to == r.to
+	case opDelete:
+		// An object that lingered was removed by whoever ended the wait.
+		return ev.op == opDelete && !ev.terminating && !ev.finalizers
+	case opRelease:
+		// The event shows the object as last stored. Without a finalizer there, our write changed nothing and
+		// something else held the object, as its spec does for a namespace.
+		return ev.op == opDelete && ev.finalizers
+	default:
+		return false
+	}
+}
+
+// mayCause reports whether the intent r could turn out to be a reason to skip ev.
+func (r *record) mayCause(ev *event) bool {
+	if !r.skip || ev.doubtful || ev.filtered || ev.to == "" {
+		return false
+	}
+	switch r.op {
+	case opCreate:
+		return ev.op == opCreate
+	case opUpdate:
+		return ev.op == opUpdate && ev.from == r.from || ev.op == opDelete && ev.finalizers
+	case opDelete:
+		return r.caused(ev)
+	default:
+		return true
+	}
+}
+
+// overtakenBy reports whether an informer that has sent ev has nothing more to send about r.
+func (r *record) overtakenBy(ev *event) bool {
+	switch {
+	case ev.op == opNone:
+		return false
+	case ev.op == opDelete && (ev.uid == r.uid || ev.uid == ""):
+		return true
+	case r.op == opCreate || r.op == opUpdate:
+		return ev.to == r.to || older(r.to, ev.to)
+	case ev.uid != r.uid:
+		return older(r.from, ev.to) // A successor has the name.
+	default:
+		return r.op == opDelete && ev.terminating
+	}
+}
+
+// outdates reports whether obj is a state from before r.
+func (r *record) outdates(obj metav1.Object) bool {
+	switch {
+	case r.op == opCreate || r.op == opUpdate:
+		return older(obj.GetResourceVersion(), r.to)
+	case obj.GetUID() != r.uid:
+		return older(obj.GetResourceVersion(), r.from)
+	case r.op == opDelete:
+		return obj.GetDeletionTimestamp() == nil
+	default:
+		return !released(obj)
+	}
+}
+
+// older reports whether version a is known to come before b.
+func older(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0
+}
