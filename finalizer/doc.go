@@ -1,0 +1,19 @@
+// Package finalizer holds an object until nothing refers to it and its cleanup has run.
+//
+// A [Guard] makes one decision for one object: protect it while it lives; once it is deleted, wait for its blockers,
+// run its cleanups in order, then release it. Call [Guard.Reconcile] from your own reconcile, or let a [Controller]
+// call it. [References] is the blocker for objects that other objects refer to.
+//
+// The package guarantees:
+//
+//   - A cache may say "blocked", but only a live read says "free". Any error or panic holds the finalizer.
+//   - Being blocked is an outcome, not an error. It costs no request, and one Event until its cause changes.
+//   - Protecting takes one write and releasing takes one. Each is a merge patch of the finalizers alone that carries
+//     the object's UID and version, so it cannot undo another writer's change, hit a namesake or create an object.
+//   - The selector decides what gets the finalizer, never what is released.
+//   - A terminating object without the finalizer gets no write and no cleanup.
+//   - Shutting down strips nothing. [Guard.Sweep] is for uninstalling.
+//
+// It does not promise that a cleanup runs only once. Nor can a finalizer stop a referrer that is made while its
+// target is being released: see [CheckTarget].
+package finalizer

@@ -1,0 +1,68 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	// namesShown is how many names an Event gives before it counts the rest.
+	namesShown = 3
+	// maxMessage is the limit of the events.k8s.io API, in bytes.
+	maxMessage = 1024
+)
+
+// report records an attempt that did not release obj, with an Event if its cause is new.
+func (g *Guard[T]) report(ctx context.Context, obj T, outcome Outcome, err error) {
+	var eventType, reason, message string
+	// Neither a shutdown nor an outdated copy is a fault of the object.
+	if g.options.Recorder != nil && !errors.Is(ctx.Err(), context.Canceled) && !errors.Is(err, errOutdated) && !undecided(outcome, err) {
+		eventType, reason, message = explain(outcome, err)
+		message = shorten(g.name + " holds this object" + message)
+	}
+	if g.ledger.update(cache.MetaObjectToName(obj), outcome, err, message) {
+		g.options.Recorder.Event(obj, eventType, reason, message)
+	}
+}
+
+func explain(outcome Outcome, err error) (eventType, reason, message string) {
+	switch {
+	case err == nil && outcome.State == Blocked:
+		return corev1.EventTypeNormal, "DeletionBlocked", " while it is blocked by " + summarize(outcome.Hold)
+	case err == nil:
+		return corev1.EventTypeNormal, "CleanupPending", " until cleanup " + strconv.Quote(outcome.By[0]) + " is done"
+	case outcome.State == Blocked:
+		reason = "BlockerFailed"
+	case outcome.State == CleanupPending:
+		reason = "CleanupFailed"
+	default:
+		reason = "ReleaseFailed"
+	}
+	return corev1.EventTypeWarning, reason, " and will try again: " + err.Error()
+}
+
+func summarize(hold Hold) string {
+	shown := hold.By[:min(len(hold.By), namesShown)]
+	more := hold.More + len(hold.By) - len(shown)
+	switch {
+	case len(shown) == 0:
+		return strconv.Itoa(more) + " others"
+	case more == 0:
+		return strings.Join(shown, ", ")
+	default:
+		return strings.Join(shown, ", ") + " and " + strconv.Itoa(more) + " more"
+	}
+}
+
+func shorten(message string) string {
+	const ellipsis = "..."
+	if len(message) <= maxMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessage-len(ellipsis)], "") + ellipsis
+}

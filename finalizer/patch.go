@@ -1,0 +1,90 @@
+package finalizer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tandem/tandem/internal/informers"
+)
+
+// A PatchFunc sends a JSON merge patch for obj, the object that was given to [Guard.Reconcile], and returns the
+// server's answer. The guard itself uses only the error; the answer is for a host that wraps the call.
+//
+// When the patch removes an object's last finalizer, the object is gone, and the answer still has the old version.
+type PatchFunc[T Object] func(ctx context.Context, obj T, patch []byte) (T, error)
+
+// patcher is the method that generated typed clients, the dynamic client and the metadata client have in common.
+type patcher[T Object] interface {
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+// PatchNamespaced makes a [PatchFunc] from a function that returns the client for a namespace:
+//
+//	PatchNamespaced(clientset.CoreV1().ResourceQuotas)
+//	PatchNamespaced(dynamicClient.Resource(gvr).Namespace)
+//	PatchNamespaced(metadataClient.Resource(gvr).Namespace)
+func PatchNamespaced[T Object, C patcher[T]](client func(namespace string) C) PatchFunc[T] {
+	if client == nil {
+		return nil // New refuses it.
+	}
+	return func(ctx context.Context, obj T, patch []byte) (T, error) {
+		return client(obj.GetNamespace()).Patch(ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+}
+
+// PatchClusterScoped makes a [PatchFunc] from the client of a kind that has no namespaces:
+//
+//	PatchClusterScoped(clientset.CoreV1().PersistentVolumes())
+//	PatchClusterScoped(dynamicClient.Resource(gvr))
+//	PatchClusterScoped(metadataClient.Resource(gvr))
+func PatchClusterScoped[T Object, C patcher[T]](client C) PatchFunc[T] {
+	if informers.IsNil(client) {
+		return nil // New refuses it.
+	}
+	return PatchNamespaced[T](func(string) C { return client })
+}
+
+// errOutdated tells a conflict on the guard's own write from one that a cleanup met.
+var errOutdated = errors.New("the copy decided on is out of date")
+
+// write replaces obj's finalizers. A merge patch replaces the whole list, so it is the version that keeps other
+// controllers' entries safe. A JSON patch with tests could do so too, but its failure is not reported as a conflict.
+func (g *Guard[T]) write(ctx context.Context, obj T, finalizers []string) (gone bool, err error) {
+	type metadata struct {
+		// Fake clients leave both preconditions empty.
+		UID             types.UID `json:"uid,omitempty"`
+		ResourceVersion string    `json:"resourceVersion,omitempty"`
+		Finalizers      []string  `json:"finalizers"`
+	}
+	patch, err := json.Marshal(map[string]metadata{"metadata": {obj.GetUID(), obj.GetResourceVersion(), finalizers}})
+	if err != nil {
+		return false, err
+	}
+	name := obj.GetName()
+	_, err = contain(ctx, func() (T, error) { return g.patch(ctx, obj, patch) })
+	switch {
+	case isGone(err, name):
+		return true, nil
+	case apierrors.IsConflict(err):
+		g.conflicts.Add(1)
+		return false, fmt.Errorf("%w: %w", errOutdated, err)
+	default:
+		return false, err
+	}
+}
+
+// isGone tells a missing object from a missing resource, which a client with a wrong path also reports as NotFound.
+func isGone(err error, name string) bool {
+	var status apierrors.APIStatus
+	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
+		return false
+	}
+	details := status.Status().Details
+	return details != nil && details.Name == name
+}
