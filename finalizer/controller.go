@@ -1,0 +1,204 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/tandem/tandem/internal/informers"
+)
+
+const (
+	defaultWorkers = 4
+	minBackoff     = 50 * time.Millisecond
+	maxBackoff     = 5 * time.Minute
+	// fallbackRetry is for waits that an event should end, but is not certain to.
+	fallbackRetry = 30 * time.Second
+)
+
+// ControllerOptions configures a [Controller].
+type ControllerOptions struct {
+	// Workers is how many objects are reconciled at once. The default is 4.
+	Workers int
+
+	// RateLimiter spaces an object's retries after errors. The default doubles from 50 milliseconds to 5 minutes.
+	RateLimiter workqueue.TypedRateLimiter[cache.ObjectName]
+
+	// QueueName is the work queue's name in client-go's metrics. The default reports none.
+	QueueName string
+}
+
+// A Controller runs a guard on every object of an informer.
+type Controller[T Object] struct {
+	guard    *Guard[T]
+	informer Informer
+	options  ControllerOptions
+	running  atomic.Bool
+}
+
+// NewController returns a controller for the objects of informer, which the host starts.
+//
+// Choose objects with [Options.Selector], not with a label selector on the informer: an object that leaves the informer
+// with the finalizer on is never released. A transform must keep UID, version, finalizers and deletion timestamp.
+func NewController[T Object](guard *Guard[T], informer Informer, options ControllerOptions) (*Controller[T], error) {
+	switch {
+	case guard == nil:
+		return nil, errors.New("finalizer: the guard is nil")
+	case informers.IsNil(informer):
+		return nil, errors.New("finalizer: the informer is nil")
+	case options.Workers < 0:
+		return nil, errors.New("finalizer: ControllerOptions.Workers is negative")
+	case options.Workers == 0:
+		options.Workers = defaultWorkers
+	}
+	if informers.IsNil(options.RateLimiter) {
+		options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](minBackoff, maxBackoff)
+	}
+	return &Controller[T]{guard: guard, informer: informer, options: options}, nil
+}
+
+// Run works until ctx is done, then returns nil and leaves no goroutine or handler. It removes no finalizer on the way
+// out. It may be called again after it has returned, as on winning an election anew.
+func (c *Controller[T]) Run(ctx context.Context) error {
+	if !c.running.CompareAndSwap(false, true) {
+		return errors.New("finalizer: the controller is running already")
+	}
+	defer c.running.Store(false)
+
+	r := &run[T]{
+		guard:   c.guard,
+		pending: map[cache.ObjectName]*T{},
+		queue: workqueue.NewTypedRateLimitingQueueWithConfig(c.options.RateLimiter,
+			workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: c.options.QueueName, Clock: c.guard.options.Clock}),
+	}
+	defer r.queue.ShutDown()
+	stop, err := c.guard.Watch(r.queue.Add)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	// The handler is added only now, so that a replica that waits for an election queues nothing. The informer replays
+	// what it has.
+	handle, err := c.informer.AddEventHandler(handler(r.set, r.remove, klog.FromContext(ctx)))
+	if err != nil {
+		if ctx.Err() != nil { // The informer was stopped by the same context.
+			return nil
+		}
+		return fmt.Errorf("finalizer: add a handler to the informer: %w", err)
+	}
+
+	var workers sync.WaitGroup
+	for range c.options.Workers {
+		workers.Go(func() {
+			for r.next(ctx) {
+			}
+		})
+	}
+	<-ctx.Done()
+	r.queue.ShutDown()
+	workers.Wait()
+	// Whoever leads next may release these, and nothing would tell this guard.
+	for _, held := range c.guard.Held() {
+		c.guard.Forget(held.Key)
+	}
+	if err := informers.Detach(c.informer, handle); err != nil {
+		return fmt.Errorf("finalizer: %w", err)
+	}
+	return nil
+}
+
+// run is the state of one call to Run.
+type run[T Object] struct {
+	guard *Guard[T]
+	queue workqueue.TypedRateLimitingInterface[cache.ObjectName]
+
+	mu sync.Mutex
+	// pending holds the newest copy of each object that is not settled. Reading the informer's store instead would let
+	// a wake that arrives between a write and its event repeat the cleanups and the write.
+	pending map[cache.ObjectName]*T
+}
+
+func (r *run[T]) set(key cache.ObjectName, obj T) {
+	r.mu.Lock()
+	r.pending[key] = &obj
+	r.mu.Unlock()
+	r.queue.Add(key)
+}
+
+func (r *run[T]) remove(key cache.ObjectName) {
+	r.mu.Lock()
+	delete(r.pending, key)
+	r.mu.Unlock()
+	r.queue.Add(key) // A worker forgets it, so that no reconcile under way can record it again.
+}
+
+func (r *run[T]) next(ctx context.Context) bool {
+	key, shutDown := r.queue.Get()
+	if shutDown {
+		return false
+	}
+	defer r.queue.Done(key)
+	if ctx.Err() != nil {
+		return false
+	}
+	r.mu.Lock()
+	obj := r.pending[key]
+	r.mu.Unlock()
+	if obj == nil {
+		r.guard.Forget(key)
+		r.queue.Forget(key)
+		return true
+	}
+
+	outcome, err := r.guard.Reconcile(ctx, r.private(*obj))
+	switch {
+	case ctx.Err() != nil:
+		return false
+	case errors.Is(err, errOutdated):
+		// The newer copy is on its way. Until it arrives, a retry would meet the same conflict.
+		r.queue.AddAfter(key, fallbackRetry)
+	case err != nil:
+		utilruntime.HandleErrorWithContext(ctx, err, "Reconciling a finalizer failed", "object", key)
+		r.queue.AddRateLimited(key)
+	case outcome.State == Blocked || outcome.State == CleanupPending:
+		r.wait(key, outcome)
+	default:
+		r.queue.Forget(key)
+		r.mu.Lock()
+		if r.pending[key] == obj {
+			delete(r.pending, key)
+		}
+		r.mu.Unlock()
+	}
+	return true
+}
+
+// private copies an informer's object if a function of the host may get to see it. controller-runtime's Patch, for
+// one, writes into its argument.
+func (r *run[T]) private(obj T) T {
+	if obj.GetDeletionTimestamp() == nil && r.guard.has(obj) && !slices.ContainsFunc(obj.GetFinalizers(), r.guard.isFormer) {
+		return obj
+	}
+	return obj.DeepCopyObject().(T)
+}
+
+func (r *run[T]) wait(key cache.ObjectName, outcome Outcome) {
+	if !undecided(outcome, nil) { // A wait for a live read must not reset a failing cleanup's backoff.
+		r.queue.Forget(key)
+	}
+	switch {
+	case outcome.RetryAfter > 0:
+		r.queue.AddAfter(key, outcome.RetryAfter)
+	case slices.ContainsFunc(r.guard.options.Blockers, func(b Blocker[T]) bool { return b.Watch == nil }):
+		r.queue.AddAfter(key, fallbackRetry)
+	}
+}

@@ -1,0 +1,42 @@
+package finalizer
+
+import (
+	"reflect"
+
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+// handler reduces an informer's events to the newest state under each key. An object replaced by a namesake during a
+// watch gap needs no special case, then.
+func handler[T Object](set func(cache.ObjectName, T), remove func(cache.ObjectName), logger klog.Logger) cache.ResourceEventHandler {
+	store := func(item any) {
+		obj, ok := item.(T)
+		if !ok {
+			logger.Error(nil, "Ignoring an object of the wrong type: check the informer given to the finalizer package",
+				"got", reflect.TypeOf(item), "want", reflect.TypeFor[T]())
+			return
+		}
+		set(cache.MetaObjectToName(obj), obj)
+	}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: store,
+		UpdateFunc: func(old, item any) {
+			if !sameObject(old, item) { // A resync repeats the pointer and brings no news.
+				store(item)
+			}
+		},
+		DeleteFunc: func(item any) {
+			key, err := cache.DeletionHandlingObjectToName(item)
+			if err != nil {
+				logger.Error(err, "Ignoring a deleted object without a name")
+				return
+			}
+			remove(key)
+		},
+	}
+}
+
+func sameObject(a, b any) bool {
+	return reflect.ValueOf(a).Kind() == reflect.Pointer && a == b
+}

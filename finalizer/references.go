@@ -1,0 +1,201 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/tandem/tandem/internal/informers"
+)
+
+// Informer is what this package needs of an informer. Those of client-go and controller-runtime satisfy it, the
+// multi-namespace one included.
+type Informer interface {
+	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
+	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
+}
+
+// ReferencesOptions configures [References].
+type ReferencesOptions struct {
+	// Kind is what Events call a referrer. It defaults to the name of the referrers' Go type, or to "referrer" for
+	// unstructured and metadata-only objects.
+	Kind string
+
+	// Namespaces are listed one by one, for a host that may not list across namespaces. The default is one list of all.
+	Namespaces []string
+
+	// IgnoreTerminating lets a target go though terminating objects refer to it. That breaks cycles, but a referrer's
+	// own cleanup can then no longer count on its target.
+	IgnoreTerminating bool
+
+	// Clock defaults to the real clock.
+	Clock clock.PassiveClock
+}
+
+// ReferencesStats are the counts of a [References], for the host's metrics.
+type ReferencesStats struct {
+	// Referrers are the cached objects that refer to something, and Targets the objects they refer to.
+	Referrers, Targets int
+	// Lists counts live lists, however many pages each had, and ListErrors those that failed.
+	Lists, ListErrors uint64
+}
+
+// References holds targets of type T while objects of one kind refer to them. It answers "blocked" from an index that
+// it keeps from the referrers' informer, and "free" only from a live list that began after the target was deleted.
+type References[T Object] struct {
+	kind  string
+	clock clock.PassiveClock
+	// scan visits each referrer of a live list with its targets.
+	scan   func(ctx context.Context, visit func(referrer cache.ObjectName, targets []cache.ObjectName)) error
+	synced func() bool
+	detach func() error
+
+	mu        sync.Mutex // Never held during a request or a call to the host.
+	closed    bool
+	index     index
+	watchers  []*func(cache.ObjectName) // Replaced, never modified.
+	questions map[cache.ObjectName]*question
+	listing   chan struct{} // Non-nil during a live list, and closed at its end.
+	listErr   error         // That of the last list.
+	pacer     pacer
+
+	lists, listErrors uint64
+}
+
+var errClosed = errors.New("the references blocker is closed")
+
+// NewReferences adds a handler to the referrers' informer. list reads the same kind from the API server. targets
+// names what a referrer refers to, judging by the referrer alone; the key of a cluster-scoped target has no namespace.
+// Only T needs to be spelled out:
+//
+//	refs, err := finalizer.NewReferences[*Quota](informer, list, quotasOf, finalizer.ReferencesOptions{})
+func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(R) []cache.ObjectName, options ReferencesOptions) (*References[T], error) {
+	switch {
+	case informers.IsNil(referrers):
+		return nil, errors.New("finalizer: the referrers' informer is nil")
+	case list == nil:
+		return nil, errors.New("finalizer: the list function is nil")
+	case targets == nil:
+		return nil, errors.New("finalizer: the targets function is nil")
+	}
+	r := &References[T]{kind: options.Kind, clock: options.Clock, index: newIndex(), questions: map[cache.ObjectName]*question{}}
+	if r.kind == "" {
+		r.kind = kindOf[R]()
+	}
+	if informers.IsNil(r.clock) {
+		r.clock = clock.RealClock{}
+	}
+	targetsOf := func(ctx context.Context, referrer R) ([]cache.ObjectName, error) {
+		if options.IgnoreTerminating && referrer.GetDeletionTimestamp() != nil {
+			return nil, nil
+		}
+		keys, err := contain(ctx, func() ([]cache.ObjectName, error) { return slices.Clone(targets(referrer)), nil })
+		if err != nil {
+			return nil, fmt.Errorf("targets of %s %s: %w", r.kind, cache.MetaObjectToName(referrer), err)
+		}
+		slices.SortFunc(keys, compareKeys)
+		return slices.Compact(keys), nil
+	}
+	namespaces := namespacesToList(options.Namespaces)
+	r.scan = func(ctx context.Context, visit func(cache.ObjectName, []cache.ObjectName)) error {
+		return eachListed(ctx, list, namespaces, func(referrer R) error {
+			keys, err := targetsOf(ctx, referrer)
+			visit(cache.MetaObjectToName(referrer), keys)
+			return err
+		})
+	}
+	handle, err := referrers.AddEventHandler(handler(func(key cache.ObjectName, referrer R) {
+		// Leaving out a referrer that cannot be read is safe: the live list fails on it, and that holds every target.
+		keys, _ := targetsOf(context.Background(), referrer)
+		r.setTargets(key, keys)
+	}, func(key cache.ObjectName) { r.setTargets(key, nil) }, klog.Background()))
+	if err != nil {
+		return nil, fmt.Errorf("finalizer: add a handler to the referrers' informer: %w", err)
+	}
+	r.synced = handle.HasSynced
+	r.detach = sync.OnceValue(func() error { return informers.Detach(referrers, handle) })
+	return r, nil
+}
+
+func kindOf[R Object]() string {
+	t := reflect.TypeFor[R]()
+	if t.Kind() != reflect.Pointer || t.Elem().Name() == "Unstructured" || t.Elem().Name() == "PartialObjectMetadata" {
+		return "referrer"
+	}
+	return t.Elem().Name()
+}
+
+// Blocker returns the entry for [Options.Blockers].
+func (r *References[T]) Blocker() Blocker[T] {
+	return Blocker[T]{Cached: r.cached, Live: r.live, Watch: r.watch, forget: r.forget}
+}
+
+// Stats returns the blocker's counts.
+func (r *References[T]) Stats() ReferencesStats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return ReferencesStats{len(r.index.targets), len(r.index.referrers), r.lists, r.listErrors}
+}
+
+// Close removes the handler from the informer. From then on the blocker holds every object, with an error.
+func (r *References[T]) Close() error {
+	r.mu.Lock()
+	r.closed, r.index = true, newIndex()
+	clear(r.questions)
+	r.mu.Unlock()
+	if err := r.detach(); err != nil {
+		return fmt.Errorf("finalizer: %w", err)
+	}
+	return nil
+}
+
+func (r *References[T]) setTargets(referrer cache.ObjectName, targets []cache.ObjectName) {
+	r.mu.Lock()
+	var changed []cache.ObjectName
+	if !r.closed {
+		changed = r.index.set(referrer, targets)
+	}
+	for _, target := range changed {
+		// The answer, given or under way, may be older than this change.
+		delete(r.questions, target)
+	}
+	watchers := r.watchers
+	r.mu.Unlock()
+	for _, wake := range watchers {
+		for _, target := range changed {
+			(*wake)(target)
+		}
+	}
+}
+
+func (r *References[T]) cached(_ context.Context, target T) (Hold, error) {
+	// An index that is still filling would give a new count, and so a new Event, at every look. The live list has the
+	// whole answer, or the error that keeps the informer from syncing.
+	if !r.synced() {
+		return Hold{}, nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.index.lookup(cache.MetaObjectToName(target)).hold(r.kind), nil
+}
+
+func (r *References[T]) watch(wake func(cache.ObjectName)) (stop func(), err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return nil, errClosed
+	}
+	r.watchers = append(slices.Clone(r.watchers), &wake)
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.watchers = slices.DeleteFunc(slices.Clone(r.watchers), func(w *func(cache.ObjectName)) bool { return w == &wake })
+	}, nil
+}
