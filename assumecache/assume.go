@@ -1,0 +1,188 @@
+package assumecache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Assumption is the handle to the objects of one call of Assume.
+type Assumption[T metav1.Object] struct {
+	cache *Cache[T]
+	parts []part[T]
+	// single backs parts in the usual case of one object, to save an allocation.
+	single [1]part[T]
+}
+
+type part[T metav1.Object] struct {
+	entry[T]
+	// finished is set once the host has committed or restored the object.
+	finished bool
+}
+
+// Assume shows changed copies to all readers, ahead of writing them. It takes all objects or none.
+//
+// Each must be a deep copy of what Get returns now. The error is the API's Conflict if an object is assumed already or
+// the copy is out of date, and NotFound if it is gone. An assumption lasts until it is committed or restored, the
+// object changes on the server, or Options.TTL is over.
+func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) {
+	a := &Assumption[T]{cache: c}
+	if a.parts = a.single[:]; len(objs) != 1 {
+		a.parts = make([]part[T], len(objs))
+	}
+	var seen keySet
+	for i, obj := range objs {
+		key, err := keyOf(obj)
+		if err != nil {
+			return nil, err
+		}
+		if len(objs) > 1 {
+			if seen.add(key); len(seen) <= i {
+				return nil, fmt.Errorf("assumecache: %s is given twice: assume one copy with all changes", key)
+			}
+		}
+		a.parts[i].key, a.parts[i].obj = key, obj
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, errClosed
+	}
+	c.settle()
+	for i := range a.parts {
+		if err := c.admit(&a.parts[i].entry); err != nil {
+			return nil, err
+		}
+	}
+	for i := range a.parts {
+		c.add(&a.parts[i].entry)
+	}
+	return a, nil
+}
+
+// admit checks that e may be assumed, and sets its base.
+func (c *Cache[T]) admit(e *entry[T]) error {
+	stored := c.resolve(e.key)
+	top := c.overlay.top(e.key)
+	e.base = shown(top, stored)
+	var cause error
+	switch obj := metav1.Object(e.obj); {
+	case obj == stored || obj == e.base && top.kind != assumed:
+		return fmt.Errorf("assumecache: %s is the cache's own object, which all readers share: change a DeepCopy of it", e.key)
+	case e.base == nil:
+		return c.notFound(e.key.Name)
+	case top != nil && top.kind == assumed:
+		cause = errAssumed
+	case obj.GetUID() != e.base.GetUID() || obj.GetResourceVersion() != e.base.GetResourceVersion():
+		cause = errStale
+	default:
+		return nil
+	}
+	c.stats.Conflicts++
+	return apierrors.NewConflict(c.options.Resource, e.key.Name, cause)
+}
+
+// Commit replaces an assumed object with the server's answer to writing it, which then shows as after RecordUpdate.
+// The handle's other objects stay assumed. The only errors are an answer for none of its objects and a closed cache.
+//
+// Committing an object that was already committed or restored changes nothing. If the assumption has ended by itself,
+// the answer counts only if its version proves it newer than what readers see.
+func (a *Assumption[T]) Commit(answer T) error {
+	key, err := keyOf(answer)
+	if err != nil {
+		return err
+	}
+	if a != nil {
+		for i := range a.parts {
+			if a.parts[i].key == key {
+				return a.cache.commit(&a.parts[i], answer)
+			}
+		}
+	}
+	return notAssumed(key)
+}
+
+func notAssumed(key cache.ObjectName) error {
+	return fmt.Errorf("assumecache: %s is not the object that was assumed: commit the answer to writing that one", key)
+}
+
+func (c *Cache[T]) commit(p *part[T], answer T) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errClosed
+	}
+	if p.finished {
+		return nil
+	}
+	p.finished = true
+	c.settle()
+	if c.resolve(p.key); !p.live && numeric(answer.GetResourceVersion()) == "" {
+		return nil
+	}
+	// An assumption that survives its answer was a write that changed nothing, and no event will follow.
+	if recorded := c.record(update, p.key, answer, &p.entry); p.live {
+		c.end(&p.entry, !recorded)
+	}
+	return nil
+}
+
+// Restore takes back the objects that are still assumed under this handle. It leaves committed objects and later
+// assumptions alone, so it can be deferred. It does nothing on a nil handle.
+func (a *Assumption[T]) Restore() {
+	if a == nil || a.cache == nil {
+		return
+	}
+	c := a.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range a.parts {
+		p := &a.parts[i]
+		if p.finished = true; p.live {
+			c.stats.Restored++
+			c.end(&p.entry, true)
+		}
+	}
+}
+
+// Write assumes objs as Assume does, then passes each in turn to write and commits its answer. If write fails or
+// panics, or ctx ends, the objects not yet written are restored. It returns the answers so far, and the error as it is.
+//
+// write gets the object that readers see, and must not change it. controller-runtime's client does: give it a copy.
+func (c *Cache[T]) Write(ctx context.Context, write func(context.Context, T) (T, error), objs ...T) ([]T, error) {
+	if write == nil {
+		return nil, errors.New("assumecache: the write function is nil")
+	}
+	a, err := c.Assume(objs...)
+	if err != nil {
+		return nil, err
+	}
+	defer a.Restore()
+	answers := make([]T, 0, len(objs))
+	for i, obj := range objs {
+		if err := ctx.Err(); err != nil {
+			return answers, err
+		}
+		answer, err := write(ctx, obj)
+		if err != nil {
+			return answers, err
+		}
+		key, err := keyOf(answer)
+		if err != nil {
+			return answers, err
+		}
+		if key != a.parts[i].key {
+			return answers, notAssumed(key)
+		}
+		answers = append(answers, answer)
+		if err := c.commit(&a.parts[i], answer); err != nil {
+			return answers, err
+		}
+	}
+	return answers, nil
+}

@@ -1,0 +1,208 @@
+package assumecache
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// A mirror keeps, for each value of each fast index, a slice of the objects that readers see. It learns from the tap
+// which keys changed, and a query re-reads just those. Slices kept by a handler would be stale inside other handlers,
+// and versions cannot tell when a handler has worked through a relist.
+//
+// The methods that the cache calls do nothing on a nil mirror.
+type mirror[T metav1.Object] struct {
+	store   *store
+	indexes []*fastIndex[T]
+	journal journal
+	drain   visit  // moves the journal's keys to stale
+	stale   keySet // keys to re-read
+	// stored has a row for each key that was in the store when last read, and unstored for each that only an entry shows.
+	stored, unstored table[cache.ObjectName, *row[T]]
+}
+
+type fastIndex[T metav1.Object] struct {
+	name    string
+	values  cache.IndexFunc
+	buckets table[string, *bucket[T]]
+}
+
+// A bucket holds the objects with one value. rows[i] is the row of objects[i].
+type bucket[T metav1.Object] struct {
+	index   *fastIndex[T]
+	value   string
+	objects []T
+	rows    []*row[T]
+}
+
+type row[T metav1.Object] struct {
+	stored T
+	places []place[T]
+}
+
+type place[T metav1.Object] struct {
+	bucket   *bucket[T]
+	position int
+}
+
+func newMirror[T metav1.Object](s *store, names []string) (*mirror[T], error) {
+	m := &mirror[T]{store: s}
+	for _, name := range names {
+		values, err := s.indexFunc(name)
+		if err != nil {
+			return nil, err
+		}
+		if m.index(name) == nil {
+			m.indexes = append(m.indexes, &fastIndex[T]{name: name, values: values})
+		}
+	}
+	m.drain = func(*tap) {
+		for key := range m.journal.keys {
+			m.stale.add(key)
+		}
+		m.journal.keys.reset()
+	}
+	s.subscribe(&m.journal)
+	for _, item := range s.List() {
+		if obj, ok := item.(metav1.Object); ok {
+			m.stale.add(cache.MetaObjectToName(obj))
+		}
+	}
+	return m, nil
+}
+
+func (m *mirror[T]) close() {
+	if m != nil {
+		m.store.unsubscribe(&m.journal)
+	}
+}
+
+func (m *mirror[T]) invalidate(key cache.ObjectName) {
+	if m != nil {
+		m.stale.add(key)
+	}
+}
+
+func (m *mirror[T]) index(name string) *fastIndex[T] {
+	if m != nil {
+		for _, index := range m.indexes {
+			if index.name == name {
+				return index
+			}
+		}
+	}
+	return nil
+}
+
+// refreshMirror brings the mirror up to date with the store and the overlay. A key that fails stays stale.
+func (c *Cache[T]) refreshMirror() error {
+	m := c.mirror
+	if m == nil {
+		return nil
+	}
+	m.store.locked(m.drain)
+	if m.missedRemovals() {
+		for key := range m.stored.items {
+			m.stale.add(key)
+		}
+	}
+	var failed []cache.ObjectName
+	var failure error
+	for key := range m.stale {
+		stored := c.resolve(key)
+		if err := m.set(key, stored, shown(c.overlay.top(key), stored)); err != nil {
+			failed, failure = append(failed, key), err
+		}
+	}
+	m.stale.reset()
+	for _, key := range failed {
+		m.stale.add(key)
+	}
+	return failure
+}
+
+// missedRemovals reports whether a relist may have dropped objects. A relist shows the tap every object that it keeps
+// and none that it drops. So after one, every key that is not stale is gone, and testing any one of them is enough.
+func (m *mirror[T]) missedRemovals() bool {
+	for key, r := range m.stored.items {
+		if _, stale := m.stale[key]; !stale {
+			return m.store.item(key) != any(r.stored)
+		}
+	}
+	return false
+}
+
+// set files key under the values of visible. Both objects may be nil.
+func (m *mirror[T]) set(key cache.ObjectName, stored, visible metav1.Object) error {
+	r := m.stored.items[key]
+	if r == nil {
+		r = m.unstored.items[key]
+	}
+	if r == nil {
+		r = &row[T]{}
+	}
+	var ok bool
+	if r.stored, ok = stored.(T); !ok && stored != nil {
+		return wrongType[T](stored)
+	}
+	r.leaveBuckets()
+	switch {
+	case stored != nil:
+		m.stored.put(key, r)
+		m.unstored.remove(key)
+	case visible != nil:
+		m.unstored.put(key, r)
+		m.stored.remove(key)
+	default:
+		m.stored.remove(key)
+		m.unstored.remove(key)
+	}
+	obj, ok := visible.(T)
+	if !ok {
+		return nil
+	}
+	for _, index := range m.indexes {
+		values, err := index.values(obj)
+		if err != nil {
+			return fmt.Errorf("index %s: %w", key, err)
+		}
+		for i, value := range values {
+			if !slices.Contains(values[:i], value) {
+				r.join(index, value, obj)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *row[T]) join(index *fastIndex[T], value string, obj T) {
+	b := index.buckets.items[value]
+	if b == nil {
+		b = &bucket[T]{index: index, value: value}
+		index.buckets.put(value, b)
+	}
+	r.places = append(r.places, place[T]{b, len(b.objects)})
+	b.objects, b.rows = append(b.objects, obj), append(b.rows, r)
+}
+
+// leaveBuckets fills each of the row's places with the last object of that bucket.
+func (r *row[T]) leaveBuckets() {
+	for _, p := range r.places {
+		b, last := p.bucket, len(p.bucket.rows)-1
+		moved := b.rows[last]
+		b.objects[p.position], b.rows[p.position] = b.objects[last], moved
+		for i := range moved.places {
+			if moved.places[i].bucket == b {
+				moved.places[i].position = p.position
+			}
+		}
+		b.objects, b.rows = shrunk(slices.Delete(b.objects, last, last+1)), shrunk(slices.Delete(b.rows, last, last+1))
+		if last == 0 {
+			b.index.buckets.remove(b.value)
+		}
+	}
+	clear(r.places)
+	r.places = r.places[:0]
+}

@@ -1,0 +1,175 @@
+package assumecache
+
+import (
+	"container/heap"
+	"fmt"
+	"hash/maphash"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// overlay holds the entries, arranged so that no operation has to look at all of them. It decides nothing.
+type overlay[T metav1.Object] struct {
+	// filter alone may be read without the cache's lock.
+	filter      *filter
+	assumptions table[cache.ObjectName, *entry[T]]
+	writes      table[cache.ObjectName, *entry[T]]
+	buried      int
+	// The entries form a list in the order they were added. All live equally long, so that is also the order of expiry.
+	oldest, newest *entry[T]
+	serial         uint64
+	// awaited holds the writes whose version the store has yet to reach.
+	awaited versionHeap[T]
+	// indexes holds those that have been queried.
+	indexes map[string]*overlayIndex[T]
+}
+
+// An overlayIndex covers the entries up to serial. Later ones are added by the next query, so that a write pays nothing
+// for an index that is not asked before the informer confirms it.
+type overlayIndex[T metav1.Object] struct {
+	values  cache.IndexFunc
+	serial  uint64
+	entries table[string, *table[*entry[T], struct{}]]
+}
+
+// A posting is an entry's place in an index.
+type posting[T metav1.Object] struct {
+	index *overlayIndex[T]
+	value string
+}
+
+func (o *overlay[T]) init() {
+	o.filter = &filter{seed: maphash.MakeSeed()}
+	o.indexes = map[string]*overlayIndex[T]{}
+}
+
+func (o *overlay[T]) layer(k kind) *table[cache.ObjectName, *entry[T]] {
+	if k == assumed {
+		return &o.assumptions
+	}
+	return &o.writes
+}
+
+// top returns the entry that readers see for key, or nil.
+func (o *overlay[T]) top(key cache.ObjectName) *entry[T] {
+	if e := o.assumptions.items[key]; e != nil {
+		return e
+	}
+	return o.writes.items[key]
+}
+
+// add takes the place of the key's entry in the same layer, if there is one.
+func (o *overlay[T]) add(e *entry[T]) {
+	o.filter.add(e.key) // First, so that the key never looks vacant in between.
+	layer := o.layer(e.kind)
+	if old := layer.items[e.key]; old != nil {
+		o.remove(old)
+	}
+	layer.put(e.key, e)
+	o.serial++
+	e.live, e.serial, e.older = true, o.serial, o.newest
+	if o.newest == nil {
+		o.oldest = e
+	} else {
+		o.newest.newer = e
+	}
+	o.newest = e
+	if e.kind == buried {
+		o.buried++
+	}
+	if e.version != "" {
+		heap.Push(&o.awaited, e)
+	}
+}
+
+func (o *overlay[T]) remove(e *entry[T]) {
+	o.layer(e.kind).remove(e.key)
+	if e.older == nil {
+		o.oldest = e.newer
+	} else {
+		e.older.newer = e.newer
+	}
+	if e.newer == nil {
+		o.newest = e.older
+	} else {
+		e.newer.older = e.older
+	}
+	if e.kind == buried {
+		o.buried--
+	}
+	if e.heapPosition > 0 {
+		heap.Remove(&o.awaited, e.heapPosition-1)
+	}
+	for _, p := range e.postings {
+		if set := p.index.entries.items[p.value]; set != nil {
+			if set.remove(e); len(set.items) == 0 {
+				p.index.entries.remove(p.value)
+			}
+		}
+	}
+	e.live, e.older, e.newer, e.postings, e.base = false, nil, nil, nil, nil
+	o.filter.remove(e.key)
+}
+
+// matching returns the entries that have value in index.
+func (o *overlay[T]) matching(index *overlayIndex[T], value string) (map[*entry[T]]struct{}, error) {
+	var next *entry[T]
+	for e := o.newest; e != nil && e.serial > index.serial; e = e.older {
+		next = e
+	}
+	for e := next; e != nil; e = e.newer {
+		if e.visible() {
+			if err := index.add(e); err != nil {
+				return nil, err
+			}
+		}
+		index.serial = e.serial
+	}
+	if set := index.entries.items[value]; set != nil {
+		return set.items, nil
+	}
+	return nil, nil
+}
+
+func (index *overlayIndex[T]) add(e *entry[T]) error {
+	values, err := index.values(e.obj)
+	if err != nil {
+		return fmt.Errorf("index %s: %w", e.key, err)
+	}
+	for _, value := range values {
+		set := index.entries.items[value]
+		if set == nil {
+			set = &table[*entry[T], struct{}]{}
+			index.entries.put(value, set)
+		}
+		set.put(e, struct{}{})
+		e.postings = append(e.postings, posting[T]{index, value})
+	}
+	return nil
+}
+
+// versionHeap implements heap.Interface, lowest version first.
+type versionHeap[T metav1.Object] []*entry[T]
+
+func (h versionHeap[T]) Len() int           { return len(h) }
+func (h versionHeap[T]) Less(i, j int) bool { return newer(h[j].version, h[i].version) }
+
+func (h versionHeap[T]) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].heapPosition, h[j].heapPosition = i+1, j+1
+}
+
+func (h *versionHeap[T]) Push(item any) {
+	e := item.(*entry[T])
+	*h = append(*h, e)
+	e.heapPosition = len(*h)
+}
+
+func (h *versionHeap[T]) Pop() any {
+	last := len(*h) - 1
+	e := (*h)[last]
+	(*h)[last], e.heapPosition = nil, 0
+	*h = shrunk((*h)[:last])
+	return e
+}

@@ -1,0 +1,138 @@
+package assumecache
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Get returns the object as assumed, as last written, or as the informer has it. A miss is the API's NotFound error.
+func (c *Cache[T]) Get(key cache.ObjectName) (T, error) {
+	slot := c.overlay.filter.slot(key)
+	if before := slot.Load(); vacant(before) {
+		if item := c.store.item(key); slot.Load() == before {
+			return c.typed(key.Name, item)
+		}
+	}
+	return c.typed(key.Name, c.lookUp(key))
+}
+
+func (c *Cache[T]) lookUp(key cache.ObjectName) metav1.Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.overlay.top(key) == nil {
+		return c.store.object(key)
+	}
+	c.settle()
+	stored := c.resolve(key)
+	return shown(c.overlay.top(key), stored)
+}
+
+// Observed returns the informer's copy, whatever has been assumed or recorded. A miss is the API's NotFound error.
+func (c *Cache[T]) Observed(key cache.ObjectName) (T, error) {
+	return c.typed(key.Name, c.store.item(key))
+}
+
+// List returns all objects as Get would, in no order. The slice is the caller's.
+func (c *Cache[T]) List() []T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.settle()
+	for key := range c.overlay.writes.items {
+		c.resolve(key)
+	}
+	for key := range c.overlay.assumptions.items {
+		c.resolve(key)
+	}
+	list, _ := c.uncovered(c.store.List(), len(c.overlay.writes.items)+len(c.overlay.assumptions.items))
+	for e := c.overlay.oldest; e != nil; e = e.newer {
+		list = c.appendIfShown(list, e)
+	}
+	return list
+}
+
+// ByIndex returns the objects, as Get would, that have value in the informer's index of that name. They are in no
+// order, and the slice is the caller's.
+func (c *Cache[T]) ByIndex(index, value string) ([]T, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.settle()
+	list, err := c.byIndex(index, value)
+	if err != nil {
+		return nil, fmt.Errorf("assumecache: list by %q: %w", index, err)
+	}
+	return list, nil
+}
+
+func (c *Cache[T]) byIndex(name, value string) ([]T, error) {
+	if fast := c.mirror.index(name); fast != nil {
+		if err := c.refreshMirror(); err != nil {
+			return nil, err
+		}
+		if b := fast.buckets.items[value]; b != nil {
+			return slices.Clone(b.objects), nil
+		}
+		return nil, nil
+	}
+	index := c.overlay.indexes[name]
+	if index == nil {
+		values, err := c.store.indexFunc(name)
+		if err != nil {
+			return nil, err
+		}
+		index = &overlayIndex[T]{values: values}
+		c.overlay.indexes[name] = index
+	}
+	// Entries are reviewed before the store is listed: one that ended afterwards would leave an older copy in the list.
+	entries, err := c.overlay.matching(index, value)
+	if err != nil {
+		return nil, err
+	}
+	for e := range entries {
+		c.resolve(e.key)
+	}
+	items, err := c.store.ByIndex(name, value)
+	if err != nil {
+		return nil, err
+	}
+	list, err := c.uncovered(items, len(entries))
+	if err != nil {
+		return nil, err
+	}
+	if entries, err = c.overlay.matching(index, value); err != nil {
+		return nil, err
+	}
+	for e := range entries {
+		list = c.appendIfShown(list, e)
+	}
+	return list, nil
+}
+
+// uncovered returns those of the store's items that no entry lies over, with room for more.
+func (c *Cache[T]) uncovered(items []any, room int) ([]T, error) {
+	list := make([]T, 0, len(items)+room)
+	for _, item := range items {
+		obj, ok := item.(T)
+		if !ok {
+			return list, wrongType[T](item)
+		}
+		if c.overlay.oldest != nil {
+			if key := cache.MetaObjectToName(obj); !vacant(c.overlay.filter.slot(key).Load()) {
+				if c.review(key, obj); c.overlay.top(key) != nil {
+					continue
+				}
+			}
+		}
+		list = append(list, obj)
+	}
+	return list, nil
+}
+
+func (c *Cache[T]) appendIfShown(list []T, e *entry[T]) []T {
+	if e.visible() && c.overlay.top(e.key) == e {
+		return append(list, e.obj)
+	}
+	return list
+}

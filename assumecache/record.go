@@ -1,0 +1,109 @@
+package assumecache
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+type verb uint8
+
+const (
+	create verb = iota
+	update
+	remove
+)
+
+// RecordCreate shows the server's answer to a create until the informer has caught up. An answer older than what
+// readers see is ignored. The only errors are a nil or nameless object and a closed cache.
+func (c *Cache[T]) RecordCreate(answer T) error { return c.lockAndRecord(create, answer) }
+
+// RecordUpdate is RecordCreate for the answer to an update, a patch or an apply, of the status too. The answer to
+// removing the last finalizer of a terminating object hides that object.
+func (c *Cache[T]) RecordUpdate(answer T) error { return c.lockAndRecord(update, answer) }
+
+// RecordDelete hides obj, the latest known copy of an object that the host has deleted. It does not affect a later
+// object of the same name. The only errors are a nil or nameless object and a closed cache.
+//
+// An object with finalizers is not gone yet, and hiding it would only make it come back. Readers see it with a deletion
+// timestamp instead. The cache cannot foresee a grace period, or a finalizer that it has not been shown: such an
+// object is hidden until the informer has it as terminating.
+func (c *Cache[T]) RecordDelete(obj T) error { return c.lockAndRecord(remove, obj) }
+
+func (c *Cache[T]) lockAndRecord(v verb, obj T) error {
+	key, err := keyOf(obj)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errClosed
+	}
+	c.record(v, key, obj, nil)
+	return nil
+}
+
+// record lays a write over the store unless it is old news, and reports whether it did. own is the assumption that the
+// write came from, if any. Any other that the write ends is reported to OnChange.
+func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bool {
+	c.readVersion()
+	c.settle()
+	stored := c.resolve(key)
+	old := c.overlay.writes.items[key]
+	e := c.describe(v, key, obj, old, stored)
+	if old != nil && !e.supersedes(old, v == create) {
+		return false
+	}
+	if e.version == "" {
+		if old != nil && old.kind != buried {
+			e.earlier = append(old.earlier, shown(old, nil)) //nolint:gocritic // old is replaced by e.
+		} else if stored == nil && v != create || e.kind == written && same(stored, obj) {
+			return false // The informer was first.
+		}
+	}
+	if e.base = stored; e.against(stored, c.version) != pending {
+		return false
+	}
+	c.add(e)
+	if a := c.overlay.assumptions.items[key]; a != nil && !same(a.base, shown(e, stored)) {
+		c.end(a, a != own)
+	}
+	return true
+}
+
+// describe returns the entry for a write, given the key's present write and the store's copy.
+func (c *Cache[T]) describe(v verb, key cache.ObjectName, obj T, old *entry[T], stored metav1.Object) *entry[T] {
+	e := &entry[T]{key: key, obj: obj, kind: written, version: numeric(obj.GetResourceVersion())}
+	if released(obj) {
+		e.kind = deleted
+		return e
+	}
+	// An answer that comes after our delete, but is from before it, says more about the terminating object.
+	if old != nil && old.kind == terminating && sameUID(obj, old.obj) && newer(e.version, old.version) {
+		v = remove
+	}
+	if v != remove || obj.GetDeletionTimestamp() != nil {
+		return e
+	}
+	// The finalizers that count are those of the latest copy.
+	if latest, ok := shown(old, stored).(T); ok && sameUID(latest, obj) && newer(latest.GetResourceVersion(), e.version) {
+		if obj = latest; obj.GetDeletionTimestamp() != nil {
+			e.obj, e.version = obj, obj.GetResourceVersion()
+			return e
+		}
+	}
+	return c.deletion(key, obj)
+}
+
+// deletion returns the entry for a delete of obj, which is not terminating yet.
+func (c *Cache[T]) deletion(key cache.ObjectName, obj T) *entry[T] {
+	e := &entry[T]{key: key, obj: obj, kind: deleted, version: numeric(obj.GetResourceVersion())}
+	if original, ok := any(obj).(runtime.Object); ok && len(obj.GetFinalizers()) > 0 {
+		if marked, ok := original.DeepCopyObject().(T); ok {
+			marked.SetDeletionTimestamp(new(metav1.NewTime(c.options.Clock.Now())))
+			e.obj, e.kind = marked, terminating
+		}
+	}
+	return e
+}

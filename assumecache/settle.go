@@ -1,0 +1,219 @@
+package assumecache
+
+import (
+	"container/heap"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// This file decides when entries end. Handlers run late, so no reader waits for one: each operation settles what the
+// clock and the store's version have ended, and reviews the keys it touches. The handler and the worker do the same
+// for keys that nobody reads. All methods but those two need the cache's lock.
+
+// pollInterval is how often the store's version is looked at while there are entries. A bookmark causes no event.
+const pollInterval = time.Second
+
+// settle ends the entries that have expired, or that the store's version has passed.
+func (c *Cache[T]) settle() {
+	if c.overlay.oldest == nil {
+		return
+	}
+	c.readVersion()
+	for len(c.overlay.awaited) > 0 && atLeast(c.version, c.overlay.awaited[0].version) {
+		// A delete can outlast this, while the store still has the object. Its removal then causes an event.
+		c.resolve(heap.Pop(&c.overlay.awaited).(*entry[T]).key)
+	}
+	now := c.options.Clock.Now()
+	for e := c.overlay.oldest; e != nil && !e.deadline.After(now); e = c.overlay.oldest {
+		if c.resolve(e.key); !e.live {
+			continue
+		}
+		if e.kind != buried {
+			c.stats.Expired++
+		}
+		c.end(e, e.kind != buried)
+		c.resolve(e.key)
+	}
+}
+
+// readVersion notes the store's version. If that went backwards, the server was restored and our writes are void.
+func (c *Cache[T]) readVersion() {
+	before := c.version
+	current := c.store.LastStoreSyncResourceVersion()
+	if current == before {
+		return
+	}
+	if c.version = numeric(current); !newer(before, c.version) {
+		return
+	}
+	for _, e := range c.overlay.writes.items {
+		if e.live && e.version != "" {
+			c.end(e, true)
+			c.resolve(e.key)
+		}
+	}
+}
+
+// resolve reviews key against the store, and returns the store's copy.
+func (c *Cache[T]) resolve(key cache.ObjectName) metav1.Object {
+	stored := c.store.object(key)
+	c.review(key, stored)
+	return stored
+}
+
+// review ends the entries of key that stored, the store's copy, has overtaken.
+func (c *Cache[T]) review(key cache.ObjectName, stored metav1.Object) {
+	if e := c.overlay.writes.items[key]; e != nil {
+		switch result := e.against(stored, c.version); {
+		case result != pending:
+			c.end(e, result == passed)
+		case e.kind == terminating && sameUID(stored, e.obj) && newer(stored.GetResourceVersion(), e.version):
+			if obj, ok := stored.(T); ok {
+				e = c.deletion(key, obj) // The informer has a change that came before our delete.
+				e.base = stored
+				c.add(e)
+			}
+		}
+	}
+	if e := c.overlay.assumptions.items[key]; e != nil && !same(e.base, shown(c.overlay.writes.items[key], stored)) {
+		c.end(e, false)
+	}
+}
+
+// shown returns what readers see when e, which may be nil, lies over stored.
+func shown[T metav1.Object](e *entry[T], stored metav1.Object) metav1.Object {
+	switch {
+	case e == nil:
+		return stored
+	case e.visible():
+		return e.obj
+	default:
+		return nil
+	}
+}
+
+func (c *Cache[T]) add(e *entry[T]) {
+	e.deadline = c.options.Clock.Now().Add(c.options.TTL)
+	c.overlay.add(e)
+	c.mirror.invalidate(e.key)
+	if !c.working {
+		c.working = true
+		c.worker.Go(c.work)
+	}
+}
+
+func (c *Cache[T]) end(e *entry[T], notify bool) {
+	c.overlay.remove(e)
+	c.mirror.invalidate(e.key)
+	if notify {
+		c.notify(e.key)
+	}
+}
+
+// notify leaves the call to the worker, which runs whenever an entry has just ended. Calling OnChange from a read
+// would run it under whatever locks the reader holds.
+func (c *Cache[T]) notify(key cache.ObjectName) {
+	if c.options.OnChange == nil {
+		return
+	}
+	c.changed.add(key)
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Cache[T]) onEvent(item any, gone bool) {
+	if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
+		item = tombstone.Obj
+	}
+	obj, ok := item.(T)
+	if !ok {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	if key := cache.MetaObjectToName(obj); gone || c.overlay.top(key) != nil {
+		c.readVersion()
+		if stored := c.resolve(key); stored == nil {
+			c.cameAndWent(key, obj, gone)
+		}
+	}
+	c.settle()
+	_ = c.refreshMirror() // An index that fails is reported by the next query.
+}
+
+// cameAndWent handles an event for an object that has left the store since. Where the store has no version, nothing
+// but its events tells such an object from one that is still to come.
+func (c *Cache[T]) cameAndWent(key cache.ObjectName, obj T, gone bool) {
+	e := c.overlay.writes.items[key]
+	if c.version != "" && numeric(obj.GetResourceVersion()) != "" {
+		return
+	}
+	if e != nil && e.kind != buried {
+		over := gone && sameUID(obj, e.obj) || newer(obj.GetResourceVersion(), e.version)
+		if e.kind == written {
+			over = over || !gone && same(obj, e.obj)
+		} else {
+			over = over || gone && e.version == "" && e.obj.GetUID() == ""
+		}
+		if !over {
+			return
+		}
+		c.end(e, false)
+		c.resolve(key)
+	}
+	if gone && obj.GetUID() != "" {
+		c.add(&entry[T]{key: key, obj: obj, kind: buried, version: numeric(obj.GetResourceVersion())})
+	}
+}
+
+// work enforces the time limit and calls OnChange. It is started by the first entry, and returns when a whole
+// interval ends with none, so that an idle cache has no goroutine.
+func (c *Cache[T]) work() {
+	for {
+		changed, next, more := c.tend()
+		if !more {
+			return
+		}
+		for key := range changed {
+			select {
+			case <-c.closing:
+				return
+			default:
+				c.options.OnChange(key)
+			}
+		}
+		timer := c.options.Clock.NewTimer(next.Sub(c.options.Clock.Now()))
+		// A fake clock that was stepped just now would leave the timer waiting for a second step.
+		if c.options.Clock.Now().Before(next) {
+			select {
+			case <-timer.C():
+			case <-c.wake:
+			case <-c.closing:
+			}
+		}
+		timer.Stop()
+	}
+}
+
+// tend returns the keys owed to OnChange and the time to come back, or false if the worker is done.
+func (c *Cache[T]) tend() (changed keySet, next time.Time, more bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	next = c.options.Clock.Now().Add(min(pollInterval, c.options.TTL))
+	c.settle()
+	_ = c.refreshMirror() // An index that fails is reported by the next query.
+	changed, c.changed = c.changed, nil
+	if e := c.overlay.oldest; e != nil && e.deadline.Before(next) {
+		next = e.deadline
+	}
+	c.working = c.overlay.oldest != nil || len(changed) > 0 || c.overlay.serial != c.tended
+	c.tended = c.overlay.serial
+	return changed, next, c.working && !c.closed
+}
