@@ -1,0 +1,142 @@
+package versioncache_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/tandem/tandem/internal/benchreport"
+	"github.com/tandem/tandem/versioncache"
+)
+
+func TestBadInputIsRefusedByName(t *testing.T) {
+	versions, ctx := newCache(t, versioncache.Options{}), t.Context()
+	options := func(opts versioncache.Options) error { _, err := versioncache.New[object](opts); return err }
+	second := func(_ any, err error) error { return err }
+	anyKind, err := versioncache.New[metav1.Object](versioncache.Options{})
+	must(t, err)
+	for _, c := range []struct {
+		want string
+		err  error
+	}{
+		{"Options.TTL", options(versioncache.Options{TTL: -1})},
+		{"Options.MaxWait", options(versioncache.Options{MaxWait: -1})},
+		{"Options.Clock", options(versioncache.Options{Clock: (*clocktesting.FakeClock)(nil)})},
+		{"Options.Filters[1]", options(versioncache.Options{Filters: []versioncache.Filter{versioncache.NotStatusOnly, nil}})},
+		{"object is nil", second(versions.Create(ctx, nil, versioncache.Skip, answer(v(1))))},
+		{"object is nil", anyKind.Delete(ctx, object(nil), versioncache.Skip, func(context.Context) error { return nil })},
+		{"mode 7", second(versions.Update(ctx, v(1), 7, answer(v(2))))},
+		{"write function is nil", versions.Delete(ctx, v(1), versioncache.Skip, nil)},
+		{"no name", second(versions.Patch(ctx, at("", "", 1), answer(v(2))))},
+		{"no name", second(versions.Lock(ctx, cache.ObjectName{}))},
+		{"no name", second(versions.RLock(ctx, cache.ObjectName{}))},
+	} {
+		if c.err == nil || !strings.HasPrefix(c.err.Error(), "versioncache: ") || !strings.Contains(c.err.Error(), c.want) {
+			t.Errorf("got %v, want an error with %q", c.err, c.want)
+		}
+	}
+}
+
+func TestNilIsDeliveredAndNeverRecorded(t *testing.T) {
+	versions := newCache(t, versioncache.Options{})
+	update(t, versions, v(5), nil)
+	if !versions.AllowCreate(nil, false) || !versions.AllowUpdate(v(5), nil) || !versions.AllowDelete(nil, true) {
+		t.Error("an event without its object was dropped")
+	}
+	versions.Handler(nil).OnAdd(v(5), false)
+	versions.TypedHandler(nil).OnAdd(v(5), false)
+	if got := versions.Stats(); got != (versioncache.Stats{Delivered: 5}) || versions.Stale(nil) {
+		t.Errorf("stats are %+v, want only 5 delivered", got)
+	}
+}
+
+func TestStaleMeansOlderThanOurLastWrite(t *testing.T) {
+	versions := newCache(t, versioncache.Options{})
+	expect := func(obj object, want bool) {
+		t.Helper()
+		if got := versions.Stale(obj); got != want {
+			t.Errorf("Stale(%s at %s) = %t, want %t", obj.UID, obj.ResourceVersion, got, want)
+		}
+	}
+	expect(v(9), false)
+	_, err := versions.Patch(t.Context(), v(9), answer(v(10)))
+	must(t, err)
+	expect(v(9), true)
+	expect(v(10), false)
+	expect(v(11), false)
+	expect(at("b", "b", 1), false)
+
+	remove(t, versions, v(10))
+	expect(v(11), true)
+	expect(terminating(v(12), "x/y"), false)
+	expect(at("a", "earlier", 3), true)
+	expect(at("a", "later", 14), false)
+
+	update(t, versions, terminating(v(12), "x/y"), terminating(v(12)))
+	expect(terminating(v(12), "x/y"), true)
+	expect(at("a", "later", 14), false)
+}
+
+func TestWriteWhoseEventNeverComesExpires(t *testing.T) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	r := newRig(t, versioncache.Options{TTL: time.Minute, Clock: clock})
+	create(t, r.versions, at("b", "b", 1))
+	update(t, r.versions, v(5), v(6))
+	clock.Step(time.Minute - 1)
+	update(t, r.versions, v(6), v(7))
+	update(t, r.versions, v(7), v(8))
+	r.expectEntries(t, 2)
+
+	clock.Step(1)
+	r.events.OnUpdate(v(5), v(6))
+	r.events.OnUpdate(v(6), v(7))
+	r.expect(t, "update a 5-6")
+
+	clock.Step(time.Minute)
+	if r.versions.Stale(v(7)) {
+		t.Error("an expired write still makes objects stale")
+	}
+	if got, want := r.versions.Stats(), (versioncache.Stats{Skipped: 1, Delivered: 1, Expired: 3}); got != want {
+		t.Errorf("stats are %+v, want %+v", got, want)
+	}
+	if clock.HasWaiters() {
+		t.Error("a timer is left")
+	}
+}
+
+func TestMemoryOfABurstOfWritesIsReturned(t *testing.T) {
+	const n = 30_000
+	clock := clocktesting.NewFakeClock(time.Now())
+	r := newRig(t, versioncache.Options{Clock: clock})
+	nth := func(i int) object { return at(strconv.Itoa(i), "uid", i+1) }
+	before := benchreport.Heap()
+	for i := range n {
+		create(t, r.versions, nth(i))
+	}
+	r.expectEntries(t, n)
+	for i := range n / 2 {
+		r.events.OnAdd(nth(i), false)
+	}
+	r.expect(t)
+	clock.Step(time.Hour)
+	update(t, r.versions, v(1), v(2)) // Any write clears away what has expired.
+	if kept := benchreport.Heap() - before; kept > 100_000 {
+		t.Errorf("%.0f bytes are kept", kept)
+	}
+	r.expectEntries(t, 1)
+}
+
+func TestEventsAndWritesDoNotAllocate(t *testing.T) {
+	c := newContest(t)
+	for name, run := range map[string]func(int){"predicate": c.check, "handler": c.handle(), "write": c.write} {
+		if got := allocations(run); got > 0.01 {
+			t.Errorf("%s: %.2f allocations each", name, got)
+		}
+	}
+}
