@@ -41,7 +41,7 @@ func (r *References[T]) live(ctx context.Context, target T) (Hold, error) {
 	}
 	key := cache.MetaObjectToName(target)
 	for {
-		synced := r.synced()
+		synced := r.handle.HasSynced()
 		r.mu.Lock()
 		hold, settled, err := r.answer(key, target.GetUID(), synced)
 		listing := r.listing
@@ -159,7 +159,7 @@ func (r *References[T]) forget(key cache.ObjectName) {
 const (
 	burst  = 5
 	minGap = 250 * time.Millisecond
-	maxGap = 5 * time.Second
+	maxGap = 6 * time.Second
 )
 
 // pacer spaces lists so that targets deleted one after another share them. The first few lists after a quiet time

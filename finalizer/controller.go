@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -167,7 +166,8 @@ func (r *run[T]) next(ctx context.Context) bool {
 		// The newer copy is on its way. Until it arrives, a retry would meet the same conflict.
 		r.queue.AddAfter(key, fallbackRetry)
 	case err != nil:
-		utilruntime.HandleErrorWithContext(ctx, err, "Reconciling a finalizer failed", "object", key)
+		// Not utilruntime.HandleError: its global throttle sleeps for years inside a testing/synctest bubble.
+		klog.FromContext(ctx).Error(err, "Reconciling a finalizer failed", "object", key)
 		r.queue.AddRateLimited(key)
 	case outcome.State == Blocked || outcome.State == CleanupPending:
 		r.wait(key, outcome)

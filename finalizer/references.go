@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -54,8 +56,10 @@ type References[T Object] struct {
 	clock clock.PassiveClock
 	// scan visits each referrer of a live list with its targets.
 	scan   func(ctx context.Context, visit func(referrer cache.ObjectName, targets []cache.ObjectName)) error
-	synced func() bool
+	handle cache.ResourceEventHandlerRegistration
 	detach func() error
+	// waited is set once the index has had its time to fill.
+	waited atomic.Bool
 
 	mu        sync.Mutex // Never held during a request or a call to the host.
 	closed    bool
@@ -68,6 +72,8 @@ type References[T Object] struct {
 
 	lists, listErrors uint64
 }
+
+const syncPatience = 3 * time.Second
 
 var errClosed = errors.New("the references blocker is closed")
 
@@ -119,7 +125,7 @@ func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(
 	if err != nil {
 		return nil, fmt.Errorf("finalizer: add a handler to the referrers' informer: %w", err)
 	}
-	r.synced = handle.HasSynced
+	r.handle = handle
 	r.detach = sync.OnceValue(func() error { return informers.Detach(referrers, handle) })
 	return r, nil
 }
@@ -175,15 +181,28 @@ func (r *References[T]) setTargets(referrer cache.ObjectName, targets []cache.Ob
 	}
 }
 
-func (r *References[T]) cached(_ context.Context, target T) (Hold, error) {
+func (r *References[T]) cached(ctx context.Context, target T) (Hold, error) {
 	// An index that is still filling would give a new count, and so a new Event, at every look. The live list has the
 	// whole answer, or the error that keeps the informer from syncing.
-	if !r.synced() {
+	if !r.awaitSync(ctx) {
 		return Hold{}, nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.index.lookup(cache.MetaObjectToName(target)).hold(r.kind), nil
+}
+
+// awaitSync gives the index a moment to fill, once, so that a restart does not cost a list for targets still blocked.
+func (r *References[T]) awaitSync(ctx context.Context) bool {
+	if !r.handle.HasSynced() && !r.waited.Load() {
+		select {
+		case <-r.handle.HasSyncedChecker().Done():
+		case <-ctx.Done():
+		case <-time.After(syncPatience): // Informers run in real time, whatever the clock in the options.
+			r.waited.Store(true)
+		}
+	}
+	return r.handle.HasSynced()
 }
 
 func (r *References[T]) watch(wake func(cache.ObjectName)) (stop func(), err error) {

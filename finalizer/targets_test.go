@@ -1,0 +1,63 @@
+package finalizer_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/finalizer"
+	"github.com/tandem/tandem/internal/benchreport"
+)
+
+// BenchmarkTargets times a whole Reconcile of a blocked target. Every referrer refers to that one target, which is the
+// worst case for an index.
+func BenchmarkTargets(b *testing.B) {
+	target := terminating("a", name)
+	contenders := func(referrers int) (decide, scan func(n int)) {
+		w := plainWorld()
+		store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+		for i := range referrers {
+			p := pod(fmt.Sprintf("p%06d", i), target.Name)
+			w.pods.OnAdd(p, true)
+			if err := store.Add(p); err != nil {
+				b.Fatal(err)
+			}
+		}
+		decide = func(n int) {
+			for range n {
+				outcome, err := w.guard.Reconcile(context.Background(), target)
+				if err != nil || outcome.State != finalizer.Blocked || len(outcome.By)+outcome.More != referrers {
+					b.Fatalf("got %+v, %v", outcome, err)
+				}
+			}
+		}
+		scan = func(n int) {
+			for range n {
+				var found int
+				for _, p := range must(listers.NewPodLister(store).List(labels.Everything())) {
+					for _, s := range p.Spec.ImagePullSecrets {
+						if s.Name == target.Name && p.Namespace == target.Namespace {
+							found++
+						}
+					}
+				}
+				if found != referrers {
+					b.Fatalf("found %d", found)
+				}
+			}
+		}
+		return decide, scan
+	}
+	few, _ := contenders(1_000)
+	many, scan := contenders(100_000)
+	for b.Loop() {
+		ns := benchreport.Compare(4*time.Second, few, many, scan)
+		benchreport.AtMost("finalizer", "time to decide blocked, 100,000 referrers over 1,000", ns[1]/ns[0], 2, "x")
+		benchreport.AtLeast("finalizer", "speed of deciding blocked over a lister scan, 100,000 referrers", ns[2]/ns[1], 100, "x")
+	}
+}
