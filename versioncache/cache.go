@@ -89,17 +89,14 @@ func New[T Object](opts Options) (*Cache[T], error) {
 // A write is forgotten when its event arrives, which can happen between the read and this call. For an exact answer,
 // do both under [Cache.RLock].
 func (c *Cache[T]) Stale(obj T) bool {
-	if informers.IsNil(obj) {
-		return false
-	}
+	var k key
 	t := c.table
-	key := t.keyOf(obj)
-	if !t.mayHave(key) {
+	if present(obj) == nil || !t.lookUp(obj, &k) {
 		return false
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.find(key)
+	e := t.find(&k)
 	return e != nil && e.last.deadline > t.now() && e.last.outdates(obj)
 }
 
@@ -110,7 +107,7 @@ func (c *Cache[T]) Stats() Stats {
 	defer t.mu.Unlock()
 	t.sweep(t.now())
 	return Stats{
-		Entries:   len(t.entries),
+		Entries:   t.size,
 		Skipped:   t.skipped,
 		Filtered:  t.filtered.Load(),
 		Delivered: t.delivered.Load(),

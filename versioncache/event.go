@@ -48,19 +48,21 @@ func (t *table) allow(before, after metav1.Object, doubtful bool) bool {
 	if obj == nil {
 		return t.count(true)
 	}
-	k, accepted := t.keyOf(obj), t.accepts(before, after)
-	if !t.mayHave(k) {
+	var k key
+	accepted := t.accepts(before, after)
+	if !t.lookUp(obj, &k) {
 		return t.count(accepted)
 	}
-	held := heldEvent{event: describe(before, after, doubtful, accepted)}
-	if deliver, decided := t.decide(k, &held); decided {
+	var held heldEvent
+	held.event.describe(before, after, doubtful, accepted)
+	if deliver, decided := t.decide(&k, &held); decided {
 		return deliver
 	}
-	return t.await(k, held.verdict)
+	return t.await(&k, held.verdict)
 }
 
 // await waits for the verdict on a predicate's event, and settles it without the answer if that takes too long.
-func (t *table) await(k key, verdict chan bool) bool {
+func (t *table) await(k *key, verdict chan bool) bool {
 	timer := t.opts.Clock.NewTimer(t.opts.MaxWait)
 	defer timer.Stop()
 	select {
@@ -81,7 +83,7 @@ func (t *table) await(k key, verdict chan bool) bool {
 }
 
 // decide settles an event now if it can, and otherwise holds it until the write in flight ends.
-func (t *table) decide(k key, h *heldEvent) (deliver, decided bool) {
+func (t *table) decide(k *key, h *heldEvent) (deliver, decided bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := t.now()
@@ -158,15 +160,10 @@ func (t *table) accepts(before, after metav1.Object) bool {
 	return true
 }
 
-func describe(before, after metav1.Object, doubtful, accepted bool) event {
+func (ev *event) describe(before, after metav1.Object, doubtful, accepted bool) {
 	obj := latest(before, after)
-	ev := event{
-		uid:         obj.GetUID(),
-		to:          obj.GetResourceVersion(),
-		doubtful:    doubtful,
-		terminating: obj.GetDeletionTimestamp() != nil,
-		filtered:    !accepted,
-	}
+	ev.uid, ev.to, ev.terminating = obj.GetUID(), obj.GetResourceVersion(), obj.GetDeletionTimestamp() != nil
+	ev.doubtful, ev.filtered = doubtful, !accepted
 	switch {
 	case before == nil:
 		ev.op = opCreate
@@ -176,7 +173,6 @@ func describe(before, after metav1.Object, doubtful, accepted bool) event {
 		ev.op, ev.from = opUpdate, before.GetResourceVersion()
 		ev.doubtful = doubtful || ev.from == ev.to || before.GetUID() != ev.uid
 	}
-	return ev
 }
 
 func latest(before, after metav1.Object) metav1.Object {

@@ -68,7 +68,8 @@ func (h *handler) OnDelete(obj any) {
 	}
 	// With only a key, there is nothing to show the filters. A key that does not parse has no entry.
 	name, _ := cache.ParseObjectName(tombstone.Key)
-	h.route(h.table.key(name), event{op: opDelete, doubtful: true}, n)
+	k := h.table.key(name.Namespace, name.Name)
+	h.route(&k, &heldEvent{event: event{op: opDelete, doubtful: true}, handler: h, notification: n})
 }
 
 func asObject(obj any) metav1.Object {
@@ -81,8 +82,10 @@ func (h *handler) handle(n notification, before, after metav1.Object, doubtful b
 	accepted := true
 	if obj != nil {
 		accepted = t.accepts(before, after)
-		if k := t.keyOf(obj); t.mayHave(k) {
-			h.route(k, describe(before, after, doubtful, accepted), n)
+		if k := (key{}); t.lookUp(obj, &k) {
+			held := heldEvent{handler: h, notification: n}
+			held.event.describe(before, after, doubtful, accepted)
+			h.route(&k, &held)
 			return
 		}
 	}
@@ -91,9 +94,9 @@ func (h *handler) handle(n notification, before, after metav1.Object, doubtful b
 	}
 }
 
-func (h *handler) route(k key, ev event, n notification) {
-	if deliver, _ := h.table.decide(k, &heldEvent{event: ev, handler: h, notification: n}); deliver {
-		h.deliver(n)
+func (h *handler) route(k *key, held *heldEvent) {
+	if deliver, _ := h.table.decide(k, held); deliver {
+		h.deliver(held.notification)
 	}
 }
 

@@ -27,7 +27,7 @@ type WriteLock[T Object] struct {
 
 // RLock waits until no one writes the object, or ctx ends. Readers do not exclude each other or delay events.
 func (c *Cache[T]) RLock(ctx context.Context, name cache.ObjectName) (*ReadLock, error) {
-	e, err := c.table.lock(ctx, c.table.key(name), nil)
+	e, err := c.table.lock(ctx, c.table.key(name.Namespace, name.Name), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (c *Cache[T]) RLock(ctx context.Context, name cache.ObjectName) (*ReadLock,
 
 // Lock waits until no one else has locked the object, or ctx ends.
 func (c *Cache[T]) Lock(ctx context.Context, name cache.ObjectName) (*WriteLock[T], error) {
-	e, err := c.table.lock(ctx, c.table.key(name), &record{op: opUnknown, skip: true})
+	e, err := c.table.lock(ctx, c.table.key(name.Namespace, name.Name), &record{op: opUnknown, skip: true})
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func (t *table) lock(ctx context.Context, k key, intent *record) (*entry, error)
 		return nil, lockError(ctx, k)
 	}
 	t.mu.Lock()
-	e := t.findOrAdd(k)
+	e := t.findOrAdd(&k)
 	if len(e.waiters) == 0 && e.tryLock(intent) {
 		t.mu.Unlock()
 		return e, nil
@@ -187,7 +187,7 @@ func (t *table) unlock(e *entry, r *record) {
 	for i := range held {
 		held[i].release(t.settle(e, &held[i].event))
 	}
-	e.writing, e.intent, e.held, e.seen = false, record{}, nil, event{}
+	e.writing, e.held, e.seen.op = false, nil, opNone
 	t.passOn(e)
 	t.mu.Unlock()
 

@@ -2,37 +2,25 @@ package versioncache
 
 import (
 	"hash/maphash"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 )
-
-const (
-	slots       = 1024 // Of table.occupied. With 50 entries, 95% of other objects' events take no lock.
-	shrinkAbove = 256  // A map that never held more entries is not worth rebuilding.
-)
-
-// key is an object's name with its hash, which is worked out once and outside the mutex.
-type key struct {
-	cache.ObjectName
-	hash uint64
-}
 
 // entry is all that is known of one object. It exists while the object is locked or has records.
 type entry struct {
-	key key
+	key  key
+	next *entry // In the index.
 
 	// The lock. Waiters are served first come, first served, so there are none unless it is held.
 	readers int
 	writing bool
 	waiters []*waiter
 
-	// These are set only while writing.
+	// These have meaning only while writing.
 	intent record      // What the writer is about to do.
 	held   []heldEvent // Events that wait for the writer's answer, oldest first.
 	seen   event       // The last event that did not wait.
@@ -47,54 +35,49 @@ type entry struct {
 type table struct {
 	opts  Options
 	epoch time.Time
-	seed  maphash.Seed
 
-	// occupied counts the entries by hash, so that most events learn without the mutex that they have none.
-	occupied            [slots]atomic.Int32
 	delivered, filtered atomic.Uint64
 
 	// mu guards what follows and every entry. It is never held while waiting or calling a write, filter or handler.
-	mu               sync.Mutex
-	entries          map[cache.ObjectName]*entry
-	peak             int    // The most entries that this map has held.
+	mu sync.Mutex
+	index
 	byAge            entry  // Head of a ring of the entries with records, in the order of their last writes.
 	spare            *entry // The entry removed last, kept to save the next write its allocations.
 	skipped, expired uint64
 }
 
 func newTable(opts Options) *table {
-	t := &table{opts: opts, epoch: opts.Clock.Now(), seed: maphash.MakeSeed(), entries: map[cache.ObjectName]*entry{}}
+	t := &table{opts: opts, epoch: opts.Clock.Now()}
+	t.seed, t.buckets = maphash.MakeSeed(), make([]*entry, minBuckets)
 	t.byAge.older, t.byAge.newer = &t.byAge, &t.byAge
 	return t
 }
 
 func (t *table) now() time.Duration { return t.opts.Clock.Since(t.epoch) }
 
-func (t *table) key(name cache.ObjectName) key {
-	return key{name, maphash.String(t.seed, name.Name)*31 + maphash.String(t.seed, name.Namespace)}
+func (t *table) keyOf(obj metav1.Object) key { return t.key(obj.GetNamespace(), obj.GetName()) }
+
+// lookUp reports whether obj may have an entry, and if so sets k to its key. It needs no mutex.
+func (t *table) lookUp(obj metav1.Object, k *key) bool {
+	name := obj.GetName()
+	slot := t.slotOf(name)
+	if !t.mayHave(slot) {
+		return false
+	}
+	*k = t.keyAt(slot, obj.GetNamespace(), name)
+	return true
 }
 
-func (t *table) keyOf(obj metav1.Object) key { return t.key(cache.MetaObjectToName(obj)) }
-
-// mayHave reports false only if k has no entry. It needs no mutex.
-func (t *table) mayHave(k key) bool { return t.occupied[k.hash%slots].Load() != 0 }
-
-func (t *table) find(k key) *entry { return t.entries[k.ObjectName] }
-
-func (t *table) findOrAdd(k key) *entry {
-	if t.mayHave(k) {
-		if e := t.find(k); e != nil {
-			return e
-		}
+func (t *table) findOrAdd(k *key) *entry {
+	if e := t.find(k); e != nil {
+		return e
 	}
 	e := t.spare
 	if t.spare = nil; e == nil {
 		e = &entry{}
 	}
-	e.key = k
-	t.entries[k.ObjectName] = e
-	t.peak = max(t.peak, len(t.entries))
-	t.occupied[k.hash%slots].Add(1)
+	e.key = *k
+	t.insert(e)
 	return e
 }
 
@@ -107,17 +90,10 @@ func (t *table) tidy(e *entry) {
 	if e.writing || e.readers > 0 {
 		return
 	}
-	delete(t.entries, e.key.ObjectName)
-	t.occupied[e.key.hash%slots].Add(-1)
+	t.remove(e)
 	if cap(e.records) <= 4 {
 		e.last = record{}
 		t.spare = e
-	}
-	// A Go map keeps the memory of its largest size.
-	if t.peak > shrinkAbove && len(t.entries) < t.peak/4 {
-		smaller := make(map[cache.ObjectName]*entry, len(t.entries))
-		maps.Copy(smaller, t.entries)
-		t.entries, t.peak = smaller, len(smaller)
 	}
 }
 
@@ -156,8 +132,10 @@ func (t *table) expire(e *entry, now time.Duration) {
 	for n < len(e.records) && e.records[n].deadline <= now {
 		n++
 	}
-	t.expired += uint64(n)
-	e.records = slices.Delete(e.records, 0, n)
+	if n > 0 {
+		t.expired += uint64(n)
+		e.records = slices.Delete(e.records, 0, n)
+	}
 }
 
 func (e *entry) unlink() {

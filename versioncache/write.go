@@ -50,7 +50,7 @@ func (c *Cache[T]) createUnnamed(ctx context.Context, mode Mode, write func(cont
 		k := t.keyOf(o)
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		e := t.findOrAdd(k)
+		e := t.findOrAdd(&k)
 		if e.last.op == opNone { // Otherwise the event has come, and has even led to another write.
 			t.add(e, &outcome)
 		}
