@@ -54,6 +54,7 @@ func run(m *testing.M, setup func(ctx context.Context) (func(), error)) int {
 		return 0
 	}
 
+	muteProvisionerRetries()
 	ctx, cancel := context.WithCancel(context.Background())
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
