@@ -1,0 +1,73 @@
+# Shared by the scripts in this folder. Sourcing it moves to the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+tools=$PWD/.tools
+
+kubernetes_version=1.34.3
+
+say() { echo "$*" >&2; }
+
+# modules prints the folder of each Go module, the root first.
+modules() {
+  find . -type d \( -name '.?*' -o -name testdata \) -prune -o -name go.mod -exec dirname {} \; | LC_ALL=C sort
+}
+
+# find_conda prints the first conda client on the PATH, and fails if there is none.
+find_conda() { type -P micromamba || type -P mamba || type -P conda; }
+
+# conda_installed NAME succeeds if an installation into .tools/NAME ran to its end.
+conda_installed() { [[ -e $tools/$1/.complete ]]; }
+
+# conda_install NAME PACKAGE... installs the packages from conda-forge into .tools/NAME, unless they are there.
+conda_install() {
+  local name=$1 conda log
+  shift
+  conda_installed "$name" && return
+  if ! conda=$(find_conda); then
+    say "Cannot install $*: none of micromamba, mamba and conda is on the PATH."
+    return 1
+  fi
+  say "Installing $* from conda-forge into .tools/$name"
+  rm -rf "${tools:?}/$name"
+  mkdir -p "$tools"
+  if ! log=$("$conda" create --yes --quiet --prefix "$tools/$name" --override-channels --channel conda-forge "$@" 2>&1); then
+    say "$log"
+    say "Could not install $*."
+    return 1
+  fi
+  touch "$tools/$name/.complete"
+}
+
+# install_kubernetes VERSION prints the folder with that version's binaries.
+install_kubernetes() {
+  conda_install "kubernetes-$1" "kubernetes-server=$1" "kubernetes-client=$1" etcd && echo "$tools/kubernetes-$1/bin"
+}
+
+# find_assets prints the folder with the binaries that tests use: KUBEBUILDER_ASSETS, or else one in .tools. It prints
+# nothing if there is no way to get them, and fails if an installation does.
+find_assets() {
+  local name
+  if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
+    for name in etcd kube-apiserver kube-controller-manager kube-scheduler ""; do
+      [[ -x $KUBEBUILDER_ASSETS/$name ]] || break
+    done
+    if [[ -z $name ]]; then
+      (cd "$KUBEBUILDER_ASSETS" && pwd)
+      return
+    fi
+    say "Not using KUBEBUILDER_ASSETS: there is no $name in $KUBEBUILDER_ASSETS."
+  fi
+  if conda_installed "kubernetes-$kubernetes_version" || find_conda >/dev/null; then
+    install_kubernetes "$kubernetes_version"
+  fi
+}
+
+# own_tmpdir gives the script a TMPDIR that goes when it exits, with whatever a crashed test left there.
+own_tmpdir() {
+  TMPDIR=$(mktemp -d)
+  export TMPDIR
+  trap 'rm -rf "$TMPDIR"' EXIT
+}
+
+# go_test runs tests uncached, since Go cannot see a change in the binaries that they start.
+go_test() { go test -race -count=1 -timeout=20m "$@"; }

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Runs go vet and golangci-lint on every module, tests included.
+source "$(dirname "$0")/lib.sh"
+
+version=2.12.2
+name=golangci-lint-$version
+if ! conda_install "$name" "golangci-lint=$version"; then
+  say "Building golangci-lint $version into .tools/$name"
+  GOBIN=$tools/$name/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+  touch "$tools/$name/.complete"
+fi
+
+# Both tools compile every dependency. With -race they share that work with the tests.
+GOFLAGS="$(go env GOFLAGS) -race"
+export GOFLAGS
+
+failed=
+for module in $(modules); do
+  say "Linting $module"
+  (cd "$module" && go vet ./...) || failed+=" $module (go vet)"
+  (cd "$module" && "$tools/$name/bin/golangci-lint" run ./...) || failed+=" $module (golangci-lint)"
+done
+
+if [[ -n $failed ]]; then
+  say "FAIL: findings in:$failed"
+  exit 1
+fi
