@@ -110,8 +110,8 @@ func (e *entry[T]) supersedes(old *entry[T], created bool) bool {
 		return false
 	case e.kind != written:
 		return old.kind != deleted || e.final()
-	case old.kind != written:
-		return e.obj.GetDeletionTimestamp() != nil
+	case old.kind != written && e.obj.GetDeletionTimestamp() == nil:
+		return false
 	default:
 		return !ordered || newer(e.version, old.version)
 	}

@@ -52,7 +52,7 @@ func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bo
 	stored := c.resolve(key)
 	old := c.overlay.writes.items[key]
 	e := c.describe(v, key, obj, old, stored)
-	if old != nil && !e.supersedes(old, v == create) {
+	if e == nil || old != nil && !e.supersedes(old, v == create) {
 		return false
 	}
 	if e.version == "" {
@@ -72,25 +72,28 @@ func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bo
 	return true
 }
 
-// describe returns the entry for a write, given the key's present write and the store's copy.
+// describe returns the entry for a write, given the key's present write and the store's copy, or nil for a delete of
+// an object that shows as terminating already.
 func (c *Cache[T]) describe(v verb, key cache.ObjectName, obj T, old *entry[T], stored metav1.Object) *entry[T] {
 	e := &entry[T]{key: key, obj: obj, kind: written, version: numeric(obj.GetResourceVersion())}
-	if released(obj) {
+	switch {
+	case released(obj):
 		e.kind = deleted
 		return e
-	}
-	// An answer that comes after our delete, but is from before it, says more about the terminating object.
-	if old != nil && old.kind == terminating && sameUID(obj, old.obj) && newer(e.version, old.version) {
-		v = remove
-	}
-	if v != remove || obj.GetDeletionTimestamp() != nil {
+	case obj.GetDeletionTimestamp() != nil:
+		return e
+	case old != nil && old.kind == terminating && sameUID(obj, old.obj) && newer(e.version, old.version):
+		return c.deletion(key, obj) // The answer to a write that came before our delete.
+	case v != remove:
 		return e
 	}
 	// The finalizers that count are those of the latest copy.
-	if latest, ok := shown(old, stored).(T); ok && sameUID(latest, obj) && newer(latest.GetResourceVersion(), e.version) {
-		if obj = latest; obj.GetDeletionTimestamp() != nil {
-			e.obj, e.version = obj, obj.GetResourceVersion()
-			return e
+	if latest, ok := shown(old, stored).(T); ok && latest.GetUID() == obj.GetUID() {
+		if latest.GetDeletionTimestamp() != nil {
+			return nil
+		}
+		if sameUID(latest, obj) && newer(latest.GetResourceVersion(), e.version) {
+			obj = latest
 		}
 	}
 	return c.deletion(key, obj)
