@@ -1,0 +1,187 @@
+package syncer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/assumecache"
+	"github.com/tandem/tandem/versioncache"
+)
+
+// requestTimeout keeps a connection that has gone silent from holding a worker for good.
+const requestTimeout = time.Minute
+
+const fieldManager = "tandem-syncer"
+
+type apiObject interface {
+	comparable
+	metav1.Object
+	runtime.Object
+}
+
+// typedClient is the part of a generated client that the syncer uses.
+type typedClient[T apiObject] interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error)
+	Create(ctx context.Context, obj T, opts metav1.CreateOptions) (T, error)
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
+}
+
+// kind is one kind of object in one cluster. Every answer goes into the assume cache, so that a stale informer never
+// causes a second write, and every write through the version cache, so that its event causes no second reconcile.
+//
+// The assume cache refuses only nameless objects, or when it is closed. Adopt and Retire run on closed caches, and
+// read nothing from them, so those errors are dropped.
+type kind[T apiObject] struct {
+	client   func(namespace string) typedClient[T]
+	informer cache.TypedSharedIndexInformer[T]
+	cache    *assumecache.Cache[T]
+	versions *versioncache.Cache[T]
+	counters *counters
+
+	// changed is the event handler.
+	changed func(T, change)
+}
+
+// overlayEnded is called when the assume cache stops showing a write and no event says so.
+func (k *kind[T]) overlayEnded(name cache.ObjectName) {
+	var none T
+	if obj := k.get(name); obj != none {
+		k.changed(obj, present)
+	}
+}
+
+// get returns nil for an object that is not in the cache.
+func (k *kind[T]) get(name cache.ObjectName) T {
+	obj, _ := k.cache.Get(name) // The only error is NotFound.
+	return obj
+}
+
+func (k *kind[T]) byIndex(index, value string) []T {
+	objs, _ := k.cache.ByIndex(index, value) // New added the index.
+	return objs
+}
+
+// read asks the API server, and returns nil for an object that is not there.
+func (k *kind[T]) read(ctx context.Context, name cache.ObjectName) (T, error) {
+	var none T
+	cached := k.get(name)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	k.counters.reads.Add(1)
+	obj, err := k.client(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	switch {
+	case err == nil:
+		_ = k.cache.RecordUpdate(obj)
+		return obj, nil
+	case !apierrors.IsNotFound(err):
+		k.counters.errors.Add(1)
+		return none, fmt.Errorf("read %s: %w", name, err)
+	case cached != none:
+		gone := cached.DeepCopyObject().(T)
+		gone.SetFinalizers(nil)
+		_ = k.cache.RecordDelete(gone)
+	}
+	return none, nil
+}
+
+func (k *kind[T]) write(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	k.counters.writes.Add(1)
+	err := request(ctx)
+	if err != nil {
+		k.counters.errors.Add(1)
+	}
+	return err
+}
+
+func (k *kind[T]) create(ctx context.Context, obj T) (T, error) {
+	return k.versions.Create(ctx, obj, versioncache.Skip, func(ctx context.Context) (T, error) { return k.send(ctx, obj) })
+}
+
+// ensure creates an object that several workers may want at once, unless one of them has.
+func (k *kind[T]) ensure(ctx context.Context, obj T) error {
+	var none T
+	name := cache.MetaObjectToName(obj)
+	lock, err := k.versions.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer lock.Unlock()
+	if k.get(name) == none {
+		_, err = k.send(ctx, obj)
+	}
+	return err
+}
+
+func (k *kind[T]) send(ctx context.Context, obj T) (answer T, err error) {
+	err = k.write(ctx, func(ctx context.Context) error {
+		if answer, err = k.client(obj.GetNamespace()).Create(ctx, obj, metav1.CreateOptions{FieldManager: fieldManager}); err == nil {
+			_ = k.cache.RecordCreate(answer)
+		}
+		return err
+	})
+	return answer, err
+}
+
+// patch applies a merge patch to this very version of base, or fails with a conflict.
+func (k *kind[T]) patch(ctx context.Context, base T, patch string, mode versioncache.Mode, subresources ...string) (T, error) {
+	body, err := withPreconditions(patch, base)
+	if err != nil {
+		return base, err
+	}
+	return k.versions.Update(ctx, base, mode, func(ctx context.Context) (answer T, err error) {
+		err = k.write(ctx, func(ctx context.Context) error {
+			options := metav1.PatchOptions{FieldManager: fieldManager}
+			if answer, err = k.client(base.GetNamespace()).Patch(ctx, base.GetName(), types.MergePatchType, body, options, subresources...); err == nil {
+				_ = k.cache.RecordUpdate(answer)
+			}
+			return err
+		})
+		return answer, err
+	})
+}
+
+func withPreconditions(patch string, base metav1.Object) ([]byte, error) {
+	var top, meta map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(patch), &top); err != nil {
+		return nil, err
+	}
+	meta = map[string]json.RawMessage{}
+	if top["metadata"] != nil {
+		if err := json.Unmarshal(top["metadata"], &meta); err != nil {
+			return nil, err
+		}
+	}
+	for field, value := range map[string]string{"uid": string(base.GetUID()), "resourceVersion": base.GetResourceVersion()} {
+		if value != "" {
+			meta[field], _ = json.Marshal(value) // Strings always marshal.
+		}
+	}
+	top["metadata"], _ = json.Marshal(meta) // So do messages that were just parsed.
+	return json.Marshal(top)
+}
+
+// delete deletes this very version of obj. Its events are delivered: the next step waits for them.
+func (k *kind[T]) delete(ctx context.Context, obj T) error {
+	uid, version := obj.GetUID(), obj.GetResourceVersion()
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}}
+	return k.versions.Delete(ctx, obj, versioncache.Deliver, func(ctx context.Context) error {
+		return k.write(ctx, func(ctx context.Context) error {
+			err := k.client(obj.GetNamespace()).Delete(ctx, obj.GetName(), options)
+			if err == nil {
+				_ = k.cache.RecordDelete(obj)
+			}
+			return err
+		})
+	})
+}

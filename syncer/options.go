@@ -1,0 +1,220 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+
+	borrow "github.com/tandem/tandem/internal/informers"
+)
+
+// Cluster is the host's connection to one cluster.
+type Cluster struct {
+	// Client makes the requests.
+	Client kubernetes.Interface
+
+	// Informers supplies the informers for claims, volumes, storage classes and namespaces, and upstairs for nodes.
+	// It may be running, and shared with the host and other syncers. Call its Start method after New.
+	Informers informers.SharedInformerFactory
+
+	// Namespace is the namespace that Informers is limited to, if it is.
+	Namespace string
+}
+
+// Options configure a Syncer. Owner, Classes and one of Nodes and NodeSelector are required.
+type Options struct {
+	// Owner marks what this syncer makes, in both clusters. It must be a valid label value, stay the same across
+	// restarts, and be used for one pair of clusters only.
+	Owner string
+
+	// Nodes names the virtual nodes that stand for the lower cluster. A volume is pinned for good to the nodes that
+	// were named when it was made.
+	Nodes []string
+
+	// NodeSelector chooses the virtual nodes by label instead, so that nodes added later can use existing volumes.
+	NodeSelector map[string]string
+
+	// Classes maps the upper storage classes to serve to lower ones. "" stands for storageClassName: "" on either
+	// side. A change affects new claims only.
+	Classes map[string]string
+
+	// AttributeClasses maps upper VolumeAttributesClasses to lower ones. One that is not listed is refused.
+	AttributeClasses map[string]string
+
+	// ServeNamespace says whether to take on new claims in an upper namespace. The default is all but kube-system.
+	ServeNamespace func(upper string) bool
+
+	// MapNamespace gives the lower namespace for an upper one. The default keeps the name. Where the name changes,
+	// lower claims get a suffix, so that several upper namespaces can share a lower one.
+	MapNamespace func(upper string) string
+
+	// DisableNamespaceCreation makes a claim wait for a missing lower namespace. By default the syncer creates it.
+	// It never deletes a namespace.
+	DisableNamespaceCreation bool
+
+	// CopyKey says whether a label or annotation of an upper claim goes down. The default copies all. Keys that
+	// belong to Kubernetes' volume machinery or to this library never cross.
+	CopyKey func(key string) bool
+
+	// MapDataSource translates a data source other than a claim in the same namespace, such as a snapshot or a
+	// populator, into its lower counterpart. An error is shown on the claim, and the call is retried with backoff.
+	// The hook must not change claim, and it alone decides whether a reference to another namespace is allowed.
+	// The default refuses such claims.
+	MapDataSource func(ctx context.Context, claim *corev1.PersistentVolumeClaim, source corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
+
+	// Mirror gives upper volumes the lower volume's source, mount options and labels instead of a stand-in, where the
+	// disk exists first. A driver upstairs that serves such a source can then reach the disk.
+	Mirror bool
+
+	// Projection lets pods use upper claims that are already bound to network storage. The default, nil, refuses them.
+	Projection *ProjectionOptions
+
+	// DeleteOrphansAfter is how long a lower claim must have been an orphan before it is deleted. The default, zero,
+	// only reports orphans.
+	DeleteOrphansAfter time.Duration
+
+	// MaxOrphanShare stops the deletion of orphans while more than this share of our lower claims are orphans, which
+	// points at the upper cluster rather than at them. It is between 0 and 1, and the default is 0.25.
+	MaxOrphanShare float64
+
+	// OrphanInterval is the time between two looks at the orphans. The default is one minute.
+	OrphanInterval time.Duration
+
+	// Patience is how long a claim waits for the lower cluster before an Event says so and, if provisioning is
+	// failing, the scheduler is asked to choose again. It doubles with each such attempt. The default is 15 seconds.
+	Patience time.Duration
+
+	// Workers is the number of claims served at once. The default is 8.
+	Workers int
+
+	// Recorder records Events in the upper cluster. The default writes them through the upper client.
+	Recorder record.EventRecorder
+
+	// Clock measures waits and grace periods. The default is the real clock.
+	Clock clock.WithTicker
+}
+
+// ProjectionOptions say which upper volumes can be reached from the lower cluster too. NFS volumes always can.
+type ProjectionOptions struct {
+	// Drivers lists the CSI drivers that run in both clusters and reach the same storage.
+	Drivers []string
+
+	// MapSecret gives the lower secret for one that an upper volume refers to. Secrets are never copied.
+	// The default refuses volumes that refer to a secret.
+	MapSecret func(ctx context.Context, upper corev1.SecretReference) (corev1.SecretReference, error)
+}
+
+// problems collects what is wrong with a constructor's arguments, so that all of it is reported at once.
+type problems []string
+
+func (p *problems) addIf(wrong bool, format string, args ...any) {
+	if wrong {
+		*p = append(*p, fmt.Sprintf(format, args...))
+	}
+}
+
+func (p *problems) invalid(option, value string, reasons []string) {
+	p.addIf(len(reasons) > 0, "Options.%s: %q is invalid: %s", option, value, strings.Join(reasons, ", "))
+}
+
+func validate(upper, lower Cluster, o Options) error {
+	var p problems
+	p.addIf(borrow.IsNil(upper.Client), "upper.Client is nil")
+	p.addIf(borrow.IsNil(upper.Informers), "upper.Informers is nil")
+	p.addIf(borrow.IsNil(lower.Client), "lower.Client is nil")
+	p.addIf(borrow.IsNil(lower.Informers), "lower.Informers is nil")
+	p.addIf(len(p) == 0 && upper.Informers == lower.Informers, "upper.Informers and lower.Informers are the same factory")
+
+	p.addIf(o.Owner == "", "Options.Owner is empty")
+	p.invalid("Owner", o.Owner, validation.IsValidLabelValue(o.Owner))
+	p.addIf(len(o.Nodes) == 0 && len(o.NodeSelector) == 0, "Options.Nodes and Options.NodeSelector are both empty")
+	p.addIf(len(o.Nodes) > 0 && len(o.NodeSelector) > 0, "Options.Nodes and Options.NodeSelector are both set")
+	for _, node := range o.Nodes {
+		p.invalid("Nodes", node, validation.IsDNS1123Subdomain(node))
+	}
+	if _, err := labels.ValidatedSelectorFromSet(o.NodeSelector); err != nil {
+		p.addIf(true, "Options.NodeSelector: %v", err)
+	}
+	p.addIf(len(o.Classes) == 0, "Options.Classes is empty")
+	for _, class := range keysAndValues(o.Classes) {
+		if class != "" {
+			p.invalid("Classes", class, validation.IsDNS1123Subdomain(class))
+		}
+	}
+	for _, class := range keysAndValues(o.AttributeClasses) {
+		p.invalid("AttributeClasses", class, validation.IsDNS1123Subdomain(class))
+	}
+	if o.Projection != nil {
+		for _, driver := range o.Projection.Drivers {
+			p.invalid("Projection.Drivers", driver, validation.IsDNS1123Subdomain(strings.ToLower(driver)))
+			p.addIf(driver == standInDriver, "Options.Projection.Drivers: %q is the stand-in, which reaches no storage", driver)
+		}
+	}
+	p.addIf(o.DeleteOrphansAfter < 0, "Options.DeleteOrphansAfter is negative")
+	p.addIf(!(o.MaxOrphanShare >= 0 && o.MaxOrphanShare <= 1), "Options.MaxOrphanShare is not between 0 and 1")
+	p.addIf(o.OrphanInterval < 0, "Options.OrphanInterval is negative")
+	p.addIf(o.Patience < 0, "Options.Patience is negative")
+	p.addIf(o.Workers < 0, "Options.Workers is negative")
+	if len(p) > 0 {
+		return errors.New("syncer: " + strings.Join(p, "; "))
+	}
+	return nil
+}
+
+func keysAndValues(m map[string]string) []string {
+	all := slices.AppendSeq(slices.Collect(maps.Keys(m)), maps.Values(m))
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// withDefaults also copies the maps and slices, which the host may go on to change.
+func (o Options) withDefaults() Options {
+	o.Nodes = slices.Clone(o.Nodes)
+	o.NodeSelector = maps.Clone(o.NodeSelector)
+	o.Classes = maps.Clone(o.Classes)
+	o.AttributeClasses = maps.Clone(o.AttributeClasses)
+	if p := o.Projection; p != nil {
+		o.Projection = &ProjectionOptions{Drivers: slices.Clone(p.Drivers), MapSecret: p.MapSecret}
+	}
+	if o.ServeNamespace == nil {
+		o.ServeNamespace = func(upper string) bool { return upper != metav1.NamespaceSystem }
+	}
+	if o.MapNamespace == nil {
+		o.MapNamespace = func(upper string) string { return upper }
+	}
+	if o.CopyKey == nil {
+		o.CopyKey = func(string) bool { return true }
+	}
+	if o.MaxOrphanShare == 0 {
+		o.MaxOrphanShare = 0.25
+	}
+	if o.OrphanInterval == 0 {
+		o.OrphanInterval = time.Minute
+	}
+	if o.Patience == 0 {
+		o.Patience = 15 * time.Second
+	}
+	if o.Workers == 0 {
+		o.Workers = 8
+	}
+	if borrow.IsNil(o.Recorder) {
+		o.Recorder = nil
+	}
+	if borrow.IsNil(o.Clock) {
+		o.Clock = clock.RealClock{}
+	}
+	return o
+}

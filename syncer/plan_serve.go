@@ -1,0 +1,167 @@
+package syncer
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// planPublished decides while the upper volume is ours.
+func (w *world) planPublished() decision {
+	guarded := sets.New(w.volume.Finalizers...).Has(volumeFinalizer)
+	switch {
+	case !guarded && !terminating(w.volume):
+		return decision{do: guardVolume, volume: w.volume, state: statePending}
+
+	case w.restoredClaim():
+		// The binder would call the claim Lost and the volume Released, because both still have the old claim's UID.
+		repair := patchVolume(updateVolume, w.volume, func(v *pv) { v.Spec.ClaimRef = idOf(w.claim).ref() })
+		return w.once(theUpperClaim, repair.in(statePending))
+
+	case w.inUse() && terminating(w.volume) && w.claim.Spec.VolumeName == "" && guarded:
+		// The binder passes over a terminating volume. Let it go, and publish the same lower claim again.
+		if d := w.syncDiskPolicy(); d.do != rest {
+			return d.in(statePending)
+		}
+		return w.once(theUpperClaim, decision{do: guardVolume, volume: w.volume, state: statePending})
+
+	case w.inUse():
+		return w.planInUse()
+
+	case w.released(), terminating(w.volume) && !w.reserved():
+		return w.planRelease()
+
+	case w.reserved():
+		return w.firstOf(stateReleasing, w.syncDiskPolicy, w.syncVolume) // The binder has yet to say Released.
+	}
+	return w.planSpare()
+}
+
+// restoredClaim reports whether the claim and the volume name each other but for the UID. Once the lower claim has
+// been given up, binding the volume again is for an administrator to allow, as with any released volume.
+func (w *world) restoredClaim() bool {
+	return w.claim != nil && w.claim.Spec.VolumeName == w.name && w.reserved() && !w.inUse() &&
+		!terminating(w.volume) && w.lower != nil && !terminating(w.lower) &&
+		w.lower.record.UpperClaim.name() == idOf(w.claim).name()
+}
+
+// planInUse keeps the four objects in step while the upper volume has a claim.
+func (w *world) planInUse() decision {
+	lower := w.lower
+	switch {
+	case lower == nil:
+		return w.planRebind()
+
+	case terminating(lower):
+		d := w.firstOf(statePending, w.syncDiskPolicy, w.syncVolume)
+		if d.do != rest || lower.record.UpperClaim.name() != idOf(w.claim).name() || w.record.UpperClaimUID != w.claim.UID {
+			return d
+		}
+		return d.warn(reasonDeletedBelow, "lower claim %s is being deleted: to keep the disk, set volume %s to Retain now",
+			idOf(lower.pvc).name(), w.name)
+
+	case lower.record.UpperClaim.name() != idOf(w.claim).name():
+		// The volume was given to another claim, whose pods need the disk under another name, perhaps in another namespace.
+		return w.once(theUpperClaim|theUpperVolume, w.dropLowerClaim(true))
+
+	case lower.Spec.VolumeName == "":
+		// The lower cluster waits for a pod.
+
+	case w.disk == nil && w.record.LowerVolume.Name == "" && lower.Status.Phase != corev1.ClaimLost:
+		return resting(statePending) // The informer of volumes is behind that of claims.
+
+	case w.disk == nil:
+		return w.lost("lower volume " + lower.Spec.VolumeName + " was deleted")
+
+	case w.diskReplaced() || !w.diskOurs():
+		return w.lost("lower volume " + w.disk.Name + " is now another disk, or another claim's")
+
+	case !w.diskBound():
+		return w.once(theLowerVolume, w.reserve())
+	}
+
+	s := stateBound
+	if w.claim.Status.Phase != corev1.ClaimBound || lower.record.Binding {
+		s = statePending
+	}
+	return w.firstOf(s, w.syncDiskPolicy, w.syncVolume, w.withdrawStray,
+		w.syncMetadata, w.syncRequest, w.syncAttributeClass, w.syncStatus, w.warnOfDeletion)
+}
+
+// planRebind gives the claim its disk back after the lower claim has gone.
+func (w *world) planRebind() decision {
+	var d decision
+	switch {
+	case w.record.Unprovisioned && w.disk == nil:
+		d = w.createLower(w.newLowerClaim)
+	case !w.diskOurs() || terminating(w.disk):
+		return w.lost("lower claim " + w.record.LowerClaim.name().String() + " was deleted, and its disk was not kept")
+	case !retained(w.disk) && keeps(w.volume):
+		return w.retain().in(statePending)
+	case !retained(w.disk):
+		return w.lost("lower claim " + w.record.LowerClaim.name().String() + " was deleted, and its disk was not kept")
+	case w.disk.Status.Phase == corev1.VolumeBound:
+		// Either the binder has yet to see the claim go, or we have yet to see it come.
+		return resting(statePending)
+	case w.record.LowerVolume.Name == "":
+		return w.syncVolume().in(statePending)
+	default:
+		d = w.createLower(w.newReboundClaim)
+	}
+	switch {
+	case terminating(w.claim) || w.claim.Spec.VolumeName == "":
+		return resting(statePending)
+	case !w.ServeNamespace(w.claim.Namespace):
+		return resting(statePending).warn(reasonUnservable, "%q does not serve namespace %s: bind volume %s in another", w.Owner, w.claim.Namespace, w.name)
+	case d.do == createLowerClaim && w.record.UpperClaimUID == w.claim.UID:
+		d = d.warn(reasonDeletedBelow, "lower claim %s was deleted; nothing was lost, and it is made again", w.record.LowerClaim.name())
+	}
+	return w.once(theUpperClaim|theLowerClaim, d)
+}
+
+// reserve points the disk at the lower claim that was made for it. The claim comes first so that the reference has a
+// UID: by name alone, any claim of that name could take the disk.
+func (w *world) reserve() decision {
+	return patchVolume(reserveDisk, w.disk, func(v *pv) {
+		v.Spec.ClaimRef = idOf(w.lower.pvc).ref()
+		w.markDisk(v, idOf(w.lower.pvc))
+	}).in(statePending)
+}
+
+// lost marks the upper volume, after a live look. The mark comes off again if the disk turns up.
+func (w *world) lost(why string) decision {
+	way := "restore the lower volume, or delete this claim and start again"
+	if otherCluster(w.record.LowerCluster, w.lowerCluster) {
+		why = "volume " + w.name + " was made in another lower cluster, and this one does not have its disk"
+		way = "point " + w.Owner + " at the right cluster"
+	}
+	if w.volume.Annotations[annLost] != "" && (w.record.LostInUse || !w.inUse()) {
+		return resting(stateLost)
+	}
+	d := patchVolume(updateVolume, w.volume, func(v *pv) {
+		record := *w.record
+		record.LostInUse = w.inUse()
+		mark(&v.ObjectMeta, w.Owner, record)
+		metav1.SetMetaDataAnnotation(&v.ObjectMeta, annLost, why)
+	})
+	return w.once(theLowerClaim|theLowerVolume, d.in(stateLost).warn(reasonLost, "%s: no empty disk is put in its place; %s", why, way))
+}
+
+// withdrawStray deletes a second lower claim for the same upper claim. Pods only ever get the recorded one.
+func (w *world) withdrawStray() decision {
+	for _, stray := range w.strays {
+		unused := stray.record.UpperClaim == w.lower.record.UpperClaim && selectedNode(stray.pvc) == "" &&
+			stray.record.Origin != originAdopted && w.record.LowerClaim == idOf(w.lower.pvc)
+		if unused && !terminating(stray) {
+			return w.once(theUpperVolume|theLowerClaim, w.withdraw(stray))
+		}
+	}
+	return decision{}
+}
+
+func (w *world) warnOfDeletion() decision {
+	if !w.diskBound() || !terminating(w.disk) {
+		return decision{}
+	}
+	return decision{}.warn(reasonDeletedBelow, "lower volume %s is being deleted, and will go when this claim does: copy the data off it", w.disk.Name)
+}

@@ -1,0 +1,104 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+)
+
+var errAlreadyRun = errors.New("syncer: this Syncer has been run or retired already: make a new one")
+
+// Ready is closed once Run has seen both clusters and serves claims.
+func (s *Syncer) Ready() <-chan struct{} { return s.ready }
+
+// Run serves claims until ctx is done or Retire is called, then returns nil and leaves no goroutine or handler.
+// Stopping changes nothing in either cluster.
+//
+// A Syncer runs once: make a new one to start again. To discard one that never ran, call Run with a context that is done.
+func (s *Syncer) Run(ctx context.Context) (err error) {
+	ctx, stop := context.WithCancel(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("owner", s.options.Owner)))
+	defer stop()
+	s.mu.Lock()
+	again := s.running != nil
+	if !again {
+		s.running, s.stop = ctx, stop
+	}
+	s.mu.Unlock()
+	if again {
+		return errAlreadyRun
+	}
+	defer close(s.stopped)
+	defer func() {
+		if err = s.detachAll(); err != nil {
+			err = fmt.Errorf("syncer: %w", err)
+		}
+	}()
+	if !s.waitForInformers(ctx) {
+		return nil
+	}
+
+	defer s.startRecorder(ctx)()
+	s.queue = workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second),
+		workqueue.TypedRateLimitingQueueConfig[string]{Name: "tandem_syncer_" + s.options.Owner, Clock: s.options.Clock})
+	s.tracker.start(s.queue)
+	var all sync.WaitGroup
+	for range s.options.Workers {
+		all.Go(func() { s.work(ctx) })
+	}
+	all.Go(func() { s.watchWarnings(ctx) })
+	all.Go(func() { s.sweepOrphans(ctx) })
+	close(s.ready)
+	klog.FromContext(ctx).V(1).Info("Serving claims")
+
+	<-ctx.Done()
+	s.queue.ShutDown()
+	all.Wait()
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.calls.Wait()
+	return nil
+}
+
+// waitForInformers says now and then what it waits for, since a factory that was not started looks like a slow cluster.
+func (s *Syncer) waitForInformers(ctx context.Context) bool {
+	reminder := s.options.Clock.NewTicker(30 * time.Second)
+	defer reminder.Stop()
+	for _, informer := range s.synced {
+		for !cache.IsDone(informer) {
+			select {
+			case <-informer.Done():
+			case <-reminder.C():
+				klog.FromContext(ctx).Info("Waiting for an informer: check that the cluster is reachable, and that its factory was started after syncer.New", "informer", informer.Name())
+			case <-ctx.Done():
+				return false
+			}
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// enter admits a call from the host while Run serves. The context that it returns also ends with Run.
+func (s *Syncer) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
+	select {
+	case <-s.ready:
+	default:
+		return nil, nil, errors.New("the syncer is not ready yet")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, nil, errors.New("the syncer has stopped")
+	}
+	s.calls.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	unlink := context.AfterFunc(s.running, cancel)
+	return ctx, func() { unlink(); cancel(); s.calls.Done() }, nil
+}
