@@ -1,0 +1,42 @@
+# What the syncer needs in the lower cluster, which has the disks.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: tandem
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: syncer
+  namespace: tandem
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tandem-syncer-lower
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, create, patch, delete]
+  # patch sets Retain, and binds a kept disk again.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, patch]
+  # create is not needed with Options.DisableNamespaceCreation.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch, create]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tandem-syncer-lower
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tandem-syncer-lower}
+subjects:
+  - {kind: ServiceAccount, namespace: tandem, name: syncer}
