@@ -81,6 +81,7 @@ func (r *References[T]) answer(key cache.ObjectName, uid types.UID, synced bool)
 	}
 	now := r.clock.Now()
 	q.asked = now
+	r.pacer.ask(now)
 	switch {
 	case now.Before(q.expires):
 		if hold = q.answer.hold(r.kind); hold.holds() {
@@ -112,7 +113,6 @@ func (r *References[T]) beginList() map[cache.ObjectName]*question {
 	}
 	r.listing = make(chan struct{})
 	r.lists++
-	r.pacer.begin(now)
 	return open
 }
 
@@ -154,37 +154,4 @@ func (r *References[T]) forget(key cache.ObjectName) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.questions, key)
-}
-
-const (
-	burst  = 5
-	minGap = 250 * time.Millisecond
-	maxGap = 6 * time.Second
-)
-
-// pacer spaces lists so that targets deleted one after another share them. The first few lists after a quiet time
-// start at once. Then the gap grows for as long as it gathers several targets, and shrinks when it does not, so that
-// a client that awaits each deletion before the next is not slowed for nothing.
-type pacer struct {
-	streak int
-	gap    time.Duration
-	next   time.Time // No list begins before it.
-}
-
-func (p *pacer) begin(now time.Time) {
-	if now.Sub(p.next) > maxGap {
-		*p = pacer{}
-	}
-	p.streak++
-}
-
-func (p *pacer) end(now time.Time, targets int) {
-	switch {
-	case p.streak < burst:
-	case targets > 1:
-		p.gap = min(max(2*p.gap, minGap), maxGap)
-	default:
-		p.gap = max(p.gap/2, minGap)
-	}
-	p.next = now.Add(p.gap)
 }

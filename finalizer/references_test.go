@@ -164,6 +164,30 @@ func TestTargetsDeletedOneAfterAnotherShareLists(t *testing.T) {
 	}
 }
 
+func TestListsAreSharedWhenWritesBarelyKeepUp(t *testing.T) {
+	for _, write := range []time.Duration{60 * time.Millisecond, 150 * time.Millisecond, 190 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			w := plainWorld()
+			w.afterRead = func() error { time.Sleep(20 * time.Millisecond); return nil }
+			guard := must(finalizer.New(name, func(_ context.Context, s secret, _ []byte) (secret, error) {
+				time.Sleep(write)
+				return s, nil
+			}, options{Blockers: blockers{w.refs.Blocker()}}))
+			targets, _ := runController(t, guard)
+			for i := range 1000 {
+				targets.OnAdd(terminating(fmt.Sprint(i), name), false)
+				pass(50 * time.Millisecond)
+			}
+			pass(time.Minute)
+			equal(t, "releases", guard.Stats().Releases, 1000)
+			lists := w.refs.Stats().Lists
+			if t.Logf("%d lists", lists); lists > 50 {
+				t.Errorf("want at most 50 with writes of %v", write)
+			}
+		})
+	}
+}
+
 func TestTwoReferenceBlockersShareListsOnOneWorker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		first := plainWorld()
