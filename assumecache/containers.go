@@ -68,10 +68,10 @@ type filter struct {
 }
 
 func (f *filter) slot(key cache.ObjectName) *atomic.Uint64 {
-	// One name in many namespaces is common, so both parts count. The shift keeps equal parts from cancelling out.
 	hash := maphash.String(f.seed, key.Name)
-	if key.Namespace != "" {
-		hash ^= maphash.String(f.seed, key.Namespace) >> 16
+	// One name in many namespaces is common. Their ends tell most of them apart, and a collision only costs a lock.
+	for i := max(0, len(key.Namespace)-3); i < len(key.Namespace); i++ {
+		hash = hash*31 + uint64(key.Namespace[i])
 	}
 	return &f.slots[hash%uint64(len(f.slots))]
 }

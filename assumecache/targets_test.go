@@ -3,6 +3,7 @@ package assumecache_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -123,7 +124,7 @@ func listTargets(b *testing.B, count int) {
 			}
 		}
 	}
-	ns := benchreport.Compare(4*time.Second, ours(true), ours(false), theirs(c.raw, c.raw.ByIndex), theirs(c.mutated, c.mutations.ByIndex))
+	ns := benchreport.Compare(3*time.Second, ours(true), ours(false), theirs(c.raw, c.raw.ByIndex), theirs(c.mutated, c.mutations.ByIndex))
 	what := fmt.Sprintf("event, list and scan at %d volumes", count)
 	benchreport.AtLeast(pkg, what+", against Indexer.ByIndex", ns[2]/ns[0], 3, "x")
 	benchreport.AtLeast(pkg, what+", against MutationCache", ns[3]/ns[0], 20, "x")
@@ -172,30 +173,41 @@ func getTargets(b *testing.B, namespace string) {
 	benchreport.AtMost(pkg, what+", allocations", testing.AllocsPerRun(10, func() { ours(len(keys)) })/float64(len(keys)), 0, "")
 	ns := benchreport.Compare(time.Second, ours, theirs)
 	benchreport.AtLeast(pkg, what+", against MutationCache", ns[1]/ns[0], 1, "x")
-	ns = benchreport.Compare(2*time.Second, beside(ours, oursWrite), beside(theirs, theirsWrite))
-	benchreport.AtLeast(pkg, what+" with parallel readers and a writer, against MutationCache", ns[1]/ns[0], 2, "x")
+	ratios := make([]float64, 9)
+	for i := range ratios {
+		ratios[i] = readRate(func() { ours(len(keys)) }, oursWrite) / readRate(func() { theirs(len(keys)) }, theirsWrite)
+	}
+	slices.Sort(ratios)
+	benchreport.AtLeast(pkg, what+" with parallel readers and a writer, against MutationCache", ratios[len(ratios)/2], 2, "x")
 	if namespace == "" {
 		benchreport.AtMost(pkg, "Assume and Restore, allocations", testing.AllocsPerRun(1000, oursWrite), 2, "")
 	}
 }
 
-// beside runs readers in parallel while one goroutine writes without a pause.
-func beside(read func(int), write func()) func(int) {
-	return func(n int) {
-		var done atomic.Bool
-		var readers, writer sync.WaitGroup
-		writer.Go(func() {
-			for !done.Load() {
-				write()
+// readRate returns how often a second parallel readers finish read, while one goroutine writes without a pause. It
+// counts over a fixed time, because a short fixed amount of work would mostly measure the wait for a processor.
+func readRate(read, write func()) float64 {
+	var done atomic.Bool
+	var reads atomic.Int64
+	var group sync.WaitGroup
+	start := time.Now()
+	for range max(4, runtime.GOMAXPROCS(0)) {
+		group.Go(func() {
+			for more := true; more; more = !done.Load() {
+				read()
+				reads.Add(1)
 			}
 		})
-		for range max(4, runtime.GOMAXPROCS(0)) {
-			readers.Go(func() { read(n) })
-		}
-		readers.Wait()
-		done.Store(true)
-		writer.Wait()
 	}
+	group.Go(func() {
+		for !done.Load() {
+			write()
+		}
+	})
+	time.Sleep(120 * time.Millisecond)
+	done.Store(true)
+	group.Wait()
+	return float64(reads.Load()) / time.Since(start).Seconds()
 }
 
 func memoryTargets(b *testing.B) {
