@@ -141,8 +141,9 @@ func (c *Cluster) release(volume *corev1.PersistentVolume) bool {
 		return c.setPhase(volume, corev1.VolumeReleased)
 	}
 	provisioner, provisioned := volume.Annotations[volumehelpers.AnnDynamicallyProvisioned]
+	external := volume.Spec.CSI != nil || provisioned && !strings.HasPrefix(provisioner, inTreePrefix)
 	switch hostPath := ptr.Deref(volume.Spec.HostPath, corev1.HostPathVolumeSource{}).Path; {
-	case !hasDeletePolicy(volume), provisioned && !strings.HasPrefix(provisioner, inTreePrefix), volume.DeletionTimestamp != nil:
+	case !hasDeletePolicy(volume), external, volume.DeletionTimestamp != nil:
 		return false
 	case strings.HasPrefix(path.Clean(hostPath), "/tmp/"):
 		// The one kind of volume that the stock binder can delete by itself.

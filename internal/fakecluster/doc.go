@@ -10,9 +10,10 @@
 //
 // What differs from a real cluster:
 //
-//   - There is no scheduler, kubelet, garbage collector, authorization or
-//     server-side apply. As on a cluster without kubelets, a pod that has a
-//     node goes only when it is deleted with a grace period of zero.
+//   - There is no scheduler, kubelet, garbage collector or authorization, and
+//     no server-side apply or managedFields. As on a cluster without kubelets,
+//     a pod that has a node goes only when it is deleted with a grace period
+//     of zero.
 //   - Controllers record no Events, never act on stale reads, and react at
 //     once where the stock ones wait for a resync. [Cluster.Pause] makes them
 //     lag.

@@ -99,8 +99,12 @@ func volumeFor(disk *Disk, claim *corev1.PersistentVolumeClaim, class *storagev1
 // which is deleted before its claim still takes its disk along.
 func (c *Cluster) reclaim(volume *corev1.PersistentVolume) bool {
 	const finalizer = volumehelpers.PVDeletionProtectionFinalizer
+	provisioner, provisioned := volume.Annotations[volumehelpers.AnnDynamicallyProvisioned]
+	if !provisioned && volume.Spec.CSI != nil {
+		provisioner = volume.Spec.CSI.Driver // a volume made by hand is its driver's too
+	}
 	switch {
-	case !c.serves(volume.Annotations[volumehelpers.AnnDynamicallyProvisioned]):
+	case !c.serves(provisioner):
 		return false
 	case !hasDeletePolicy(volume):
 		return c.setFinalizer(Provisioner, c.volumes, volume, finalizer, false)

@@ -1,0 +1,94 @@
+// Package contract holds the in-memory cluster to the behaviour of a real
+// control plane, by running one table of cases on both.
+package contract
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/tandem/tandem/internal/fakecluster"
+	"github.com/tandem/tandem/test/harness"
+)
+
+// behaviour is one case. The cases share a cluster and run in parallel.
+type behaviour struct {
+	name  string
+	check func(w *world)
+}
+
+// backend is all that the cases know of a cluster.
+type backend struct {
+	client kubernetes.Interface
+	// readDisk reports false once the volume's disk has been destroyed.
+	readDisk  func(volume *corev1.PersistentVolume) (content string, exists bool)
+	writeDisk func(volume *corev1.PersistentVolume, content string) error
+	// lowersRequests is false before Kubernetes 1.32.
+	lowersRequests bool
+}
+
+func runContract(t *testing.T, b backend) {
+	for _, c := range slices.Concat(namespaceCases, writeCases, readCases, admissionCases, bindingCases, protectionCases, diskCases) {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			c.check(newWorld(t, b))
+		})
+	}
+}
+
+func TestInMemoryCluster(t *testing.T) {
+	cluster := fakecluster.New(fakecluster.Options{Provisioners: []string{harness.Driver}})
+	done := make(chan error)
+	go func(ctx context.Context) { done <- cluster.Run(ctx) }(t.Context())
+	t.Cleanup(func() {
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	runContract(t, backend{
+		client: cluster.Client("user"),
+		readDisk: func(volume *corev1.PersistentVolume) (string, bool) {
+			disk, made := cluster.Disk(volume.Spec.CSI.VolumeHandle)
+			return disk.Content, made && !disk.Destroyed
+		},
+		writeDisk: func(volume *corev1.PersistentVolume, content string) error {
+			return cluster.WriteDisk(volume.Spec.CSI.VolumeHandle, content)
+		},
+		lowersRequests: true,
+	})
+}
+
+func TestRealControlPlane(t *testing.T) {
+	harness.Require(t)
+	cluster, err := harness.Start(t.Context(), harness.Options{
+		NoScheduler: true,
+		// The stock binder notices some changes only at a resync.
+		ControllerManagerArgs: []string{"--pvclaimbinder-sync-period=1s"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cluster.Stop)
+	provisioner, err := cluster.StartProvisioner(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := func(volume *corev1.PersistentVolume) string { return filepath.Join(provisioner.Dir(volume), "content") }
+	runContract(t, backend{
+		client: cluster.Client,
+		readDisk: func(volume *corev1.PersistentVolume) (string, bool) {
+			content, _ := os.ReadFile(file(volume)) // A new disk has no file.
+			_, err := os.Stat(provisioner.Dir(volume))
+			return string(content), err == nil
+		},
+		writeDisk: func(volume *corev1.PersistentVolume, content string) error {
+			return os.WriteFile(file(volume), []byte(content), 0o600)
+		},
+		lowersRequests: cluster.RecoversFromFailedResize(),
+	})
+}
