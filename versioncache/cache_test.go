@@ -132,6 +132,24 @@ func TestMemoryOfABurstOfWritesIsReturned(t *testing.T) {
 	r.expectEntries(t, 1)
 }
 
+func TestObjectsOfOneNameInManyNamespacesAreKeptApart(t *testing.T) {
+	r := newRig(t, versioncache.Options{})
+	in := func(namespace, version int) object {
+		obj := v(version)
+		obj.Namespace = strconv.Itoa(namespace)
+		return obj
+	}
+	for i := range 500 {
+		update(t, r.versions, in(2*i, 5), in(2*i, 6))
+	}
+	for i := range 1000 {
+		if foreign := i%2 == 1; r.versions.AllowUpdate(in(i, 5), in(i, 6)) != foreign {
+			t.Fatalf("namespace %d: delivered is not %t", i, foreign)
+		}
+	}
+	r.expectEntries(t, 0)
+}
+
 func TestEventsAndWritesDoNotAllocate(t *testing.T) {
 	c := newContest(t)
 	for name, run := range map[string]func(int){"predicate": c.check, "handler": c.handle(), "write": c.write} {

@@ -69,7 +69,7 @@ func (h *handler) OnDelete(obj any) {
 	// With only a key, there is nothing to show the filters. A key that does not parse has no entry.
 	name, _ := cache.ParseObjectName(tombstone.Key)
 	k := h.table.key(name.Namespace, name.Name)
-	h.route(&k, &heldEvent{event: event{op: opDelete, doubtful: true}, handler: h, notification: n})
+	h.route(k, &heldEvent{event: event{op: opDelete, doubtful: true}, handler: h, notification: n})
 }
 
 func asObject(obj any) metav1.Object {

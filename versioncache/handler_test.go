@@ -162,6 +162,21 @@ func TestOfHandlersThatShareACacheOnlyTheFirstSkips(t *testing.T) {
 	})
 }
 
+func TestLaterEventDoesNotOvertakeOneThatIsReleasedButNotYetDelivered(t *testing.T) {
+	withHandler(t, func(t *testing.T, r rig) {
+		proceed := make(chan struct{})
+		slow := r.versions.Handler(&recorder{hook: func(string) { <-proceed }})
+		finish := slowUpdate(t, r.versions, v(5))
+		r.events.OnUpdate(v(5), v(6))
+		slow.OnUpdate(v(5), v(6))
+		finish(nil, errLost)
+		r.expect(t) // The writer is still in the slow handler.
+		r.events.OnUpdate(v(6), v(7))
+		r.expect(t, "update a 5-6", "update a 6-7")
+		close(proceed)
+	})
+}
+
 func TestHandlerPassesOnWhatIsNotAnObject(t *testing.T) {
 	var got []any
 	h := newCache(t, versioncache.Options{Filters: []versioncache.Filter{versioncache.HasLabel("x")}}).Handler(

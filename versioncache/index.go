@@ -20,7 +20,7 @@ type key struct {
 }
 
 // index finds entries by key. It is a chained hash table, because a Go map would keep the memory of its largest size
-// and hash the name three times for each write. slotOf, mayHave and the key methods need no mutex.
+// and hash the name three times for each write. Only slotOf, mayHave and key may be used without the mutex.
 type index struct {
 	seed     maphash.Seed
 	occupied [slots]atomic.Int32 // Counts the entries by slot.
@@ -34,11 +34,19 @@ func (x *index) slotOf(name string) uint32 { return uint32(maphash.String(x.seed
 // mayHave reports false only if no entry has a name with that slot.
 func (x *index) mayHave(slot uint32) bool { return x.occupied[slot%slots].Load() != 0 }
 
-func (x *index) key(namespace, name string) key { return x.keyAt(x.slotOf(name), namespace, name) }
-
-func (x *index) keyAt(slot uint32, namespace, name string) key {
-	return key{cache.NewObjectName(namespace, name), slot, slot*31 + x.slotOf(namespace)}
+// set fills k in place. Here and for records and events, that is measurably faster than returning a struct.
+func (k *key) set(x *index, namespace, name string, slot uint32) {
+	k.Namespace, k.Name, k.slot, k.hash = namespace, name, slot, slot*31+x.slotOf(namespace)
 }
+
+// key is small enough to be inlined, which keeps its result on the stack.
+func (x *index) key(namespace, name string) *key {
+	k := new(key)
+	k.init(x, namespace, name)
+	return k
+}
+
+func (k *key) init(x *index, namespace, name string) { k.set(x, namespace, name, x.slotOf(name)) }
 
 func (x *index) bucket(k *key) **entry { return &x.buckets[k.hash&uint32(len(x.buckets)-1)] }
 

@@ -69,7 +69,9 @@ func (l *WriteLock[T]) RecordCreate(answer T, mode Mode) {
 // RecordUpdate records the server's answer to an update or patch that carried the version precondition. If it
 // carried none, pass "": its event is then delivered whatever the mode.
 func (l *WriteLock[T]) RecordUpdate(precondition string, answer T, mode Mode) {
-	l.record(answer, updated(precondition, present(answer), mode))
+	var r record
+	r.updated(precondition, present(answer), mode)
+	l.record(answer, r)
 }
 
 // RecordDelete records a delete that carried the UID of obj as a precondition.
@@ -115,7 +117,7 @@ type waiter struct {
 }
 
 // lock locks k for a write with the given intent, or for reading if that is nil.
-func (t *table) lock(ctx context.Context, k key, intent *record) (*entry, error) {
+func (t *table) lock(ctx context.Context, k *key, intent *record) (*entry, error) {
 	if k.Name == "" {
 		return nil, errors.New("versioncache: the object has no name")
 	}
@@ -123,7 +125,7 @@ func (t *table) lock(ctx context.Context, k key, intent *record) (*entry, error)
 		return nil, lockError(ctx, k)
 	}
 	t.mu.Lock()
-	e := t.findOrAdd(&k)
+	e := t.findOrAdd(k)
 	if len(e.waiters) == 0 && e.tryLock(intent) {
 		t.mu.Unlock()
 		return e, nil
@@ -151,7 +153,7 @@ func (t *table) lock(ctx context.Context, k key, intent *record) (*entry, error)
 	return nil, lockError(ctx, k)
 }
 
-func lockError(ctx context.Context, k key) error {
+func lockError(ctx context.Context, k *key) error {
 	return fmt.Errorf("versioncache: lock %s: %w", k.ObjectName, ctx.Err())
 }
 

@@ -49,22 +49,21 @@ func created(answer metav1.Object, mode Mode) record {
 	return record{op: opCreate, skip: mode == Skip && uid != "", uid: uid, to: answer.GetResourceVersion()}
 }
 
-func updated(from string, answer metav1.Object, mode Mode) record {
+// updated fills the zero record r from the answer to an update. It leaves op at opNone if no event is to be expected,
+// as after an update that changed nothing.
+func (r *record) updated(from string, answer metav1.Object, mode Mode) {
 	if answer == nil {
-		return record{}
+		return
 	}
-	r := record{op: opUpdate, skip: mode == Skip && from != "", uid: answer.GetUID(), from: from, to: answer.GetResourceVersion()}
+	r.skip, r.uid, r.from, r.to = mode == Skip && from != "", answer.GetUID(), from, answer.GetResourceVersion()
 	switch {
 	case r.to == "":
-		return record{}
+		// The fake clientset: there is nothing to recognise an event by.
 	case r.to != from:
-		return r
+		r.op = opUpdate
 	case r.uid != "" && released(answer):
 		// The server answers the removal of the last finalizer with the old version.
 		r.op = opRelease
-		return r
-	default:
-		return record{} // Nothing changed, so no event will come.
 	}
 }
 

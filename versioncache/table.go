@@ -55,8 +55,6 @@ func newTable(opts Options) *table {
 
 func (t *table) now() time.Duration { return t.opts.Clock.Since(t.epoch) }
 
-func (t *table) keyOf(obj metav1.Object) key { return t.key(obj.GetNamespace(), obj.GetName()) }
-
 // lookUp reports whether obj may have an entry, and if so sets k to its key. It needs no mutex.
 func (t *table) lookUp(obj metav1.Object, k *key) bool {
 	name := obj.GetName()
@@ -64,7 +62,7 @@ func (t *table) lookUp(obj metav1.Object, k *key) bool {
 	if !t.mayHave(slot) {
 		return false
 	}
-	*k = t.keyAt(slot, obj.GetNamespace(), name)
+	k.set(&t.index, obj.GetNamespace(), name, slot)
 	return true
 }
 

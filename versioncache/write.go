@@ -30,7 +30,7 @@ func (c *Cache[T]) Create(ctx context.Context, obj T, mode Mode, write func(cont
 	if o.GetName() == "" {
 		return c.createUnnamed(ctx, mode, write)
 	}
-	e, err := c.table.lock(ctx, c.table.keyOf(o), &record{op: opCreate, skip: mode == Skip})
+	e, err := c.table.lock(ctx, c.table.key(o.GetNamespace(), o.GetName()), &record{op: opCreate, skip: mode == Skip})
 	if err != nil {
 		return none, err
 	}
@@ -47,10 +47,10 @@ func (c *Cache[T]) createUnnamed(ctx context.Context, mode Mode, write func(cont
 	answer, err := write(ctx)
 	if o := present(answer); err == nil && o != nil {
 		t, outcome := c.table, created(o, mode)
-		k := t.keyOf(o)
+		k := t.key(o.GetNamespace(), o.GetName())
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		e := t.findOrAdd(&k)
+		e := t.findOrAdd(k)
 		if e.last.op == opNone { // Otherwise the event has come, and has even led to another write.
 			t.add(e, &outcome)
 		}
@@ -71,7 +71,7 @@ func (c *Cache[T]) Update(ctx context.Context, base T, mode Mode, write func(con
 		return none, err
 	}
 	from := o.GetResourceVersion()
-	e, err := c.table.lock(ctx, c.table.keyOf(o), &record{op: opUpdate, skip: mode == Skip && from != "", from: from})
+	e, err := c.table.lock(ctx, c.table.key(o.GetNamespace(), o.GetName()), &record{op: opUpdate, skip: mode == Skip && from != "", from: from})
 	if err != nil {
 		return none, err
 	}
@@ -79,7 +79,7 @@ func (c *Cache[T]) Update(ctx context.Context, base T, mode Mode, write func(con
 	defer c.table.unlock(e, &outcome)
 	answer, err := write(ctx)
 	if err == nil {
-		outcome = updated(from, present(answer), mode)
+		outcome.updated(from, present(answer), mode)
 	}
 	return answer, err
 }
@@ -101,7 +101,7 @@ func (c *Cache[T]) Delete(ctx context.Context, obj T, mode Mode, write func(cont
 		return err
 	}
 	intent := deleted(o, mode)
-	e, err := c.table.lock(ctx, c.table.keyOf(o), &intent)
+	e, err := c.table.lock(ctx, c.table.key(o.GetNamespace(), o.GetName()), &intent)
 	if err != nil {
 		return err
 	}
