@@ -1,0 +1,124 @@
+// Command syncer serves an upper cluster's claims from a lower cluster. See --help, and docs/production.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/tandem/tandem/syncer"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	err := run(ctx, os.Args[1:], os.Stdout)
+	stop()
+	klog.Flush()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "syncer:", strings.TrimPrefix(err.Error(), "syncer: "))
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	c, err := parseFlags(args, out)
+	if err != nil {
+		return err
+	}
+	upper, upperConfig, err := connect(c.upperKubeconfig, c.qps)
+	if err != nil {
+		return fmt.Errorf("--upper-kubeconfig: %w", err)
+	}
+	lower, _, err := connect(c.lowerKubeconfig, c.qps)
+	if err != nil {
+		return fmt.Errorf("--lower-kubeconfig: %w", err)
+	}
+	s, err := syncer.New(upper, lower, c.options)
+	if err != nil {
+		return err
+	}
+	if err := reach(ctx, "upper", upper); err != nil {
+		return err
+	}
+	if c.retire { // The lower cluster may be gone for good.
+		results, err := s.Retire(ctx, syncer.RetireOptions{DryRun: c.dryRun})
+		return report(out, results, err)
+	}
+	if err := reach(ctx, "lower", lower); err != nil {
+		return err
+	}
+
+	serve := func(ctx context.Context) error {
+		if c.adopt {
+			results, err := s.Adopt(ctx, syncer.AdoptOptions{DryRun: c.dryRun})
+			if err := report(out, results, err); err != nil || c.dryRun {
+				return err
+			}
+		}
+		if c.options.Projection != nil {
+			if err := projectForPods(ctx, s, upper.Informers, c.options); err != nil {
+				return err
+			}
+		}
+		upper.Informers.Start(ctx.Done())
+		lower.Informers.Start(ctx.Done())
+		go func() {
+			select {
+			case <-s.Ready():
+				klog.InfoS("Serving claims", "owner", c.options.Owner)
+			case <-ctx.Done():
+			}
+		}()
+		return s.Run(ctx)
+	}
+	if c.leaderElect && !c.dryRun {
+		return whileLeading(ctx, upperConfig, c, serve)
+	}
+	return serve(ctx)
+}
+
+func connect(kubeconfig string, qps float64) (syncer.Cluster, *rest.Config, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return syncer.Cluster{}, nil, err
+	}
+	config.QPS, config.Burst = float32(qps), max(1, int(2*qps))
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return syncer.Cluster{}, nil, err
+	}
+	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(syncer.Transform))
+	return syncer.Cluster{Client: client, Informers: factory}, config, nil
+}
+
+// reach turns a wrong address or credential into an error at the start. Informers would retry for ever.
+func reach(ctx context.Context, which string, cluster syncer.Cluster) error {
+	err := cluster.Client.Discovery().RESTClient().Get().AbsPath("/api").Timeout(15 * time.Second).MaxRetries(0).Do(ctx).Error()
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("cannot reach the %s cluster: %w", which, err)
+	}
+	return nil
+}
+
+func report(out io.Writer, results []syncer.Result, err error) error {
+	for _, result := range results {
+		fmt.Fprintln(out, result)
+	}
+	if len(results) == 0 && err == nil {
+		fmt.Fprintln(out, "no volumes to take")
+	}
+	return err
+}
