@@ -1,0 +1,67 @@
+// Package e2e tests the syncer between real control planes, under the RBAC manifests in deploy/.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"testing"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/tandem/tandem/test/harness"
+)
+
+// site is a control plane, and the syncer's credentials for it.
+type site struct {
+	*harness.Cluster
+	syncer     *rest.Config
+	kubeconfig string
+	disks      *harness.Provisioner
+}
+
+// The tests share three clusters, each test with a namespace, classes, nodes and an owner of its own. The third cluster
+// plays a second lower cluster, and a second, empty or restored upper one.
+var upper, lower, third *site
+
+const lowerNode = "real-node"
+
+func TestMain(m *testing.M) {
+	klog.LogToStderr(false)
+	klog.SetOutput(io.Discard)
+	harness.Main(m, func(ctx context.Context) (func(), error) {
+		upper, lower, third = &site{}, &site{}, &site{}
+		var errs [3]error
+		var all sync.WaitGroup
+		all.Go(func() {
+			errs[0] = upper.start(ctx, harness.Options{Assets: harness.UpperAssets()}, false, "upper", "upper-leader-election", "upper-projection")
+		})
+		all.Go(func() { errs[1] = lower.start(ctx, harness.Options{Assets: harness.LowerAssets()}, true, "lower") })
+		all.Go(func() {
+			errs[2] = third.start(ctx, harness.Options{Assets: harness.LowerAssets(), NoScheduler: true}, true, "upper", "lower", "lower-projection")
+		})
+		all.Wait()
+		return func() { upper.Stop(); lower.Stop(); third.Stop() }, errors.Join(errs[:]...)
+	})
+}
+
+func (s *site) start(ctx context.Context, options harness.Options, storage bool, manifests ...string) (err error) {
+	options.ControllerManagerArgs = []string{"--pvclaimbinder-sync-period=5s"}
+	if s.Cluster, err = harness.Start(ctx, options); err != nil {
+		return err
+	}
+	for _, name := range manifests {
+		if err := s.Apply(ctx, "../../deploy/"+name+".yaml"); err != nil {
+			return err
+		}
+	}
+	if s.syncer, s.kubeconfig, err = s.ServiceAccount(ctx, "tandem", "syncer"); err != nil || !storage {
+		return err
+	}
+	if s.disks, err = s.StartProvisioner(ctx); err != nil {
+		return err
+	}
+	return s.AddNode(ctx, lowerNode, nil)
+}
