@@ -1,0 +1,18 @@
+# What the provider needs in the lower cluster, on top of the syncer's lower.yaml, whose service account it shares.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tandem-provider-lower
+rules:
+  # patch passes down a new image or deadline.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tandem-provider-lower
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tandem-provider-lower}
+subjects:
+  - {kind: ServiceAccount, namespace: tandem, name: syncer}

@@ -1,0 +1,65 @@
+# What the provider needs in the upper cluster, on top of the syncer's upper.yaml, whose service account it shares.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tandem-provider-upper
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, create]
+  # Change this name, and the lease's below, if you give another to --node.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    resourceNames: [virtual]
+    verbs: [patch]
+  # delete finishes a pod's deletion, as a kubelet does.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [update]
+  # nodeutil watches these for every provider. This one does not read them.
+  - apiGroups: [""]
+    resources: [configmaps, secrets, services]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tandem-provider-upper
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tandem-provider-upper}
+subjects:
+  - {kind: ServiceAccount, namespace: tandem, name: syncer}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tandem-provider-heartbeat
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [virtual]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tandem-provider-heartbeat
+  namespace: kube-node-lease
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tandem-provider-heartbeat}
+subjects:
+  - {kind: ServiceAccount, namespace: tandem, name: syncer}
+---
+# The class that users name. Serve it with --class tandem=LOWER.
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: tandem
+provisioner: tandem.internal/syncer
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+)
+
+// The marks on a lower pod.
+const (
+	labelNode          = "provider.tandem.internal/node"
+	labelUpperUID      = "provider.tandem.internal/upper-uid"
+	annotationUpperPod = "provider.tandem.internal/upper-pod"
+	annotationSent     = "provider.tandem.internal/sent"
+)
+
+func madeFor(lower, upper *corev1.Pod) bool { return lower.Labels[labelUpperUID] == string(upper.UID) }
+
+func upperNameOf(lower *corev1.Pod) cache.ObjectName {
+	namespace, name, _ := strings.Cut(lower.Annotations[annotationUpperPod], "/")
+	return cache.NewObjectName(namespace, name)
+}
+
+// lowerName keeps apart the pods of different upper namespaces that share a lower one.
+func (s settings) lowerName(upper *corev1.Pod) string {
+	if s.lowerNamespace == "" {
+		return upper.Name
+	}
+	sum := sha256.Sum256([]byte(s.node + "/" + upper.Namespace + "/" + upper.Name))
+	return fmt.Sprintf("%s-%x", shorten(upper.Name, 46), sum[:8])
+}
+
+func shorten(name string, length int) string {
+	return strings.TrimRight(name[:min(len(name), length)], "-.")
+}
+
+// lowerPod finishes the copy that PreparePod made: it adds our marks, and drops what holds only in the upper cluster.
+func (s settings) lowerPod(upper, prepared *corev1.Pod) *corev1.Pod {
+	lower := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: prepared.Namespace, Name: s.lowerName(upper), Labels: prepared.Labels, Annotations: prepared.Annotations,
+		},
+		Spec: prepared.Spec,
+	}
+	metav1.SetMetaDataLabel(&lower.ObjectMeta, labelNode, s.node)
+	metav1.SetMetaDataLabel(&lower.ObjectMeta, labelUpperUID, string(upper.UID))
+	metav1.SetMetaDataAnnotation(&lower.ObjectMeta, annotationUpperPod, cache.MetaObjectToName(upper).String())
+	metav1.SetMetaDataAnnotation(&lower.ObjectMeta, annotationSent, editableSpec(upper))
+
+	spec := &lower.Spec
+	if spec.Hostname == "" && lower.Name != upper.Name && !strings.Contains(upper.Name, ".") {
+		spec.Hostname = shorten(upper.Name, 63)
+	}
+	// These chose the virtual node.
+	spec.SchedulerName, spec.NodeSelector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints = "", nil, nil, nil, nil
+	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = "", nil, nil
+	// Admission sets the first, a new pod cannot have the second, and nobody below would open the third.
+	spec.Overhead, spec.EphemeralContainers, spec.ReadinessGates = nil, nil, nil
+	dropServiceAccount(spec)
+	return lower
+}
+
+// dropServiceAccount keeps an upper pod from getting a token for the lower cluster.
+func dropServiceAccount(spec *corev1.PodSpec) {
+	spec.ServiceAccountName, spec.DeprecatedServiceAccount, spec.AutomountServiceAccountToken = "", "", ptr.To(false)
+	dropped := map[string]bool{}
+	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
+		dropped[v.Name] = v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(source corev1.VolumeProjection) bool {
+			return source.ServiceAccountToken != nil
+		})
+		return dropped[v.Name]
+	})
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			containers[i].VolumeMounts = slices.DeleteFunc(containers[i].VolumeMounts, func(m corev1.VolumeMount) bool { return dropped[m.Name] })
+		}
+	}
+}
+
+// editableSpec returns the images and the deadline, as a strategic merge patch of a pod's spec.
+func editableSpec(pod *corev1.Pod) string {
+	images := func(containers []corev1.Container) (list []corev1.Container) {
+		for _, c := range containers {
+			list = append(list, corev1.Container{Name: c.Name, Image: c.Image})
+		}
+		return list
+	}
+	return toJSON(corev1.PodSpec{
+		InitContainers: images(pod.Spec.InitContainers), Containers: images(pod.Spec.Containers),
+		ActiveDeadlineSeconds: pod.Spec.ActiveDeadlineSeconds,
+	})
+}
+
+func toJSON[T string | corev1.PodSpec](value T) string {
+	data, _ := json.Marshal(value) // Neither type can fail.
+	return string(data)
+}

@@ -1,0 +1,114 @@
+// Provider is a virtual kubelet that runs its pods in a lower cluster, and leaves their storage to the syncer.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/virtual-kubelet/virtual-kubelet/log"
+	"github.com/virtual-kubelet/virtual-kubelet/log/klogv2"
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/tandem/tandem/syncer"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	s, err := parseFlags()
+	if err == nil {
+		err = run(log.WithLogger(ctx, klogv2.New(nil)), s)
+	}
+	stopped := ctx.Err() != nil
+	stop()
+	klog.Flush()
+	if err != nil && !stopped {
+		fmt.Fprintln(os.Stderr, "provider:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, s settings) error {
+	upper, err := connect(ctx, s.upperKubeconfig)
+	if err != nil {
+		return fmt.Errorf("upper cluster: %w", err)
+	}
+	lower, err := connect(ctx, s.lowerKubeconfig)
+	if err != nil {
+		return fmt.Errorf("lower cluster: %w", err)
+	}
+	storage, err := syncer.New(upper, lower, syncer.Options{
+		Owner:                    s.node,
+		Nodes:                    []string{s.node},
+		Classes:                  s.classes,
+		MapNamespace:             s.mapNamespace,
+		DisableNamespaceCreation: s.lowerNamespace != "",
+	})
+	if err != nil {
+		return err
+	}
+	pods, err := newProvider(s, upper.Client, lower.Client, storage)
+	if err != nil {
+		return err
+	}
+	node, err := newNode(pods)
+	if err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	if s.listen != "" {
+		listener, err := net.Listen("tcp", s.listen)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		klog.FromContext(ctx).Info("Serving health and metrics", "address", listener.Addr().String())
+		group.Go(func() error { return serve(ctx, listener, newHandler(node.Ready(), pods)) })
+	}
+	upper.Informers.Start(ctx.Done())
+	lower.Informers.Start(ctx.Done())
+	group.Go(func() error { return storage.Run(ctx) })
+	// The node appears only once its storage is served, and pods are run only once the node can report on them.
+	group.Go(func() error { return after(ctx, storage.Ready(), node.Run) })
+	group.Go(func() error { return after(ctx, node.Ready(), pods.run) })
+	return group.Wait()
+}
+
+func after(ctx context.Context, ready <-chan struct{}, run func(context.Context) error) error {
+	select {
+	case <-ready:
+		return run(ctx)
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// connect uses the pod's own service account if kubeconfig is empty.
+func connect(ctx context.Context, kubeconfig string) (syncer.Cluster, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return syncer.Cluster{}, err
+	}
+	config.QPS, config.Burst = 50, 100
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return syncer.Cluster{}, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("no answer in 30 seconds"))
+	defer cancel()
+	if _, err := client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		return syncer.Cluster{}, err
+	}
+	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(syncer.Transform))
+	return syncer.Cluster{Client: client, Informers: factory}, nil
+}
