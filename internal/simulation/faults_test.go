@@ -1,0 +1,183 @@
+package simulation
+
+import (
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tandem/tandem/internal/fakecluster"
+)
+
+var (
+	errUnreachable = errors.New("connection refused")
+	errAnswerLost  = errors.New("connection reset")
+
+	// rejections are answers to a request that did not run.
+	rejections = map[string]error{
+		"conflict":     apierrors.NewConflict(schema.GroupResource{}, "", errors.New("injected")),
+		"throttled":    apierrors.NewTooManyRequests("injected", 1),
+		"server error": apierrors.NewInternalError(errors.New("injected")),
+	}
+)
+
+// serve takes a request one stage further.
+func (s *sim) serve(site *site, c *call) {
+	p := site.process
+	if c.ran {
+		s.logf("  %s gets the answer to %s", site.owner, c.text)
+		p.answer(c, c.result)
+		return
+	}
+	fault := ""
+	switch {
+	case c.Verb == "list" || s.calm:
+	case !s.reached(c.link.downUntil):
+		s.logf("%s: %s: %v", site.owner, c.text, errUnreachable)
+		p.answer(c, errUnreachable)
+		return
+	case !s.chance(s.faultRate):
+	case c.IsWrite():
+		fault = oneOf(s, "crash after a write", "answer lost", "answer lost", "answer lost", "answer late", "answer late",
+			"request late", "request late", "conflict", "throttled", "server error")
+	default:
+		fault = oneOf(s, "answer late", "request late", "throttled", "server error")
+	}
+	if fault != "" {
+		s.count(fault)
+		s.logf("%s: %s: %s", site.owner, c.text, fault)
+	}
+	if err := rejections[fault]; err != nil {
+		p.answer(c, err)
+		return
+	} else if fault == "request late" {
+		c.heldUntil = s.later()
+		return
+	}
+
+	if !s.calm && c.IsWrite() && s.chance(s.raceRate) {
+		s.getAhead(site, c)
+	}
+	c.ran, c.result = true, c.run()
+	if !c.IsWrite() || c.result != nil {
+		s.logf("%s: %s: %v", site.owner, c.text, c.result)
+	}
+	if c.Verb == "get" {
+		s.answered(site, c)
+	}
+	switch {
+	case fault == "crash after a write":
+		s.crash(site)
+	case fault == "answer lost":
+		p.answer(c, oneOf(s, errAnswerLost, rejections["server error"]))
+	case fault == "answer late":
+		c.heldUntil = s.later()
+	case s.chance(0.8):
+		p.answer(c, c.result) // Otherwise a write's event may overtake its answer.
+	}
+}
+
+// getAhead changes the object of a write just before the write arrives, which chance alone would seldom do.
+func (s *sim) getAhead(site *site, c *call) {
+	switch in := c.link.cluster; {
+	case in == site.lower && c.Resource == fakecluster.Claims:
+		if claim := in.Claim(c.Namespace, c.Name); claim != nil && s.lowerClaims[claim.UID] != nil && s.chance(0.5) {
+			s.replaceLowerClaim(site, claim)
+		} else {
+			s.hurry(in)
+		}
+	case in == site.lower && c.Resource == fakecluster.Volumes:
+		if volume := in.Volume(c.Name); volume != nil && s.mayFlipBelow(site, volume) {
+			s.flipPolicy(in, volume)
+		}
+	case in == s.upper && c.Resource == fakecluster.Volumes:
+		if volume := in.Volume(c.Name); volume != nil {
+			s.flipPolicy(in, volume)
+		}
+	case in == s.upper && c.Resource == fakecluster.Claims:
+		if claim := in.Claim(c.Namespace, c.Name); claim != nil && s.placeable(claim) {
+			s.place(claim)
+		}
+	}
+}
+
+// hurry lets a cluster's controllers do all their work at once.
+func (s *sim) hurry(c *cluster) {
+	c.Settle()
+	c.busy = false
+}
+
+func (s *sim) crash(site *site) {
+	s.stop(site)
+	site.restartAt = s.later()
+}
+
+func (s *sim) faults() []action {
+	// at picks a running syncer and one of its links.
+	at := func(f func(*site, *link)) func() {
+		return func() {
+			if site := oneOf(s, s.sites...); site.process != nil {
+				f(site, oneOf(s, site.process.upper, site.process.lower))
+			}
+		}
+	}
+	resource := func() string { return oneOf(s, fakecluster.Claims, fakecluster.Volumes) }
+	return []action{
+		{1, at(func(site *site, _ *link) { s.count("crash"); s.crash(site) })},
+		{1, at(func(site *site, _ *link) { s.startAstray(site) })},
+		{16, at(func(site *site, l *link) {
+			resource, until := resource(), s.later()
+			s.count("lag")
+			s.logf("%s's watch of %s %s lags until step %d", site.owner, l.cluster.name, resource, until)
+			l.stream(resource).heldUntil = until
+		})},
+		{3, at(func(site *site, l *link) {
+			if resource := resource(); l.stream(resource).expire() {
+				s.count("relist")
+				s.logf("%s's watch of %s %s expires", site.owner, l.cluster.name, resource)
+			}
+		})},
+		{2, at(func(site *site, l *link) {
+			l.downUntil = s.later()
+			s.count("outage")
+			s.logf("%s cannot reach %s until step %d", site.owner, l.cluster.name, l.downUntil)
+		})},
+		{4, func() {
+			c := oneOf(s, s.clusters()...)
+			c.stalledUntil = s.later()
+			s.logf("the controllers of %s stall until step %d", c.name, c.stalledUntil)
+		}},
+	}
+}
+
+// startAstray starts a syncer against an empty upper cluster, and keeps it there for longer than an orphan's grace.
+// A wiped cluster has the right one's identity, so with orphan deletion only the brake stands in the way.
+func (s *sim) startAstray(site *site) {
+	if !s.chance(0.5) {
+		return
+	}
+	name, what := "elsewhere", "start against an empty cluster"
+	if site.options.MaxOrphanShare < 1 && s.chance(0.5) {
+		name, what = s.upper.name, "start against a wiped cluster"
+	}
+	s.crash(site)
+	s.count(what)
+	s.logf("%s: %s", site.owner, what)
+	s.start(site, s.newCluster(name))
+	for range 2 {
+		for s.endStep(); s.astray(site) && s.failure == ""; s.endStep() {
+			site.restartAt = s.step + 1
+			due := s.dueAt(site)
+			if len(due) == 0 {
+				break
+			}
+			oneOf(s, due...)()
+		}
+		if s.astray(site) && site.process.Stats().OrphanDeletionStopped {
+			s.count("orphan deletion stopped")
+		}
+		s.sleep(orphanGrace + time.Second)
+	}
+	site.restartAt = s.later()
+}

@@ -1,0 +1,133 @@
+// Package simulation runs two real syncers against three clusters in memory, with users, strangers and faults drawn
+// from a seed, and checks the syncer's promises after every change.
+//
+//	go test ./internal/simulation                      300 seeds
+//	TANDEM_SEEDS=10000 go test ./internal/simulation   more
+//	TANDEM_SEED=17 go test -v ./internal/simulation    one, with all its steps
+//
+// One goroutine decides each step: which request reaches its cluster, which answer or watch event reaches its syncer,
+// which controller acts and when time passes. All that a seed leaves open is how a syncer's goroutines interleave
+// between two steps, so a seed nearly always repeats itself, and a failure prints the steps that it did take.
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+)
+
+const defaultSeeds = 300
+
+// expected is what must happen at least once in defaultSeeds seeds, or the checks have had nothing to check.
+var expected = []string{
+	"crash after a write", "crash", "answer lost", "answer late", "conflict", "throttled", "server error", "lag", "relist",
+	"outage", "start against an empty cluster", "start against a wiped cluster",
+	"bound: Immediate on Immediate", "bound: Immediate on WaitForFirstConsumer",
+	"bound: WaitForFirstConsumer on Immediate", "bound: WaitForFirstConsumer on WaitForFirstConsumer",
+	"claim recreated", "claim resized", "claim moved", "claim handed back", "claim placed again", "volume deleted first",
+	"Retain passed down", "Retain undone", "Retain shown upstairs", "disk bound again", "data read through a later claim",
+	"data read after a deletion below", "disk destroyed with its claim", "disk destroyed by a stranger", "loss reported",
+	"withdrawn: claim deleted", "withdrawn: claim moved", "withdrawn: name lost", "event LowerNameTaken",
+	"orphaned claim reported", "orphaned disk reported", "orphan deleted", "orphan deletion stopped", "retained disk left",
+	"pod refused for good", "quiet restart",
+}
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	first, count := 1, fromEnv(t, "TANDEM_SEEDS", defaultSeeds)
+	if seed := fromEnv(t, "TANDEM_SEED", 0); seed != 0 {
+		first, count = seed, 1
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // The live heap is tiny, so the default collects all the time.
+	var (
+		mu       sync.Mutex
+		happened = map[string]int{}
+		taken    atomic.Int64
+		workers  sync.WaitGroup
+	)
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := int(taken.Add(1)); i <= count && !t.Failed(); i = int(taken.Add(1)) {
+				counts := runSeed(t, first+i-1, count == 1)
+				mu.Lock()
+				for what, n := range counts {
+					happened[what] += n
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	workers.Wait()
+	if t.Failed() || count < defaultSeeds {
+		return
+	}
+	for _, what := range slices.Sorted(maps.Keys(happened)) {
+		t.Logf("%8d %s", happened[what], what)
+	}
+	for _, what := range expected {
+		if happened[what] == 0 {
+			t.Errorf("%q never happened in %d seeds", what, count)
+		}
+	}
+}
+
+func runSeed(t *testing.T, seed int, alone bool) (happened map[string]int) {
+	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { happened = runInBubble(t, seed, alone) })
+	return happened
+}
+
+func runInBubble(t *testing.T, seed int, alone bool) (happened map[string]int) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSim(t.Context(), seed)
+		s.run()
+		happened = s.happened
+		steps := func() string { return uids.ReplaceAllString(strings.Join(s.steps, "\n"), "$1") }
+		if s.failure != "" {
+			t.Errorf("steps:\n%s\n\nseed %d broke a promise: %s\nrepeat it with TANDEM_SEED=%[2]d go test ./internal/simulation",
+				steps(), seed, uids.ReplaceAllString(s.failure, "$1"))
+		} else if alone {
+			t.Logf("steps:\n%s", steps())
+		}
+	})
+	return happened
+}
+
+// uids matches a UID, of which the steps show only the start.
+var uids = regexp.MustCompile(`([0-9a-f]{6})[0-9a-f]{2}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+
+func fromEnv(t *testing.T, name string, otherwise int) int {
+	text := os.Getenv(name)
+	if text == "" {
+		return otherwise
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		t.Fatalf("%s is %q: set it to a positive number", name, text)
+	}
+	return n
+}
+
+// logf adds to the steps. Only the driver's goroutine may call it.
+func (s *sim) logf(format string, args ...any) {
+	if s.failure == "" {
+		s.steps = append(s.steps, fmt.Sprintf("%5d ", s.step)+fmt.Sprintf(format, args...))
+	}
+}
+
+// failf ends the seed at the first broken promise.
+func (s *sim) failf(format string, args ...any) {
+	if s.failure == "" {
+		s.failure = fmt.Sprintf(format, args...)
+	}
+}
+
+func (s *sim) count(what string) { s.happened[what]++ }
