@@ -3,11 +3,16 @@ package finalizer
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/internal/informers"
 )
 
 const (
@@ -16,6 +21,36 @@ const (
 	// maxMessage is the limit of the events.k8s.io API, in bytes.
 	maxMessage = 1024
 )
+
+// A Recorder records Events. client-go's record.EventRecorder is one, and [EventsV1] makes one from its successor.
+type Recorder interface {
+	Event(obj runtime.Object, eventType, reason, message string)
+}
+
+// eventsRecorder is client-go's events.EventRecorder, whose package would link the whole clientset.
+type eventsRecorder interface {
+	Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any)
+}
+
+// EventsV1 makes a [Recorder] from a recorder for the events.k8s.io API, such as client-go's events.EventRecorder:
+//
+//	EventsV1(mgr.GetEventRecorder("example.com/operator"))
+//
+// Such a recorder counts an Event as a repeat if only its message is new, which would hide a change of referrers. So
+// each Event's action is "Finalize-" and a checksum of the message.
+func EventsV1(recorder eventsRecorder) Recorder {
+	if informers.IsNil(recorder) {
+		return nil
+	}
+	return eventsV1{recorder}
+}
+
+type eventsV1 struct{ recorder eventsRecorder }
+
+func (e eventsV1) Event(obj runtime.Object, eventType, reason, message string) {
+	action := fmt.Sprintf("Finalize-%08x", crc32.ChecksumIEEE([]byte(message)))
+	e.recorder.Eventf(obj, nil, eventType, reason, action, "%s", message)
+}
 
 // report records an attempt that did not release obj, with an Event if its cause is new.
 func (g *Guard[T]) report(ctx context.Context, obj T, outcome Outcome, err error) {

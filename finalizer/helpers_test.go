@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/tandem/tandem/finalizer"
 )
@@ -88,7 +87,6 @@ func fails(t testing.TB, err error, text string) {
 
 // journal is a list of strings that is safe to share. It serves as an event recorder too.
 type journal struct {
-	record.EventRecorder
 	mu    sync.Mutex
 	lines []string
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 )
 
@@ -43,7 +42,7 @@ type Options[T Object] struct {
 	ReleaseOnly bool
 
 	// Recorder gets one Event for each new reason why an object is held. The default records nothing.
-	Recorder record.EventRecorder
+	Recorder Recorder
 
 	// Clock defaults to the real clock.
 	Clock clock.WithTicker

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,6 +49,25 @@ func PatchClusterScoped[T Object, C patcher[T]](client C) PatchFunc[T] {
 		return nil // New refuses it.
 	}
 	return PatchNamespaced[T](func(string) C { return client })
+}
+
+// PatchWith makes a [PatchFunc] from controller-runtime's client. Only T needs to be spelled out:
+//
+//	PatchWith[*corev1.ResourceQuota](mgr.GetClient().Patch, client.RawPatch)
+//
+// That client writes the answer into its argument, so it is given a copy, and the object may be a cache's own.
+func PatchWith[T, O Object, Patch, Option any](send func(context.Context, O, Patch, ...Option) error, raw func(types.PatchType, []byte) Patch) PatchFunc[T] {
+	if send == nil || raw == nil {
+		return nil // New refuses it.
+	}
+	return func(ctx context.Context, obj T, patch []byte) (T, error) {
+		answer := obj.DeepCopyObject().(T)
+		target, ok := Object(answer).(O)
+		if !ok {
+			return obj, fmt.Errorf("the client takes %v, not %T", reflect.TypeFor[O](), obj)
+		}
+		return answer, send(ctx, target, raw(types.MergePatchType, patch))
+	}
 }
 
 // errOutdated tells a conflict on the guard's own write from one that a cleanup met.

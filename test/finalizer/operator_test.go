@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -41,11 +40,9 @@ func TestOperatorUsesTheGuardOnAMultiNamespaceCache(t *testing.T) {
 			list.SetGroupVersionKind(groupVersion.WithKind("SecretBindingList"))
 			return list, mgr.GetAPIReader().List(ctx, list, client.InNamespace(ns), client.Limit(o.Limit), client.Continue(o.Continue))
 		}, quotasOf, finalizer.ReferencesOptions{Namespaces: []string{garden.ns, project.ns}}))
-	guard := must(finalizer.New(name, func(ctx context.Context, q object, patch []byte) (object, error) {
-		return q, mgr.GetClient().Patch(ctx, q, client.RawPatch(types.MergePatchType, patch))
-	}, options{
+	guard := must(finalizer.New(name, finalizer.PatchWith[object](mgr.GetClient().Patch, client.RawPatch), options{
 		Blockers: []finalizer.Blocker[object]{refs.Blocker()},
-		Recorder: mgr.GetEventRecorderFor("test"), //nolint:staticcheck // The newer API folds Events that differ only in their message.
+		Recorder: finalizer.EventsV1(mgr.GetEventRecorder("test")),
 	}))
 	garden.ok(builder.ControllerManagedBy(mgr).For(quota.empty()).
 		WatchesRawSource(source.Func(finalizer.Source[reconcile.Request](guard))).
