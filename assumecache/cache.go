@@ -20,8 +20,8 @@ import (
 const defaultTTL = 5 * time.Minute
 
 // Informer is what a Cache needs of an informer. client-go's SharedIndexInformer and controller-runtime's Informer
-// both satisfy it. The value must also have the method GetIndexer, which only controller-runtime's informer for
-// several namespaces lacks.
+// both satisfy it. The value must also have the method GetIndexer, which controller-runtime's informer lacks
+// where its cache is limited to some namespaces.
 type Informer interface {
 	AddEventHandlerWithOptions(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error)
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error

@@ -57,7 +57,7 @@ func indexed(informer Informer) (informers.Indexed, error) {
 	source, ok := informer.(informers.Indexed)
 	if !ok {
 		return nil, fmt.Errorf("assumecache: the informer (%T) has no GetIndexer method, so its store cannot be read: "+
-			"use an informer for all namespaces, or one informer and one cache for each namespace", informer)
+			"use an informer for all namespaces, or a client-go informer and a cache for each namespace", informer)
 	}
 	return source, nil
 }
