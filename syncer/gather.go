@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 )
 
 // pass is one reconcile of one upper volume.
@@ -72,6 +73,9 @@ func (p *pass) gather() *world {
 	}
 	p.gatherLowerClaims(w)
 	p.gatherDisk(w)
+	if w.lower != nil {
+		w.lowerClass, _ = p.lowerClasses.Get(volumehelper.GetPersistentVolumeClaimClass(w.lower.pvc)) // The only error is NotFound.
+	}
 
 	name := tr.claim
 	switch {

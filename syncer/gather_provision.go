@@ -13,7 +13,6 @@ func (p *pass) gatherForProvisioning(w *world) {
 	w.upperClass, _ = p.upperClasses.Get(class) // The only error is NotFound.
 	w.placement = p.placementOf(w.claim)
 	if w.lower != nil {
-		w.lowerClass, _ = p.lowerClasses.Get(volumehelper.GetPersistentVolumeClaimClass(w.lower.pvc))
 		w.affinity = p.affinity()
 		return
 	}

@@ -86,8 +86,9 @@ func (k *kind[T]) read(ctx context.Context, name cache.ObjectName) (T, error) {
 		k.counters.errors.Add(1)
 		return none, fmt.Errorf("read %s: %w", name, err)
 	case cached != none:
-		gone := cached.DeepCopyObject().(T)
+		gone := cached.DeepCopyObject().(T) // Terminating, with nothing to hold it, is how the cache knows it is gone for good.
 		gone.SetFinalizers(nil)
+		gone.SetDeletionTimestamp(&metav1.Time{Time: time.Unix(1, 0)})
 		_ = k.cache.RecordDelete(gone)
 	}
 	return none, nil

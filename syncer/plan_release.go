@@ -43,7 +43,7 @@ func (w *world) planRelease() decision {
 	switch {
 	case w.lower != nil:
 		return w.once(evidence, w.dropLowerClaim(keep))
-	case keep && w.diskOurs() && !retained(w.disk) && !terminating(w.disk):
+	case keep && w.diskOurs() && !terminating(w.disk) && (!retained(w.disk) || !w.diskMarked()):
 		return w.retain().in(stateReleasing)
 	case keep && !terminating(w.volume):
 		return w.planSpare()
@@ -83,10 +83,15 @@ func (w *world) removeVolume() decision {
 // fails if the claim was bound after we looked.
 func (w *world) dropLowerClaim(keep bool) decision {
 	drop := decision{do: deleteLowerClaim, claim: w.lower.pvc, state: stateReleasing}
-	bound := w.lower.Spec.VolumeName != ""
+	bound, young := w.lower.Spec.VolumeName != "", w.lower.CreationTimestamp.Add(w.Patience).Sub(w.now)
 	switch {
 	case terminating(w.lower):
 		return resting(stateReleasing)
+
+	case !bound && young > 0 && young <= 2*w.Patience && classRetains(w.lowerClass) && !classWaits(w.lowerClass):
+		// Its disk is probably being made, and would stay behind with no mark of ours. The upper bound is for a lower
+		// cluster whose clock is ahead.
+		return resting(stateReleasing).after(young)
 
 	case w.diskOurs() && (keep && !retained(w.disk) || retained(w.disk) && !w.diskMarked()):
 		// The mark lets a disk that stays be reported, should it be left without an upper volume.

@@ -1,20 +1,22 @@
 package syncer
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 )
 
 // planPublished decides while the upper volume is ours.
 func (w *world) planPublished() decision {
-	guarded := sets.New(w.volume.Finalizers...).Has(volumeFinalizer)
+	guarded := slices.Contains(w.volume.Finalizers, volumeFinalizer)
 	switch {
 	case !guarded && !terminating(w.volume):
 		return decision{do: guardVolume, volume: w.volume, state: statePending}
 
 	case w.restoredClaim():
-		// The binder would call the claim Lost and the volume Released, because both still have the old claim's UID.
+		// Left alone, the binder calls the claim Lost and the volume Released.
 		repair := patchVolume(updateVolume, w.volume, func(v *pv) { v.Spec.ClaimRef = idOf(w.claim).ref() })
 		return w.once(theUpperClaim, repair.in(statePending))
 
@@ -23,7 +25,10 @@ func (w *world) planPublished() decision {
 		if d := w.syncDiskPolicy(); d.do != rest {
 			return d.in(statePending)
 		}
-		return w.once(theUpperClaim, decision{do: guardVolume, volume: w.volume, state: statePending})
+		if w.diskOurs() && retained(w.disk) && !w.diskMarked() {
+			return w.retain().in(statePending) // Should the lower claim go too, only the mark leads to the disk.
+		}
+		return w.once(theUpperClaim|theLowerVolume, decision{do: guardVolume, volume: w.volume, state: statePending})
 
 	case w.inUse():
 		return w.planInUse()
@@ -40,9 +45,14 @@ func (w *world) planPublished() decision {
 // restoredClaim reports whether the claim and the volume name each other but for the UID. Once the lower claim has
 // been given up, binding the volume again is for an administrator to allow, as with any released volume.
 func (w *world) restoredClaim() bool {
-	return w.claim != nil && w.claim.Spec.VolumeName == w.name && w.reserved() && !w.inUse() &&
-		!terminating(w.volume) && w.lower != nil && !terminating(w.lower) &&
-		w.lower.record.UpperClaim.name() == idOf(w.claim).name()
+	if w.claim == nil || w.claim.Spec.VolumeName != w.name || w.inUse() || terminating(w.volume) {
+		return false
+	}
+	if !w.reserved() {
+		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
+		return w.claim.Annotations[volumehelper.AnnBindCompleted] != ""
+	}
+	return w.lower != nil && !terminating(w.lower) && w.lower.record.UpperClaim.name() == idOf(w.claim).name()
 }
 
 // planInUse keeps the four objects in step while the upper volume has a claim.

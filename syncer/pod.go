@@ -26,8 +26,9 @@ func permanent(format string, args ...any) error {
 // are references to claims. If the pod was bound to one of the virtual nodes, the copy is not bound, because only the
 // lower scheduler can have a waiting claim provisioned. All else, such as the UID and the owners, is for the caller.
 //
-// PreparePod is idempotent, makes no request for a claim that is served already, and never waits for one to be Bound.
-// It needs Run. Try again later unless the error wraps ErrPermanent.
+// PreparePod is idempotent, makes no request for a claim that is served and bound, and never waits for one to be Bound.
+// A pod without claims passes even if its namespace is not served, and that namespace is not created.
+// PreparePod needs Run. Try again later unless the error wraps ErrPermanent.
 func (s *Syncer) PreparePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	if pod == nil {
 		return nil, fmt.Errorf("syncer: %w", permanent("the pod is nil"))
@@ -84,6 +85,13 @@ func (s *Syncer) prepareVolume(ctx context.Context, pod *corev1.Pod, lowerNamesp
 	}
 	name := cache.NewObjectName(pod.Namespace, use.ClaimName)
 	claim := s.upperClaims.get(name)
+	if claim != nil && claim.Spec.VolumeName == "" {
+		// The informer may be behind, and the binder may have chosen another volume than the one made for the claim.
+		var err error
+		if claim, err = s.upperClaims.read(ctx, name); err != nil {
+			return err
+		}
+	}
 	if claim == nil {
 		if s.upper.Namespace != "" && s.upper.Namespace != pod.Namespace {
 			return permanent("the upper informers watch only namespace %s", s.upper.Namespace)

@@ -186,7 +186,7 @@ func (t *tracker) settle(w *world, s state, interests []interest) {
 	if tr.hasLower {
 		t.withLower--
 	}
-	if tr.hasLower = w.lower != nil; tr.hasLower {
+	if tr.hasLower = w.lower != nil && !terminating(w.lower); tr.hasLower {
 		t.withLower++
 	}
 	t.noteOrphansLocked(w, s)
