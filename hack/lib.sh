@@ -70,4 +70,5 @@ own_tmpdir() {
 }
 
 # go_test runs tests uncached, since Go cannot see a change in the binaries that they start.
-go_test() { go test -race -count=1 -timeout=20m "$@"; }
+# make lint does the vetting, debug tables take long to link, and most tests wait more than they work.
+go_test() { go test -race -count=1 -vet=off -ldflags=-w -parallel=8 -timeout=20m "$@"; }

@@ -24,7 +24,8 @@ func comesUp(condition corev1.PersistentVolumeClaimCondition) bool {
 // syncStatus shows the lower claim's size and the progress of its changes on the upper claim. Phase and access modes
 // are the upper binder's.
 func (w *world) syncStatus() decision {
-	if w.claim.Status.Phase != corev1.ClaimBound || w.lower.Status.Phase != corev1.ClaimBound {
+	// The volume is updated first, as a resizer does it, and that waits while it is pending.
+	if w.claim.Status.Phase != corev1.ClaimBound || w.lower.Status.Phase != corev1.ClaimBound || w.volume.Status.Phase == corev1.VolumePending {
 		return decision{}
 	}
 	lower, status := w.lower.Status.DeepCopy(), w.claim.Status.DeepCopy()

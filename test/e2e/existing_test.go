@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -49,7 +50,11 @@ func TestUpperControllerManagerNeverDeletesAMirroredHostPath(t *testing.T) {
 	r := f.start()
 	volume, data := f.provision("db")
 	if path := f.up.volume(volume).Spec.HostPath.Path; !strings.HasPrefix(path, "/tmp/") {
-		t.Fatalf("the disk is at %s, but the controller manager only ever deletes under /tmp: set TMPDIR there", path)
+		giveUp := t.Skipf
+		if os.Getenv("CI") == "true" {
+			giveUp = t.Fatalf
+		}
+		giveUp("the disk is at %s, but the controller manager only ever deletes under /tmp: set TMPDIR there", path)
 	}
 	r.stop()
 	f.up.deleteClaim("db")

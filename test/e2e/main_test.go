@@ -36,18 +36,27 @@ func TestMain(m *testing.M) {
 		var errs [3]error
 		var all sync.WaitGroup
 		all.Go(func() {
-			errs[0] = upper.start(ctx, harness.Options{Assets: harness.UpperAssets()}, false, "upper", "upper-leader-election", "upper-projection")
+			errs[0] = upper.start(ctx, harness.Options{Assets: harness.UpperAssets()}, "upper", "upper-leader-election", "upper-projection")
 		})
-		all.Go(func() { errs[1] = lower.start(ctx, harness.Options{Assets: harness.LowerAssets()}, true, "lower") })
+		all.Go(func() { errs[1] = lower.start(ctx, harness.Options{Assets: harness.LowerAssets()}, "lower") })
 		all.Go(func() {
-			errs[2] = third.start(ctx, harness.Options{Assets: harness.LowerAssets(), NoScheduler: true}, true, "upper", "lower", "lower-projection")
+			errs[2] = third.start(ctx, harness.Options{Assets: harness.LowerAssets(), NoScheduler: true}, "upper", "lower", "lower-projection")
 		})
 		all.Wait()
-		return func() { upper.Stop(); lower.Stop(); third.Stop() }, errors.Join(errs[:]...)
+		stop := func() { upper.Stop(); lower.Stop(); third.Stop() }
+		if err := errors.Join(errs[:]...); err != nil {
+			return stop, err
+		}
+		disks, err := harness.StartProvisioners(ctx, lower.Cluster, third.Cluster)
+		if err != nil {
+			return stop, err
+		}
+		lower.disks, third.disks = disks[0], disks[1]
+		return stop, lower.AddNode(ctx, lowerNode, nil)
 	})
 }
 
-func (s *site) start(ctx context.Context, options harness.Options, storage bool, manifests ...string) (err error) {
+func (s *site) start(ctx context.Context, options harness.Options, manifests ...string) (err error) {
 	options.ControllerManagerArgs = []string{"--pvclaimbinder-sync-period=5s"}
 	if s.Cluster, err = harness.Start(ctx, options); err != nil {
 		return err
@@ -57,11 +66,6 @@ func (s *site) start(ctx context.Context, options harness.Options, storage bool,
 			return err
 		}
 	}
-	if s.syncer, s.kubeconfig, err = s.ServiceAccount(ctx, "tandem", "syncer"); err != nil || !storage {
-		return err
-	}
-	if s.disks, err = s.StartProvisioner(ctx); err != nil {
-		return err
-	}
-	return s.AddNode(ctx, lowerNode, nil)
+	s.syncer, s.kubeconfig, err = s.ServiceAccount(ctx, "tandem", "syncer")
+	return err
 }

@@ -35,6 +35,7 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 			f.up.addPod(f.up.newPod("app", "db"), f.id)
 			pod := f.up.awaitScheduled("app")
 			equal(t, "upper node", pod.Spec.NodeName, f.id)
+			r.awaitBound(1)
 			f.down.addPod(r.preparePod(pod), "")
 			equal(t, "lower node", f.down.awaitScheduled("app").Spec.NodeName, lowerNode)
 			data := f.down.write("db")
@@ -88,10 +89,12 @@ func TestPodsLandOnlyOnTheVirtualNodes(t *testing.T) {
 	equal(t, "node", f.up.awaitScheduled("anywhere").Spec.NodeName, f.id)
 	f.up.awaitPod("elsewhere", "to be turned down for the volume's affinity", func(p *corev1.Pod) bool {
 		return len(p.Status.Conditions) > 0 && p.Status.Conditions[0].Reason == corev1.PodReasonUnschedulable &&
-			(strings.Contains(p.Status.Conditions[0].Message, "volume node affinity") || strings.Contains(p.Status.Conditions[0].Message, "PersistentVolume's node affinity") ||
-				strings.Contains(p.Status.Conditions[0].Message, "didn't match Pod's node affinity"))
+			strings.Contains(p.Status.Conditions[0].Message, "affinity")
 	})
 	f.up.deletePod("elsewhere")
+	// Without the volume, the same pod does land there.
+	f.up.addPod(f.up.newPod("control"), f.id+"-real")
+	f.up.awaitScheduled("control")
 }
 
 func TestStrangersLowerClaimIsNeverTouched(t *testing.T) {

@@ -280,7 +280,10 @@ func (s side) deleteVolume(name string) {
 func (s side) forceOutVolume(name string) {
 	s.t.Helper()
 	s.deleteVolume(name)
-	s.patchVolume(name, `{"metadata":{"finalizers":null}}`)
+	_, err := s.volumes().Patch(s.t.Context(), name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	if !apierrors.IsNotFound(err) {
+		s.must(err)
+	}
 	s.awaitNoVolume(name)
 }
 

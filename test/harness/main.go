@@ -19,6 +19,9 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 const howToInstall = "run `make test`, which installs them from conda-forge with micromamba, mamba or conda, or set " +
@@ -54,6 +57,7 @@ func run(m *testing.M, setup func(ctx context.Context) (func(), error)) int {
 		return 0
 	}
 
+	ctrllog.SetLogger(klog.Background())
 	muteProvisionerRetries()
 	ctx, cancel := context.WithCancel(context.Background())
 	interrupts := make(chan os.Signal, 1)

@@ -69,28 +69,60 @@ type hold struct {
 
 // StartProvisioner starts the cluster's storage system, which runs until it or the cluster is stopped. A cluster
 // takes one at a time.
+//
+// The provisioner library writes to client-go's global scheme as it is set up, so no client may be in use meanwhile.
+// For several clusters, use StartProvisioners.
 func (c *Cluster) StartProvisioner(ctx context.Context) (*Provisioner, error) {
-	root, err := os.MkdirTemp(c.dir, "disks-")
+	all, err := StartProvisioners(ctx, c)
 	if err != nil {
 		return nil, err
 	}
+	return all[0], nil
+}
+
+// StartProvisioners sets up a storage system for each cluster before it starts any.
+func StartProvisioners(ctx context.Context, clusters ...*Cluster) ([]*Provisioner, error) {
+	var all []*Provisioner
+	var starts []func(context.Context) error
+	for _, c := range clusters {
+		p, start, err := c.newProvisioner()
+		if err != nil {
+			return nil, err
+		}
+		all, starts = append(all, p), append(starts, start)
+	}
+	for _, start := range starts {
+		if err := start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (c *Cluster) newProvisioner() (p *Provisioner, start func(context.Context) error, err error) {
+	root, err := os.MkdirTemp(c.dir, "disks-")
+	if err != nil {
+		return nil, nil, err
+	}
 	b := c.newBackground()
-	p := &Provisioner{client: c.Client, root: root, stop: b.stop, disks: map[string]*Disk{}, holds: map[string]*hold{}}
+	p = &Provisioner{client: c.Client, root: root, stop: b.stop, disks: map[string]*Disk{}, holds: map[string]*hold{}}
 	claims := coreinformers.NewPersistentVolumeClaimInformer(c.Client, metav1.NamespaceAll, 0, cache.Indexers{})
 	library := controller.NewProvisionController(b.ctx, c.Client, Driver, driver{p},
 		controller.LeaderElection(false), controller.ResyncPeriod(0), controller.Threadiness(64), controller.AddFinalizer(true),
 		controller.RateLimiter(fastRetries()), controller.CreateProvisionedPVLimiter(fastRetries()),
 		controller.FailedProvisionThreshold(0), controller.FailedDeleteThreshold(0), controller.ClaimsInformer(claims))
 	library.ControllerWaitGroup(&b.WaitGroup)
-	b.Go(func() { library.Run(b.ctx) })
-	if err = reconcile(b, claims, p.modify); err == nil {
-		err = b.runInformer(ctx, claims)
-	}
-	if err != nil {
-		b.stop()
-		return nil, err
-	}
-	return p, nil
+	return p, func(ctx context.Context) error {
+		b.Go(func() { library.Run(b.ctx) })
+		err := reconcile(b, claims, p.modify)
+		if err == nil {
+			err = b.runInformer(ctx, claims)
+		}
+		if err != nil {
+			b.stop()
+		}
+		return err
+	}, nil
 }
 
 // Stop ends provisioning, deletion and resizing. The disks stay until the cluster stops.

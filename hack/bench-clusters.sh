@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Measures the syncer between real control planes and then in memory, and shows progress as it goes.
+source "$(dirname "$0")/lib.sh"
+
+KUBEBUILDER_ASSETS=$(find_assets)
+export KUBEBUILDER_ASSETS
+if [[ -z $KUBEBUILDER_ASSETS ]]; then
+  say "There are no Kubernetes binaries: install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS."
+  exit 1
+fi
+
+own_tmpdir
+for folder in test/bench syncer; do
+  (cd "$folder" && go test -run '^$' -bench '^BenchmarkTargets$' -benchtime 1x -timeout 1h) |
+    grep --line-buffered -Ev '^(goos|goarch|pkg|cpu): |^PASS$|^ok | ns/op$'
+done
