@@ -1,4 +1,4 @@
-.PHONY: test lint bench test-versions
+.PHONY: test lint api api-record soak mutate test-versions bench bench-clusters demo
 
 # Every module's tests, with the race detector. TESTFLAGS go to go test: make test TESTFLAGS='-run Retain -v'
 test:
@@ -8,10 +8,34 @@ test:
 lint:
 	@hack/lint.sh
 
-# The primitives' speed targets.
-bench:
-	@hack/bench.sh BenchmarkTargets assumecache versioncache finalizer
+# Fails on an incompatible change to the released API.
+api:
+	@hack/api.sh
+
+# Adds what is new to the released API.
+api-record: api
+	@go run ./internal/released
+
+# The simulation, with many more seeds.
+soak:
+	TANDEM_SEEDS=10000 go test -count=1 -timeout=2h -v ./internal/simulation
+
+# Takes each of the syncer's safety checks out in turn, and fails if no test notices.
+mutate:
+	@hack/mutate.sh
 
 # The end-to-end tests on older Kubernetes versions, and on different versions above and below.
 test-versions:
 	@hack/test-versions.sh $(TESTFLAGS)
+
+# The primitives' speed targets.
+bench:
+	@hack/bench.sh BenchmarkTargets assumecache versioncache finalizer
+
+# The syncer's speed targets, between real control planes and in memory.
+bench-clusters:
+	@hack/bench-clusters.sh
+
+# Two real control planes with the example provider between them, until Ctrl-C.
+demo:
+	@hack/demo.sh
