@@ -41,6 +41,9 @@ type cluster struct {
 	client *fakecluster.Client
 	api    typedcore.CoreV1Interface
 	modes  map[string]storagev1.VolumeBindingMode // By class.
+	// oldClaims and oldVolumes are what an API server that has fallen behind would list, if there is one.
+	oldClaims  *corev1.PersistentVolumeClaimList
+	oldVolumes *corev1.PersistentVolumeList
 	// busy is set while its controllers may have work, which they put off until stalledUntil.
 	busy         bool
 	stalledUntil int
@@ -178,6 +181,10 @@ func alive(claim *pvc) bool              { return claim != nil && !terminating(c
 func bound(claim *pvc) bool              { return alive(claim) && claim.Status.Phase == corev1.ClaimBound }
 func retained(volume *pv) bool           { return volume.Spec.PersistentVolumeReclaimPolicy == retain }
 func selectedNode(claim *pvc) string     { return claim.Annotations[volumehelper.AnnSelectedNode] }
+
+type described struct{ fakecluster.Object }
+
+func (d described) String() string { return describe(d.Object) }
 
 // describe gives what the steps show of an object.
 func describe(obj fakecluster.Object) string {

@@ -109,7 +109,7 @@ func (s *sim) checkVolume(volume *pv) {
 	switch {
 	case lost && (hasDisk || v.disk == nil && !lower.sabotaged && lower.givenUp == ""):
 		s.failf("upper %s is not lost", describe(volume))
-	case s.upper.claimOf(volume) != nil:
+	case s.upper.claimOf(volume) != nil, s.takenForRestored(volume):
 	case terminating(volume) || s.show(volume).abandoned:
 		s.failf("upper %s is still there", describe(volume))
 	case released(volume) && lower.present() != nil:
@@ -119,6 +119,13 @@ func (s *sim) checkVolume(volume *pv) {
 	case hasDisk:
 		s.count("retained disk left")
 	}
+}
+
+// takenForRestored reports whether a syncer that began in the past has taken a volume that appeared without its claim
+// for a restored one, which it keeps and reports.
+func (s *sim) takenForRestored(volume *pv) bool {
+	p := s.volumes[volume.Name].site.process
+	return p.stale && released(volume) && slices.ContainsFunc(p.Orphans(), func(o syncer.Orphan) bool { return o.UpperVolume == volume.Name })
 }
 
 // checkLeftovers checks that a syncer reports what nothing upstairs leads to, and nothing else.
@@ -137,7 +144,7 @@ func (s *sim) checkLeftovers(site *site) {
 	}
 	for _, claim := range site.lower.Claims() {
 		lower := s.lowerClaims[claim.UID]
-		if recordFor(lower.volume).LowerClaim.UID == claim.UID {
+		if record := recordFor(lower.volume); record.LowerClaim.UID == claim.UID || claim.Spec.VolumeName != "" && claim.Spec.VolumeName == record.LowerVolume.Name {
 			continue
 		}
 		v := s.volumes[lower.volume]
@@ -146,7 +153,7 @@ func (s *sim) checkLeftovers(site *site) {
 			return o.LowerClaim.Namespace == claim.Namespace && o.LowerClaim.Name == claim.Name
 		}):
 			s.failf("%s does not report the leftover %s", site.owner, describe(claim))
-		case v != nil && v.deletedEarly:
+		case v != nil && (v.deletedEarly || lower.stale):
 		case s.upperClaimOf(lower) != nil || lower.start == site.starts:
 			s.failf("%s has left %s behind, though it could see that it was not needed", site.owner, describe(claim))
 		case site.options.MaxOrphanShare == 1 && s.upper.Volume(lower.volume) == nil:
@@ -159,17 +166,20 @@ func (s *sim) checkLeftovers(site *site) {
 		if d.destroyed || d.madeFor.site != site || site.lower.claimOf(site.lower.Volume(name)) != nil || recordFor(d.madeFor.volume).LowerVolume.Name == name {
 			continue
 		}
-		switch {
+		switch last := s.lowerClaims[site.lower.Volume(name).Spec.ClaimRef.UID]; {
 		case reported(func(o syncer.Orphan) bool { return o.LowerVolume == name }):
 			s.count("orphaned disk reported")
-		case (d.madeFor.sabotaged || d.madeFor.diskWasLate) && (s.volumes[d.madeFor.volume] == nil || s.volumes[d.madeFor.volume].disk != d):
+		case (d.madeFor.sabotaged || d.madeFor.diskWasLate) && !d.named:
 			// Its claim went before anything had named or marked it, so it cannot be told from a stranger's.
-		case d.retainedBy == person && s.lowerClaims[site.lower.Volume(name).Spec.ClaimRef.UID].givenUp != "":
-			// It was given up, and a lower administrator kept it.
+		case d.retainedBy == person && (last.givenUp != "" || last.sabotaged):
+			// It was to go with its claim, and a lower administrator kept it.
 		default:
 			s.failf("%s does not report the leftover %s", site.owner, describe(site.lower.Volume(name)))
 		}
 	}
+	reported(func(o syncer.Orphan) bool {
+		return recordFor(o.UpperVolume).LowerClaim.UID != "" && s.takenForRestored(s.upper.Volume(o.UpperVolume))
+	})
 	if len(orphans) > 0 {
 		s.failf("%s reports %+v, which is no orphan", site.owner, orphans[0])
 	}

@@ -40,7 +40,7 @@ type sim struct {
 	raceRate  float64 // The share of writes that somebody gets ahead of.
 
 	step     int
-	steps    []string
+	steps    []func() string
 	happened map[string]int
 	failure  string
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/tandem/tandem/internal/fakecluster"
@@ -143,12 +144,21 @@ func (s *sim) faults() []action {
 			s.count("outage")
 			s.logf("%s cannot reach %s until step %d", site.owner, l.cluster.name, l.downUntil)
 		})},
+		{2, func() { s.fallBehind(oneOf(s, s.upper, oneOf(s, s.clusters()...))) }},
 		{4, func() {
 			c := oneOf(s, s.clusters()...)
 			c.stalledUntil = s.later()
 			s.logf("the controllers of %s stall until step %d", c.name, c.stalledUntil)
 		}},
 	}
+}
+
+// fallBehind has one of a cluster's API servers stop at the present state.
+func (s *sim) fallBehind(c *cluster) {
+	var claimsErr, volumesErr error
+	c.oldClaims, claimsErr = c.api.PersistentVolumeClaims("").List(s.ctx, metav1.ListOptions{})
+	c.oldVolumes, volumesErr = c.api.PersistentVolumes().List(s.ctx, metav1.ListOptions{})
+	s.must(errors.Join(claimsErr, volumesErr))
 }
 
 // startAstray starts a syncer against an empty upper cluster, and keeps it there for longer than an orphan's grace.
@@ -162,6 +172,14 @@ func (s *sim) startAstray(site *site) {
 		name, what = s.upper.name, "start against a wiped cluster"
 	}
 	s.crash(site)
+	if s.chance(0.3) {
+		// Claims that are on their way out must not make the rest look like a small share.
+		for _, claim := range site.lower.Claims() {
+			if alive(claim) && s.chance(0.5) {
+				s.deleteClaim(site.lower, claim)
+			}
+		}
+	}
 	s.count(what)
 	s.logf("%s: %s", site.owner, what)
 	s.start(site, s.newCluster(name))

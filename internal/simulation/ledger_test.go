@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"encoding/json"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,13 +76,13 @@ type lowerClaim struct {
 	*pvc
 	site *site
 	// volume is the upper volume's name, and upper the claim, that it was made for.
-	volume  string
-	upper   storedRecord
-	created time.Time
-	start   int // Which of the site's starts made it.
+	volume string
+	upper  storedRecord
+	start  int // Which of the site's starts made it.
 
 	published      bool // An upper volume has named it.
 	moved          bool // Its upper claim has been placed elsewhere, or handed back.
+	stale          bool // It was made from informers that began in the past.
 	sabotaged      bool // A stranger deleted it.
 	deletedUnbound bool // The syncer deleted it before it was bound.
 	diskWasLate    bool // And nobody could have expected a disk just then.
@@ -99,15 +98,16 @@ type disk struct {
 	// retainedBy is the client that last set Retain.
 	retainedBy string
 	destroyed  bool
+	named      bool // An upper volume has named it.
 }
 
 // observe is called after every change to a cluster.
 func (s *sim) observe(c *cluster, change fakecluster.Change) {
 	c.busy = true
 	if change.New == nil {
-		s.logf("%s in %s removes %s", change.Client, c.name, describe(change.Old))
+		s.logf("%s in %s removes %s", change.Client, c.name, described{change.Old})
 	} else {
-		s.logf("%s in %s writes %s", change.Client, c.name, describe(change.New))
+		s.logf("%s in %s writes %s", change.Client, c.name, described{change.New})
 	}
 	var by *site
 	for _, site := range s.sites {

@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/record"
 
@@ -24,6 +26,11 @@ type process struct {
 	tasks sync.WaitGroup
 
 	upper, lower *link
+	// stale is set if its informers began in the past.
+	stale bool
+	// started is when it did, and claimsSince the upper claims that have existed since.
+	started     time.Time
+	claimsSince map[types.UID]bool
 	// calls are the requests that the driver has collected.
 	calls []*call
 
@@ -37,6 +44,9 @@ type link struct {
 	cluster         *cluster
 	factory         informers.SharedInformerFactory
 	claims, volumes stream
+	// An informer's first list may come from any API server. These are its answers, unless they are nil.
+	oldClaims  *corev1.PersistentVolumeClaimList
+	oldVolumes *corev1.PersistentVolumeList
 	// downUntil is the step at which an outage ends.
 	downUntil int
 }
@@ -59,6 +69,18 @@ type call struct {
 func (s *sim) start(site *site, upper *cluster) {
 	s.logf("%s starts", site.owner)
 	p := &process{upper: &link{cluster: upper}, lower: &link{cluster: site.lower}}
+	p.started, p.claimsSince = time.Now(), map[types.UID]bool{}
+	for _, claim := range upper.Claims() {
+		p.claimsSince[claim.UID] = true
+	}
+	for _, l := range []*link{p.upper, p.lower} {
+		if c := l.cluster; c.oldClaims != nil && !s.calm && s.chance(0.7) {
+			s.count("start from a stale list")
+			s.logf("%s lists %s as it was at v%s", site.owner, c.name, c.oldClaims.ResourceVersion)
+			l.oldClaims, l.oldVolumes, p.stale = c.oldClaims, c.oldVolumes, true
+			l.claims.heldUntil, l.volumes.heldUntil = s.later(), s.later()
+		}
+	}
 	p.ctx, p.kill = context.WithCancel(s.ctx)
 	options := site.options
 	options.Recorder = recorder{process: p}

@@ -13,6 +13,11 @@ import (
 // The functions here keep the ledger and check each change as it is made. by is nil unless a syncer made it.
 
 func (s *sim) upperClaimChanged(by *site, old, claim *pvc) {
+	for _, site := range s.sites {
+		if site.process != nil && claim != nil {
+			site.process.claimsSince[claim.UID] = true
+		}
+	}
 	if old != nil && claim != nil && selectedNode(old) != selectedNode(claim) {
 		s.wandered[claim.UID] = s.wandered[claim.UID] || selectedNode(old) != ""
 		for _, lower := range s.lowerClaims {
@@ -67,7 +72,10 @@ func (s *sim) upperVolumeChanged(by *site, old, now *pv) {
 		lower.published = true
 	}
 	if record.LowerVolume.Name != "" {
-		s.pin(v, s.disks[record.LowerVolume.Name])
+		d := s.disks[record.LowerVolume.Name]
+		if s.pin(v, d); d != nil {
+			d.named = true
+		}
 	}
 	switch {
 	case retained(old) && !retained(now):
@@ -156,14 +164,19 @@ func (s *sim) lowerClaimChanged(by *site, client string, old, claim *pvc) {
 
 func (s *sim) lowerClaimCreated(by *site, claim *pvc) {
 	lower := &lowerClaim{
-		pvc: claim, site: by, volume: claim.Annotations[keyUpperVolume], upper: recordOf(claim), created: time.Now(), start: by.starts,
+		pvc: claim, site: by, volume: claim.Annotations[keyUpperVolume], upper: recordOf(claim), start: by.starts,
 	}
 	// The syncer may be acting on a placement that has changed since.
 	if upper := s.upperClaimOf(lower); upper != nil {
 		lower.moved = s.classOf(upper).mode == waits && selectedNode(upper) != by.owner || s.wandered[upper.UID]
 	}
+	s.lowerClaims[claim.UID] = lower
+	s.wrote(by, lower.volume)
+	if lower.stale = by.process.stale; lower.stale && s.volumes[lower.volume] != nil {
+		return // It may know nothing of the volume. No pod and no record may ever get a second disk, which pin checks.
+	}
 	for _, other := range by.lower.Claims() {
-		if l := s.lowerClaims[other.UID]; l != nil && l.volume == lower.volume && alive(other) {
+		if l := s.lowerClaims[other.UID]; l != nil && l != lower && !l.stale && l.volume == lower.volume && alive(other) {
 			s.failf("volume %s has two lower claims: %s and %s", lower.volume, describe(other), describe(claim))
 		}
 	}
@@ -171,8 +184,6 @@ func (s *sim) lowerClaimCreated(by *site, claim *pvc) {
 		claim.Spec.VolumeName != v.disk.name && s.upper.Volume(v.name) != nil && s.upperClaimOf(lower) != nil {
 		s.failf("volume %s had disk %s, and %s asks for another", v.name, v.disk.name, describe(claim))
 	}
-	s.lowerClaims[claim.UID] = lower
-	s.wrote(by, lower.volume)
 }
 
 // lowerClaimDeleted notes whether the first promise allows the disk to go too. If not, it had better be retained.
@@ -190,13 +201,15 @@ func (s *sim) lowerClaimDeleted(lower *lowerClaim) {
 		if claim != nil && s.upper.claimOf(volume) != nil && s.upper.claimOf(volume).UID == claim.UID {
 			s.failf("%s deleted %s, which is in use", site.owner, describe(lower.pvc))
 		}
-	case claim == nil && site.options.DeleteOrphansAfter > 0 && lower.start != site.starts && time.Since(lower.created) >= orphanGrace:
-		lower.givenUp = "orphan deleted"
-	case claim == nil:
+	case claim == nil && (site.process.stale || site.process.claimsSince[lower.upper.UpperClaim.UID]):
 		lower.givenUp = "withdrawn: claim deleted"
 	case v != nil && v.site != site:
 		lower.givenUp = "withdrawn: name lost"
-	case lower.moved || claim.Spec.VolumeName != "" && claim.Spec.VolumeName != lower.volume:
+	case claim == nil && site.options.DeleteOrphansAfter > 0 && time.Since(site.process.started) >= orphanGrace:
+		lower.givenUp = "orphan deleted"
+	case claim == nil && !ours:
+		s.failf("%s deleted %s, though it has seen no more than that its claim is absent", site.owner, describe(lower.pvc))
+	case claim != nil && (lower.moved || claim.Spec.VolumeName != "" && claim.Spec.VolumeName != lower.volume):
 		lower.givenUp = "withdrawn: claim moved"
 	case ours && recordOf(volume).LowerClaim.UID != lower.UID, v != nil && v.deletedEarly:
 		lower.givenUp = "withdrawn: not needed"

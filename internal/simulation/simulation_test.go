@@ -31,7 +31,7 @@ const defaultSeeds = 300
 // expected is what must happen at least once in defaultSeeds seeds, or the checks have had nothing to check.
 var expected = []string{
 	"crash after a write", "crash", "answer lost", "answer late", "conflict", "throttled", "server error", "lag", "relist",
-	"outage", "start against an empty cluster", "start against a wiped cluster",
+	"outage", "start from a stale list", "start against an empty cluster", "start against a wiped cluster",
 	"bound: Immediate on Immediate", "bound: Immediate on WaitForFirstConsumer",
 	"bound: WaitForFirstConsumer on Immediate", "bound: WaitForFirstConsumer on WaitForFirstConsumer",
 	"claim recreated", "claim resized", "claim moved", "claim handed back", "claim placed again", "volume deleted first",
@@ -90,9 +90,15 @@ func runInBubble(t *testing.T, seed int, alone bool) (happened map[string]int) {
 		s := newSim(t.Context(), seed)
 		s.run()
 		happened = s.happened
-		steps := func() string { return uids.ReplaceAllString(strings.Join(s.steps, "\n"), "$1") }
+		steps := func() string {
+			var all strings.Builder
+			for _, line := range s.steps {
+				all.WriteString(uids.ReplaceAllString(line(), "$1") + "\n")
+			}
+			return all.String()
+		}
 		if s.failure != "" {
-			t.Errorf("steps:\n%s\n\nseed %d broke a promise: %s\nrepeat it with TANDEM_SEED=%[2]d go test ./internal/simulation",
+			t.Errorf("steps:\n%s\nseed %d broke a promise: %s\nrepeat it with TANDEM_SEED=%[2]d go test ./internal/simulation",
 				steps(), seed, uids.ReplaceAllString(s.failure, "$1"))
 		} else if alone {
 			t.Logf("steps:\n%s", steps())
@@ -116,10 +122,11 @@ func fromEnv(t *testing.T, name string, otherwise int) int {
 	return n
 }
 
-// logf adds to the steps. Only the driver's goroutine may call it.
+// logf adds to the steps, which are formatted only if they are printed. Only the driver's goroutine may call it.
 func (s *sim) logf(format string, args ...any) {
 	if s.failure == "" {
-		s.steps = append(s.steps, fmt.Sprintf("%5d ", s.step)+fmt.Sprintf(format, args...))
+		step := s.step
+		s.steps = append(s.steps, func() string { return fmt.Sprintf("%5d ", step) + fmt.Sprintf(format, args...) })
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -99,12 +100,12 @@ type streamingCore struct {
 
 type streamingClaims struct {
 	typedcore.PersistentVolumeClaimInterface
-	stream *stream
+	link *link
 }
 
 type streamingVolumes struct {
 	typedcore.PersistentVolumeInterface
-	stream *stream
+	link *link
 }
 
 func (c streamingClient) CoreV1() typedcore.CoreV1Interface {
@@ -112,17 +113,33 @@ func (c streamingClient) CoreV1() typedcore.CoreV1Interface {
 }
 
 func (c streamingCore) PersistentVolumeClaims(namespace string) typedcore.PersistentVolumeClaimInterface {
-	return streamingClaims{c.CoreV1Interface.PersistentVolumeClaims(namespace), &c.link.claims}
+	return streamingClaims{c.CoreV1Interface.PersistentVolumeClaims(namespace), c.link}
 }
 
 func (c streamingCore) PersistentVolumes() typedcore.PersistentVolumeInterface {
-	return streamingVolumes{c.CoreV1Interface.PersistentVolumes(), &c.link.volumes}
+	return streamingVolumes{c.CoreV1Interface.PersistentVolumes(), c.link}
 }
 
 func (c streamingClaims) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return c.stream.hold(c.PersistentVolumeClaimInterface.Watch(ctx, options))
+	return c.link.claims.hold(c.PersistentVolumeClaimInterface.Watch(ctx, options))
 }
 
 func (c streamingVolumes) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return c.stream.hold(c.PersistentVolumeInterface.Watch(ctx, options))
+	return c.link.volumes.hold(c.PersistentVolumeInterface.Watch(ctx, options))
+}
+
+func (c streamingClaims) List(ctx context.Context, options metav1.ListOptions) (*corev1.PersistentVolumeClaimList, error) {
+	list, err := c.PersistentVolumeClaimInterface.List(ctx, options)
+	if old := c.link.oldClaims; err == nil && old != nil && options.ResourceVersion == "0" {
+		return old.DeepCopy(), nil
+	}
+	return list, err
+}
+
+func (c streamingVolumes) List(ctx context.Context, options metav1.ListOptions) (*corev1.PersistentVolumeList, error) {
+	list, err := c.PersistentVolumeInterface.List(ctx, options)
+	if old := c.link.oldVolumes; err == nil && old != nil && options.ResourceVersion == "0" {
+		return old.DeepCopy(), nil
+	}
+	return list, err
 }

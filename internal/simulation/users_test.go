@@ -97,6 +97,9 @@ func (s *sim) placeable(claim *pvc) bool {
 
 // place is the upper scheduler choosing a node, or another one.
 func (s *sim) place(claim *pvc) {
+	if !s.calm && s.upper.oldClaims != nil && s.chance(0.3) {
+		s.fallBehind(s.upper) // What a stale list says of a placement matters most.
+	}
 	node := oneOf(s, s.sites...).owner
 	switch was := selectedNode(claim); {
 	case was == "" && s.handedBack[claim.UID]:
