@@ -33,7 +33,7 @@ type AdoptOptions struct {
 //
 // Adopt reads both clusters live, so it works before Run as well as beside it, and it can be repeated. The results
 // list every object with tensile-kube's mark that is not ours yet, and are valid beside an error.
-func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]Result, error) {
+func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]PairResult, error) {
 	upper, upperErr := s.survey(ctx, s.upper)
 	lower, lowerErr := s.survey(ctx, s.lower)
 	if err := errors.Join(upperErr, lowerErr); err != nil {
@@ -46,7 +46,7 @@ func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]Result, err
 			continue
 		}
 		pair := adoption{Options: &s.options, volume: volume, disk: lower.volumes[clusterScoped(volume.Name)], upperCluster: upper, lowerCluster: lower}
-		result := Result{UpperVolume: volume.Name}
+		result := PairResult{UpperVolume: volume.Name}
 		if ref := volume.Spec.ClaimRef; ref != nil {
 			name := cache.NewObjectName(ref.Namespace, ref.Name)
 			if pair.claim, pair.lower = upper.claims[name], lower.claims[name]; pair.lower != nil {
@@ -65,7 +65,7 @@ func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]Result, err
 	}
 	for _, claim := range sortedValues(lower.claims) {
 		if name := cache.MetaObjectToName(claim); markedByTensileKube(claim) && ownerOf(claim) == "" && !paired[name] {
-			t.add(Result{LowerClaim: name, Skipped: "no upper volume with tensile-kube's mark is bound to a claim of this name"}, nil)
+			t.add(PairResult{LowerClaim: name, Skipped: "no upper volume with tensile-kube's mark is bound to a claim of this name"}, nil)
 		}
 	}
 	return t.done("adoption")
@@ -139,6 +139,7 @@ func (a *adoption) markVolume() decision {
 			header:            headerFor(v),
 			UpperCluster:      a.upperCluster.id,
 			LowerCluster:      a.lowerCluster.id,
+			Created:           v.CreationTimestamp.Unix(),
 			LowerClaim:        idOf(a.lower),
 			LowerVolume:       diskOf(a.disk),
 			UpperClaimUID:     a.claim.UID,

@@ -23,5 +23,6 @@
 // # What is not promised
 //
 // Whoever can delete a lower claim can destroy its disk, unless the policy is Retain. Retain that is set after the
-// claim has gone races with the deletion, as it does in one cluster. Data is never copied between clusters.
+// claim has gone races with the deletion, as it does in one cluster. Data is never copied between clusters. Two kinds of
+// restore cannot be told from a release or a move, and can cost a disk: docs/syncer.md describes them.
 package syncer

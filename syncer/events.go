@@ -5,14 +5,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/klog/v2"
 )
 
 // The reasons of our Events, each explained in docs/events.md. A claim that is served without trouble gets none.
@@ -123,50 +118,4 @@ func (s *Syncer) startRecorder(ctx context.Context) (stop func()) {
 	broadcaster.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: s.upper.Client.CoreV1().Events("")})
 	s.recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: fieldManager, Host: s.options.Owner})
 	return broadcaster.Shutdown
-}
-
-// watchWarnings follows the lower cluster's Warning Events on claims. This informer is the syncer's own, because the
-// host's would hold every Event of the cluster. Nothing waits for it, and no decision about data rests on it.
-func (s *Syncer) watchWarnings(ctx context.Context) {
-	informer := coreinformers.NewTypedFilteredEventInformer(s.lower.Client, s.lower.Namespace, 0, nil, func(o *metav1.ListOptions) {
-		o.FieldSelector = fields.AndSelectors(
-			fields.OneTermEqualSelector("involvedObject.kind", "PersistentVolumeClaim"),
-			fields.OneTermEqualSelector("type", corev1.EventTypeWarning)).String()
-	})
-	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerDetailedFuncs[*corev1.Event]{
-		AddFunc:    s.lowerWarned,
-		UpdateFunc: func(_, event *corev1.Event) { s.lowerWarned(event, false) },
-	}); err != nil {
-		klog.FromContext(ctx).Error(err, "Cannot follow the lower cluster's Events")
-		return
-	}
-	informer.RunWithContext(ctx)
-}
-
-// lowerWarned passes on a warning. Of those from before the start, it passes only the ones that may still hold.
-func (s *Syncer) lowerWarned(event *corev1.Event, old bool) {
-	about := &event.InvolvedObject
-	claim := s.lowerClaims.get(cache.NewObjectName(about.Namespace, about.Name))
-	name := s.upperVolumeOf(claim)
-	if name == "" || event.Type != corev1.EventTypeWarning || about.Kind != "PersistentVolumeClaim" || !idOf(claim).is(about) {
-		return
-	}
-	// While we bind a kept disk again, the binder complains that it still names the old claim.
-	if event.Reason == "FailedBinding" && claim.Spec.VolumeName != "" {
-		return
-	}
-	unbound := claim.Spec.VolumeName == ""
-	if old && !unbound {
-		return // A resize that is still failing shows in the conditions.
-	}
-	x := warning{
-		notice: notice{corev1.EventTypeWarning, event.Reason, "lower claim " + idOf(claim).name().String() + ": " + event.Message},
-		id:     digest(event.Name, event.Message),
-	}
-	s.tracker.enqueue(name, true, func(tr *track) {
-		tr.failing = tr.failing || unbound
-		if r := tr.reporting(); len(r.pending) < maxReports {
-			r.pending = append(r.pending, x)
-		}
-	})
 }

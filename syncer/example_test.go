@@ -1,6 +1,7 @@
 package syncer_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,7 +108,7 @@ func ExampleSyncer_Adopt() {
 
 	results, err := s.Adopt(context.Background(), syncer.AdoptOptions{DryRun: true})
 	for _, result := range results {
-		fmt.Println(result)
+		fmt.Println(result.UpperVolume, result.LowerClaim, cmp.Or(result.Skipped, "would be taken"))
 	}
 	if err != nil {
 		log.Fatal(err)

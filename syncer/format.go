@@ -138,8 +138,11 @@ type volumeRecord struct {
 	header
 	UpperCluster types.UID `json:"upperCluster,omitempty"`
 	LowerCluster types.UID `json:"lowerCluster,omitempty"`
-	LowerClaim   claimID   `json:"lowerClaim"`
-	LowerVolume  diskID    `json:"lowerVolume,omitzero"`
+	// Created is about when the volume was. A much later creation timestamp shows a restore within one cluster. The
+	// volume's UID would be exact, but is not known without another write.
+	Created     int64   `json:"created,omitempty"`
+	LowerClaim  claimID `json:"lowerClaim"`
+	LowerVolume diskID  `json:"lowerVolume,omitzero"`
 	// UpperClaimUID is the claim that the volume last served.
 	UpperClaimUID types.UID `json:"upperClaimUID,omitempty"`
 	// Unprovisioned is set if we gave up the lower claim before it had a disk. Only then may a new one be empty.

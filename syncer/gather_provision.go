@@ -16,7 +16,7 @@ func (p *pass) gatherForProvisioning(w *world) {
 		w.affinity = p.affinity()
 		return
 	}
-	w.staticMatch = w.volume == nil && w.placement == unplaced && p.binderHasVolumeFor(w.claim)
+	w.staticMatch = w.volume == nil && w.placement == unplaced && p.binderHasVolumeFor(w.claim, classWaits(w.upperClass))
 	w.target = p.targetFor(w.claim, w.strays)
 	if name := cloneSourceOf(w.claim); name != "" {
 		w.source = p.sourceNamed(cache.NewObjectName(w.claim.Namespace, name))
@@ -25,14 +25,14 @@ func (p *pass) gatherForProvisioning(w *world) {
 
 // binderHasVolumeFor reports whether an existing upper volume fits a claim that the binder has not yet passed on to a
 // provisioner. Waiting for the binder to do so in every case would cost each claim a round trip.
-func (p *pass) binderHasVolumeFor(claim *pvc) bool {
+func (p *pass) binderHasVolumeFor(claim *pvc, classWaits bool) bool {
 	if claim.Annotations[volumehelper.AnnStorageProvisioner] != "" {
 		return false
 	}
 	free := append(p.upperVolumes.byIndex(indexFreeVolumes, freeOfClass(volumehelper.GetPersistentVolumeClaimClass(claim))),
 		p.upperVolumes.byIndex(indexFreeVolumes, freeForClaim(claim.Namespace, claim.Name))...)
 	free = slices.DeleteFunc(free, func(v *pv) bool { return !volumehelper.CheckAccessModes(claim, v) })
-	match, _ := volumehelper.FindMatchingVolume(claim, free, nil, nil, false, true) // The lower cluster reports a bad selector.
+	match, _ := volumehelper.FindMatchingVolume(claim, free, nil, nil, classWaits, true) // The lower cluster reports a bad selector.
 	return match != nil
 }
 

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
+	"github.com/tandem/tandem/finalizer"
 	borrow "github.com/tandem/tandem/internal/informers"
 )
 
@@ -100,8 +100,9 @@ type Options struct {
 	// Workers is the number of claims served at once. The default is 8.
 	Workers int
 
-	// Recorder records Events in the upper cluster. The default writes them through the upper client.
-	Recorder record.EventRecorder
+	// Recorder records Events in the upper cluster, as client-go's record.EventRecorder does. The default writes them
+	// through the upper client.
+	Recorder finalizer.Recorder
 
 	// Clock measures waits and grace periods. The default is the real clock.
 	Clock clock.WithTicker
@@ -112,9 +113,9 @@ type ProjectionOptions struct {
 	// Drivers lists the CSI drivers that run in both clusters and reach the same storage.
 	Drivers []string
 
-	// MapSecret gives the lower secret for one that an upper volume refers to. Secrets are never copied.
-	// The default refuses volumes that refer to a secret.
-	MapSecret func(ctx context.Context, upper corev1.SecretReference) (corev1.SecretReference, error)
+	// MapSecret gives the lower secret for one that an upper volume refers to. Secrets are never copied. The hook
+	// must not change volume. The default refuses volumes that refer to a secret.
+	MapSecret func(ctx context.Context, volume *corev1.PersistentVolume, secret corev1.SecretReference) (corev1.SecretReference, error)
 }
 
 // problems collects what is wrong with a constructor's arguments, so that all of it is reported at once.

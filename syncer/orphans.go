@@ -71,20 +71,20 @@ func (s *Syncer) sweepOrphans(ctx context.Context) {
 	var braked bool
 	for {
 		present := sets.New[string]()
-		for _, o := range s.Orphans() {
-			if o.LowerClaim.Name != "" || o.LowerVolume == "" {
-				s.tracker.enqueue(o.UpperVolume, false, nil)
-				if s.tracker.recall(o.UpperVolume).state == stateOrphan {
-					continue
-				}
-			}
-			message := fmt.Sprintf("lower volume %s was retained, and no upper volume of %q leads to it: delete it when its data is no longer needed", o.LowerVolume, s.options.Owner)
-			if o.LowerClaim.Name != "" {
-				message = fmt.Sprintf("lower claim %s was made for this volume, which records another: delete it when its data is no longer needed", o.LowerClaim)
-			}
+		report := func(o Orphan, format string, args ...any) {
+			message := fmt.Sprintf(format, args...) + ": delete it when its data is no longer needed"
 			if present.Insert(message); !reported.Has(message) {
 				s.recorder.Event(volumeRef(o.UpperVolume, s.upperVolumes.get(clusterScoped(o.UpperVolume))), corev1.EventTypeWarning, reasonOrphaned, message)
 			}
+		}
+		for _, o := range s.tracker.orphanedClaims() {
+			s.tracker.enqueue(o.UpperVolume, false, nil)
+			if s.tracker.recall(o.UpperVolume).state != stateOrphan {
+				report(o, "lower claim %s was made for this volume, which records another", o.LowerClaim)
+			}
+		}
+		for _, o := range s.orphanedDisks() {
+			report(o, "lower volume %s was retained, and no upper volume of %q leads to it", o.LowerVolume, s.options.Owner)
 		}
 		reported = present
 		braking := s.deletionStopped()
@@ -120,8 +120,8 @@ func (t *tracker) noteOrphansLocked(w *world, s state) {
 	switch {
 	case s == stateOrphan && w.lower != nil:
 		claims = append([]*lowerClaim{w.lower}, claims...)
-	case s == stateOrphan:
-		add(Orphan{})
+	case s == stateOrphan && w.record != nil:
+		add(Orphan{LowerVolume: w.record.LowerVolume.Name}) // A restored upper volume that waits for its claim.
 	}
 	for _, claim := range claims {
 		if !terminating(claim) {

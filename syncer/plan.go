@@ -41,7 +41,7 @@ func (w *world) refused(d decision) (decision, bool) {
 			return d, false
 		}
 	}
-	return resting(d.state).after(wait).warn(reasonRefused, "cannot %s: %s", d.do, r.message), true
+	return resting(d.state).after(wait).warn(reasonRefused, "cannot %s: %s: remove the cause, or change the claim", d.do, r.message), true
 }
 
 // firstOf returns the first of several independent steps that is due, so that one which is refused does not hold up

@@ -3,6 +3,7 @@ package syncer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,9 @@ func (w *world) planProjection() decision {
 		}
 		return w.once(theUpperClaim|theLowerVolume, decision{do: deleteLowerClaim, claim: w.lower.pvc, state: stateReleasing})
 
+	case w.lower != nil && wanted && w.projectionOutdated():
+		return w.once(theUpperVolume|theLowerVolume, decision{do: deleteLowerClaim, claim: w.lower.pvc, state: stateReleasing})
+
 	case lockedOut:
 		return resting(stateNone)
 
@@ -73,6 +77,16 @@ func (w *world) planProjection() decision {
 		return w.once(theLowerClaim, w.reserve())
 	}
 	return w.firstOf(stateProjected, w.syncMetadata)
+}
+
+// projectionOutdated reports whether the upper volume was made again under its name, for other storage.
+func (w *world) projectionOutdated() bool {
+	if w.disk == nil || w.diskRecord == nil {
+		return false
+	}
+	above, below := diskOf(w.volume), diskOf(w.disk)
+	return above.Driver != below.Driver || above.Handle != below.Handle ||
+		w.volume.Spec.CSI != nil && w.disk.Spec.CSI != nil && !maps.Equal(w.volume.Spec.CSI.VolumeAttributes, w.disk.Spec.CSI.VolumeAttributes)
 }
 
 // singleNode reports whether a claim asks for writing from one node only.
@@ -117,10 +131,10 @@ func secretsOf(source *corev1.CSIPersistentVolumeSource) []*corev1.SecretReferen
 	return slices.DeleteFunc(all, func(ref *corev1.SecretReference) bool { return ref == nil })
 }
 
-// mapSecrets changes the volume's secret references to lower ones.
-func (o *Options) mapSecrets(ctx context.Context, volume *pv) error {
-	for _, ref := range secretsOf(volume.Spec.CSI) {
-		lower, err := o.Projection.MapSecret(ctx, *ref)
+// mapSecrets changes a projection's secret references to lower ones.
+func (o *Options) mapSecrets(ctx context.Context, upper, projection *pv) error {
+	for _, ref := range secretsOf(projection.Spec.CSI) {
+		lower, err := o.Projection.MapSecret(ctx, upper, *ref)
 		if err != nil {
 			return fmt.Errorf("secret %s/%s: %w", ref.Namespace, ref.Name, err)
 		}

@@ -10,7 +10,7 @@ import (
 // planRelease decides once the upper volume has lost its claim, or was deleted without having one.
 func (w *world) planRelease() decision {
 	// A volume restored ahead of its claim looks Released too.
-	restored := otherCluster(w.record.UpperCluster, w.upperCluster) || w.sawOrphaned
+	restored := otherCluster(w.record.UpperCluster, w.upperCluster) || w.volumeRemade() || w.sawOrphaned
 	if restored && !terminating(w.volume) && (w.lower != nil || !keeps(w.volume)) {
 		d := w.firstOf(stateOrphan, w.syncDiskPolicy)
 		if d.do != rest {

@@ -111,8 +111,9 @@ func (w *world) planRebind() decision {
 	case !retained(w.disk):
 		return w.lost("lower claim " + w.record.LowerClaim.name().String() + " was deleted, and its disk was not kept")
 	case w.disk.Status.Phase == corev1.VolumeBound:
-		// Either the binder has yet to see the claim go, or we have yet to see it come.
-		return resting(statePending)
+		// Usually the binder has yet to see the claim go, or we have yet to see it come.
+		return w.waiting("lower volume %s is still bound to %s, which is gone or has lost our marks: if it exists, restore its label %s and its annotations",
+			w.disk.Name, w.record.LowerClaim.name(), labelOwner)
 	case w.record.LowerVolume.Name == "":
 		return w.syncVolume().in(statePending)
 	default:

@@ -89,6 +89,7 @@ var (
 	sawUnbound   = func(w *world) { w.sawUnbound = true }
 	later        = func(w *world) { w.now = w.now.Add(time.Hour) }
 	collecting   = func(w *world) { w.DeleteOrphansAfter, w.orphanSince = time.Minute, w.now }
+	remade       = func(w *world) { w.volume.CreationTimestamp = metav1.NewTime(w.now.Add(time.Hour)) }
 	otherUpper   = func(w *world) { w.upperCluster = "another" }
 	otherLower   = func(w *world) { w.lowerCluster = "another" }
 	waitingClass = &storagev1.StorageClass{VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer)}
@@ -211,6 +212,8 @@ func TestEveryStateHasItsStep(t *testing.T) {
 		{name: "released, Retain, never had a disk", edits: edits{noClaim, upperRetain, lowerPending}, reads: release, do: updateVolume},
 		{name: "released, lower claim terminating", edits: edits{noClaim, lowerDeleted}, state: stateReleasing},
 		{name: "released in a restored cluster", edits: edits{noClaim, otherUpper}, state: stateOrphan, reason: reasonOrphaned},
+		{name: "released after a restore in the same cluster", edits: edits{noClaim, remade}, state: stateOrphan, reason: reasonOrphaned},
+		{name: "in use after such a restore", edits: edits{remade}, do: updateVolume},
 		{name: "released after being missed", edits: edits{noClaim, func(w *world) { w.sawOrphaned = true }}, state: stateOrphan, reason: reasonOrphaned},
 		{name: "released, wrong lower cluster", edits: edits{noClaim, noLower, noDisk, otherLower}, state: stateLost, reason: reasonLost},
 		{name: "claimRef cleared, phase behind", edits: edits{noClaim, func(w *world) { w.volume.Spec.ClaimRef = nil }}, state: stateRetained},

@@ -14,7 +14,7 @@ import (
 )
 
 // ErrPermanent is wrapped by an error of PreparePod that trying again will not cure, as when a claim lives in another
-// cluster. All its other errors pass.
+// cluster. All its other errors are temporary.
 var ErrPermanent = errors.New("the pod cannot run in this lower cluster")
 
 func permanent(format string, args ...any) error {
@@ -151,7 +151,8 @@ func (w *world) usableBy(claim *pvc) bool {
 	}
 	switch {
 	case w.projecting():
-		return w.diskBound() && w.diskRecord != nil && (!singleNode(w.claim) || w.claim.Annotations[annProjectedTo] == w.Owner)
+		return w.diskBound() && w.diskRecord != nil && !w.projectionOutdated() &&
+			(!singleNode(w.claim) || w.claim.Annotations[annProjectedTo] == w.Owner)
 	case w.record == nil || terminating(w.volume) && w.claim.Spec.VolumeName == "":
 		return false
 	case w.record.LowerVolume.Name == "":

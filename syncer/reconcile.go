@@ -149,7 +149,7 @@ func (p *pass) failed(w *world, d decision, err error) {
 		tr.failures = min(tr.failures, math.MaxUint8-1) + 1
 	})
 	if w.failures+1 == failuresWorthAnEvent {
-		p.report(w, d.state, decision{}.warn(reasonRequestFailed, "requests keep failing, and are retried: %v", err).notice)
+		p.report(w, d.state, decision{}.warn(reasonRequestFailed, "requests keep failing, and are retried: %v: check that both clusters are reachable", err).notice)
 	}
 }
 

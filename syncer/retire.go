@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 )
@@ -21,9 +23,9 @@ type RetireOptions struct {
 // Retire lets go of the lower cluster and keeps every disk. It stops Run, sets the upper volumes and the lower volumes
 // to Retain, and takes our finalizer and marks off everything. It deletes nothing. Stop other replicas first.
 //
-// If the lower cluster cannot be reached, the upper volumes are still let go, and the error says so. Retire reads both
+// If the lower cluster is unreachable or wrong, the upper volumes are still let go, and the error says so. Retire reads both
 // clusters live and can be repeated. The results are valid beside an error.
-func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]Result, error) {
+func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResult, error) {
 	if !options.DryRun {
 		if err := s.stopRun(ctx); err != nil {
 			return nil, fmt.Errorf("syncer: stop before retiring: %w", err)
@@ -40,13 +42,17 @@ func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]Result, e
 		}
 		return write()
 	}
-	listed := map[cache.ObjectName]bool{}
+	listed, lowerClusters := map[cache.ObjectName]bool{}, sets.New[types.UID]()
 	for _, volume := range sortedValues(upper.volumes) {
-		if ownerOf(volume) != s.options.Owner {
+		record, _ := readRecord[volumeRecord](volume) // Letting go needs no record.
+		ours := ownerOf(volume) == s.options.Owner
+		if record != nil && (ours || volume.Annotations[annRetiredBy] == s.options.Owner) {
+			lowerClusters.Insert(record.LowerCluster)
+		}
+		if !ours {
 			continue
 		}
-		result := Result{UpperVolume: volume.Name}
-		record, _ := readRecord[volumeRecord](volume) // Letting go needs no record.
+		result := PairResult{UpperVolume: volume.Name}
 		if record != nil {
 			result.LowerClaim, listed[record.LowerClaim.name()] = record.LowerClaim.name(), true
 		}
@@ -55,9 +61,7 @@ func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]Result, e
 	for _, claim := range sortedValues(upper.claims) {
 		if claim.Annotations[annProjectedTo] == s.options.Owner && !options.DryRun {
 			unlock := patchClaim(lockClaim, claim, func(c *pvc) { delete(c.Annotations, annProjectedTo) })
-			if err := applyPatch(ctx, s.upperClaims, claim, unlock); err != nil {
-				t.errs = append(t.errs, err)
-			}
+			t.fail(applyPatch(ctx, s.upperClaims, claim, unlock))
 		}
 	}
 	if len(t.errs) > 0 {
@@ -65,8 +69,15 @@ func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]Result, e
 	}
 
 	lower, err := s.survey(ctx, s.lower)
-	if err != nil {
-		t.errs = append(t.errs, fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed: %w", err))
+	switch {
+	case err != nil:
+		t.fail(fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed: %w", err))
+	case lowerClusters.Len() > 0 && !lowerClusters.HasAny(lower.id, ""):
+		t.fail(errors.New("the upper volumes are let go, but this is not the lower cluster that made them, so their disks are as they were"))
+	case lowerClusters.Len() == 0 && s.servesAnotherUpperCluster(lower, upper.id):
+		t.fail(errors.New("the lower claims were made for another upper cluster, and are left as they are: check that this is the right one"))
+	}
+	if len(t.errs) > 0 {
 		return t.done("retirement")
 	}
 	for _, claim := range sortedValues(lower.claims) {
@@ -75,17 +86,24 @@ func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]Result, e
 		}
 		err := unlessDry(func() error { return s.retireLowerClaim(ctx, claim, lower) })
 		if name := cache.MetaObjectToName(claim); !listed[name] || err != nil {
-			t.add(Result{UpperVolume: claim.Annotations[annUpperVolume], LowerClaim: name}, err)
+			t.add(PairResult{UpperVolume: claim.Annotations[annUpperVolume], LowerClaim: name}, err)
 		}
 	}
 	for _, disk := range sortedValues(lower.volumes) {
 		if ownerOf(disk) == s.options.Owner && !options.DryRun {
-			if err := applyPatch(ctx, s.lowerVolumes, disk, patchVolume(restoreDisk, disk, func(v *pv) { unmark(&v.ObjectMeta) })); err != nil {
-				t.errs = append(t.errs, err)
-			}
+			t.fail(applyPatch(ctx, s.lowerVolumes, disk, patchVolume(restoreDisk, disk, func(v *pv) { unmark(&v.ObjectMeta) })))
 		}
 	}
 	return t.done("retirement")
+}
+
+func (s *Syncer) servesAnotherUpperCluster(lower inventory, upper types.UID) bool {
+	for _, claim := range lower.claims {
+		if ours, _ := s.ours(claim); ours != nil && otherCluster(ours.record.UpperCluster, upper) {
+			return true
+		}
+	}
+	return false
 }
 
 // stopRun ends Run and waits for it, or makes sure that it never starts.

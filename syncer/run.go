@@ -12,9 +12,13 @@ import (
 	"k8s.io/klog/v2"
 )
 
-var errAlreadyRun = errors.New("syncer: this Syncer has been run or retired already: make a new one")
+var (
+	errAlreadyRun = errors.New("syncer: this Syncer has been run or retired already: make a new one")
+	errStopped    = errors.New("the syncer has stopped")
+)
 
-// Ready is closed once Run has seen both clusters and serves claims.
+// Ready is closed once Run has seen both clusters and serves claims. It stays open if Run ends before that, so wait
+// for the context too.
 func (s *Syncer) Ready() <-chan struct{} { return s.ready }
 
 // Run serves claims until ctx is done or Retire is called, then returns nil and leaves no goroutine or handler.
@@ -89,13 +93,15 @@ func (s *Syncer) waitForInformers(ctx context.Context) bool {
 func (s *Syncer) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
 	select {
 	case <-s.ready:
+	case <-s.stopped:
+		return nil, nil, errStopped
 	default:
 		return nil, nil, errors.New("the syncer is not ready yet")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return nil, nil, errors.New("the syncer has stopped")
+		return nil, nil, errStopped
 	}
 	s.calls.Add(1)
 	ctx, cancel := context.WithCancel(ctx)

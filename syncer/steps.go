@@ -36,7 +36,7 @@ func (p *pass) carryOut(ctx context.Context, w *world, d decision) error {
 		return p.lowerClaims.delete(ctx, d.claim)
 
 	case createProjection:
-		if err := p.options.mapSecrets(ctx, d.volume); err != nil {
+		if err := p.options.mapSecrets(ctx, w.volume, d.volume); err != nil {
 			return hookError{err}
 		}
 		return p.diskView.keep(p.lowerVolumes.create(ctx, d.volume))

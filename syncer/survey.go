@@ -14,28 +14,16 @@ import (
 	"github.com/tandem/tandem/versioncache"
 )
 
-// Result says what Adopt or Retire did, or in a dry run would do, with one volume.
-type Result struct {
+// PairResult says what Adopt or Retire did, or in a dry run would do, with an upper volume and its lower claim.
+// If Skipped and Err are both zero, the pair was adopted or let go.
+type PairResult struct {
 	// UpperVolume and LowerClaim name the pair. Either is zero if it was not found.
 	UpperVolume string
 	LowerClaim  cache.ObjectName
-	// Skipped is why the pair was left as it is. It is empty for a pair that was, or would be, taken.
+	// Skipped is why the pair was left as it is.
 	Skipped string
-}
-
-// String gives the result as a line for a person to read.
-func (r Result) String() string {
-	what := "volume " + r.UpperVolume
-	switch {
-	case r.UpperVolume == "":
-		what = "lower claim " + r.LowerClaim.String()
-	case r.LowerClaim.Name != "":
-		what += " with lower claim " + r.LowerClaim.String()
-	}
-	if r.Skipped != "" {
-		return "skip " + what + ": " + r.Skipped
-	}
-	return "take " + what
+	// Err is a write that failed. Repeating the call tries it again.
+	Err error
 }
 
 // inventory is a live listing of one cluster, for the calls that work without informers.
@@ -90,19 +78,24 @@ func applyPatch[T apiObject](ctx context.Context, k *kind[T], obj T, d decision)
 
 // tally collects the results of a call in which one volume's failure does not stop the others.
 type tally struct {
-	results []Result
+	results []PairResult
 	errs    []error
 }
 
-func (t *tally) add(r Result, err error) {
-	if err != nil {
-		r.Skipped = err.Error()
-		t.errs = append(t.errs, err)
-	}
+func (t *tally) add(r PairResult, err error) {
+	r.Err = err
 	t.results = append(t.results, r)
+	t.fail(err)
 }
 
-func (t *tally) done(call string) ([]Result, error) {
+// fail ignores nil.
+func (t *tally) fail(err error) {
+	if err != nil {
+		t.errs = append(t.errs, err)
+	}
+}
+
+func (t *tally) done(call string) ([]PairResult, error) {
 	if len(t.errs) > 0 {
 		return t.results, fmt.Errorf("syncer: %s is incomplete, and can be repeated: %w", call, errors.Join(t.errs...))
 	}

@@ -12,10 +12,10 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/tandem/tandem/assumecache"
+	"github.com/tandem/tandem/finalizer"
 	borrow "github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/versioncache"
 )
@@ -40,7 +40,7 @@ type Syncer struct {
 	detach []func() error
 
 	// recorder and queue are set before ready is closed.
-	recorder record.EventRecorder
+	recorder finalizer.Recorder
 	queue    workqueue.TypedRateLimitingInterface[string]
 	ready    chan struct{}
 

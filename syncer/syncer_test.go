@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,9 +75,20 @@ func TestNewStartsNothingAndRunLeavesNothing(t *testing.T) {
 	if _, err := first.PreparePod(t.Context(), podWith("db")); err == nil || errors.Is(err, syncer.ErrPermanent) {
 		t.Errorf("PreparePod before Run gave %v, want a passing error", err)
 	}
+	// An informer opens its watch only after it has synced, and that must not be taken for a leak below.
+	var watches atomic.Int32
+	for _, c := range []syncer.Cluster{up, down} {
+		c.Client.(*fakecluster.Client).Intercept(func(_ context.Context, request fakecluster.Request, run func() error) error {
+			if request.Verb == "watch" && request.Resource != fakecluster.Events {
+				defer watches.Add(1)
+			}
+			return run()
+		})
+	}
 	runInformers(t, up, down)
 	stop := background(t, first.Run)
 	<-first.Ready()
+	waitFor(func() bool { return watches.Load() == 9 })
 	stop()
 	if err := first.Run(t.Context()); err == nil {
 		t.Error("a second Run was accepted")

@@ -40,6 +40,7 @@ func (w *world) newUpperVolume() *pv {
 		header:        headerFor(volume),
 		UpperCluster:  w.upperCluster,
 		LowerCluster:  w.lowerCluster,
+		Created:       w.now.Unix(),
 		LowerClaim:    idOf(w.lower.pvc),
 		UpperClaimUID: w.claim.UID,
 	}
@@ -92,6 +93,9 @@ func (w *world) syncVolume() decision {
 	}
 	if w.inUse() && w.lower != nil && !terminating(w.lower) {
 		record.UpperCluster, record.UpperClaimUID, record.Unprovisioned = w.upperCluster, w.claim.UID, false
+		if w.volumeRemade() {
+			record.Created = w.volume.CreationTimestamp.Unix()
+		}
 	}
 	capacity, policy := *w.volume.Spec.Capacity.Storage(), w.volume.Spec.PersistentVolumeReclaimPolicy
 	if found {

@@ -150,6 +150,14 @@ func (w *world) released() bool {
 	return w.reserved() && !w.inUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
 }
 
+// remadeAfter allows for a slow request, and for clocks that differ. Beyond it, a clock that is behind costs one more write.
+const remadeAfter = 5 * time.Minute
+
+// volumeRemade reports whether the upper volume is a later copy of the one that its record was written for.
+func (w *world) volumeRemade() bool {
+	return w.volume.CreationTimestamp.After(time.Unix(w.record.Created, 0).Add(remadeAfter))
+}
+
 // diskBound reports whether the lower claim and the disk name each other.
 func (w *world) diskBound() bool {
 	return w.lower != nil && w.disk != nil && w.lower.Spec.VolumeName == w.disk.Name && idOf(w.lower.pvc).is(w.disk.Spec.ClaimRef)
@@ -169,16 +177,16 @@ func (w *world) diskOurs() bool {
 		return false
 	}
 	ref, last := w.disk.Spec.ClaimRef, w.record.LowerClaim
-	restored := w.record.LowerVolume.Name != "" && w.record.LowerVolume.UID != w.disk.UID
-	switch {
-	case last.is(ref), w.diskRecord != nil && w.diskRecord.LowerClaim.is(ref):
+	if last.is(ref) || w.diskRecord != nil && w.diskRecord.LowerClaim.is(ref) {
 		return true
-	case ref == nil:
-		// With any other policy, a volume without a claim may have been scrubbed.
-		return !restored && retained(w.disk)
-	default:
-		return (restored || ref.UID == "") && cache.NewObjectName(ref.Namespace, ref.Name) == last.name()
 	}
+	// Somebody has cleared the claimRef or its UID, so it no longer says who used the disk last. It is not ours if it
+	// may have been scrubbed, was made again without our mark, has another's mark, or was seen with another claim.
+	remade := w.record.LowerVolume.UID != w.disk.UID
+	if !retained(w.disk) || w.diskRecord == nil && (remade || ownerOf(w.disk) != "") || w.volume.Annotations[annLost] != "" {
+		return false
+	}
+	return ref == nil || ref.UID == "" && cache.NewObjectName(ref.Namespace, ref.Name) == last.name()
 }
 
 // retainIsOurs reports whether the disk has a note from us of the policy to go back to.

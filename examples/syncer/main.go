@@ -55,7 +55,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	if c.retire { // The lower cluster may be gone for good.
 		results, err := s.Retire(ctx, syncer.RetireOptions{DryRun: c.dryRun})
-		return report(out, results, err)
+		return report(out, "let go of", c.dryRun, results, err)
 	}
 	if err := reach(ctx, "lower", lower); err != nil {
 		return err
@@ -64,7 +64,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	serve := func(ctx context.Context) error {
 		if c.adopt {
 			results, err := s.Adopt(ctx, syncer.AdoptOptions{DryRun: c.dryRun})
-			if err := report(out, results, err); err != nil || c.dryRun {
+			if err := report(out, "adopt", c.dryRun, results, err); err != nil || c.dryRun {
 				return err
 			}
 		}
@@ -113,12 +113,29 @@ func reach(ctx context.Context, which string, cluster syncer.Cluster) error {
 	return nil
 }
 
-func report(out io.Writer, results []syncer.Result, err error) error {
-	for _, result := range results {
-		fmt.Fprintln(out, result)
+// report prints a line for each pair, and returns err.
+func report(out io.Writer, verb string, dryRun bool, results []syncer.PairResult, err error) error {
+	for _, r := range results {
+		var pair []string
+		if r.UpperVolume != "" {
+			pair = append(pair, "volume "+r.UpperVolume)
+		}
+		if r.LowerClaim.Name != "" {
+			pair = append(pair, "lower claim "+r.LowerClaim.String())
+		}
+		outcome := "done"
+		switch {
+		case r.Err != nil:
+			outcome = "failed: " + r.Err.Error()
+		case r.Skipped != "":
+			outcome = "skipped: " + r.Skipped
+		case dryRun:
+			outcome = "would be done"
+		}
+		fmt.Fprintf(out, "%s %s: %s\n", verb, strings.Join(pair, " with "), outcome)
 	}
 	if len(results) == 0 && err == nil {
-		fmt.Fprintln(out, "no volumes to take")
+		fmt.Fprintln(out, "nothing to", verb)
 	}
 	return err
 }

@@ -92,21 +92,21 @@ func TestCommandFailsOverUnderLeaderElection(t *testing.T) {
 func TestCommandAdoptsAndRetires(t *testing.T) {
 	f := setUpAlone(t, classes{})
 	data := f.addTensilePair("db", nil)
-	line := "take volume " + data.volume + " with lower claim " + f.id + "/db"
+	pair := "volume " + data.volume + " with lower claim " + f.id + "/db"
 	owner := func() string { return f.up.volume(data.volume).Labels["tandem.internal/owner"] }
-	finish := func(flags ...string) {
+	finish := func(line string, flags ...string) {
 		p := f.command(flags...)
 		f.must(p.Wait(t.Context()))
 		f.awaitOutput(p, line)
 	}
-	finish("--adopt", "--dry-run")
+	finish("adopt "+pair+": would be done", "--adopt", "--dry-run")
 	equal(t, "owner after a dry run", owner(), "")
 	p := f.command("--adopt")
 	f.awaitOutput(p, "Serving claims")
 	f.terminate(p)
-	finish("--retire", "--dry-run")
+	finish("let go of "+pair+": would be done", "--retire", "--dry-run")
 	equal(t, "owner", owner(), f.id)
-	finish("--retire")
+	finish("let go of "+pair+": done", "--retire")
 	equal(t, "owner after retiring", owner(), "")
 	equal(t, "provisioner after retiring", f.up.volume(data.volume).Annotations["pv.kubernetes.io/provisioned-by"], harness.Driver)
 	data.assertIntact()

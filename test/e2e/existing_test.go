@@ -106,8 +106,8 @@ func TestSharedVolumeIsProjectedIntoSeveralLowerClusters(t *testing.T) {
 	}})
 	syncers, below := f.projectors(&syncer.ProjectionOptions{
 		Drivers: []string{"files.example.com"},
-		MapSecret: func(_ context.Context, upper corev1.SecretReference) (corev1.SecretReference, error) {
-			return corev1.SecretReference{Namespace: "below", Name: upper.Name}, nil
+		MapSecret: func(_ context.Context, volume *pv, secret corev1.SecretReference) (corev1.SecretReference, error) {
+			return corev1.SecretReference{Namespace: "below-" + volume.Spec.ClaimRef.Name, Name: secret.Name}, nil
 		},
 	})
 	var names, volumes []string
@@ -116,7 +116,7 @@ func TestSharedVolumeIsProjectedIntoSeveralLowerClusters(t *testing.T) {
 		name := r.preparePod(f.up.newPod("app", "files")).Spec.Volumes[0].PersistentVolumeClaim.ClaimName
 		volume := below[i].volume(below[i].awaitBound(name).Spec.VolumeName)
 		equal(t, "handle", volume.Spec.CSI.VolumeHandle, "share-1")
-		equal(t, "secret", *volume.Spec.CSI.NodePublishSecretRef, corev1.SecretReference{Namespace: "below", Name: "key"})
+		equal(t, "secret", *volume.Spec.CSI.NodePublishSecretRef, corev1.SecretReference{Namespace: "below-files", Name: "key"})
 		equal(t, "policy", volume.Spec.PersistentVolumeReclaimPolicy, retain)
 		none(t, "upper writes", r.above.Requests().Writes())
 		names, volumes = append(names, name), append(volumes, volume.Name)
@@ -185,7 +185,7 @@ func (f *fixture) addTensilePair(name string, edit func(*pv)) file {
 	return data
 }
 
-func (f *fixture) ownResults(results []syncer.Result, err error) map[string]string {
+func (f *fixture) ownResults(results []syncer.PairResult, err error) map[string]string {
 	f.Helper()
 	f.must(err)
 	own := map[string]string{}

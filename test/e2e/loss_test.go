@@ -2,11 +2,15 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/test/harness"
@@ -302,4 +306,48 @@ func TestUnreachableClusterDelaysAndThenConverges(t *testing.T) {
 			equal(t, "disks made", lower.disks.Made(f.id), 2)
 		})
 	}
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+func TestDeletionDuringAWatchGapArrivesAsATombstone(t *testing.T) {
+	f := setUp(t, classes{})
+	proxy := upper.Proxy(t)
+	config := proxy.Config(upper.syncer)
+	// While expired is set, the server seems to have forgotten the version that the watch of claims resumes from.
+	var expired atomic.Bool
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripFunc(func(request *http.Request) (*http.Response, error) {
+			query := request.URL.Query()
+			if expired.Load() && strings.HasSuffix(request.URL.Path, "claims") && query.Has("watch") && !query.Has("sendInitialEvents") {
+				return &http.Response{StatusCode: http.StatusGone, Header: http.Header{}, Body: http.NoBody, Request: request}, nil
+			}
+			return next.RoundTrip(request)
+		})
+	})
+	up := f.connect(config)
+	var tombstones atomic.Int32
+	_, err := up.Informers.Core().V1().PersistentVolumeClaims().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*pvc]{
+		DeleteFunc: func(gone cache.DeletedObject[*pvc]) {
+			if gone.FinalStateUnknown != nil && gone.GetNamespace() == f.id {
+				tombstones.Add(1)
+			}
+		},
+	})
+	f.must(err)
+	r := &running{t: t}
+	r.launch(f, up, f.connect(lower.syncer), f.options, up.Informers)
+	volume, data := f.provision("db")
+	r.awaitBound(1)
+
+	expired.Store(true)
+	proxy.Cut()
+	f.up.deleteClaim("db")
+	proxy.Restore()
+	await(f.up, "the tombstone", func() (int32, error) { return tombstones.Load(), nil }, func(n int32) bool { return n == 1 })
+	expired.Store(false)
+	f.up.awaitNoVolume(volume)
+	data.awaitDestroyed()
 }
