@@ -55,7 +55,7 @@ func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) {
 	}
 	c.settle()
 	for i := range a.parts {
-		if err := c.admit(&a.parts[i].entry); err != nil {
+		if err := c.admit(&a.parts[i].entry, len(objs) == 1); err != nil {
 			return nil, err
 		}
 	}
@@ -66,7 +66,7 @@ func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) {
 }
 
 // admit checks that e may be assumed, and sets its base.
-func (c *Cache[T]) admit(e *entry[T]) error {
+func (c *Cache[T]) admit(e *entry[T], single bool) error {
 	stored := c.resolve(e.key)
 	top := c.overlay.top(e.key)
 	e.base = shown(top, stored)
@@ -81,6 +81,9 @@ func (c *Cache[T]) admit(e *entry[T]) error {
 	case obj.GetUID() != e.base.GetUID() || obj.GetResourceVersion() != e.base.GetResourceVersion():
 		cause = errStale
 	default:
+		if single && top == nil {
+			e.alone = stored
+		}
 		return nil
 	}
 	c.stats.Conflicts++

@@ -1,9 +1,7 @@
 package assumecache
 
 import (
-	"hash/maphash"
 	"maps"
-	"sync/atomic"
 
 	"k8s.io/client-go/tools/cache"
 )
@@ -59,23 +57,3 @@ func (s *keySet) reset() {
 	}
 	clear(*s)
 }
-
-// A filter tells without a lock that a key has no entry. The low half of a slot counts the entries whose keys hash to
-// it. The high half counts additions, so that a reader also notices an entry that came and went.
-type filter struct {
-	seed  maphash.Seed
-	slots [1024]atomic.Uint64
-}
-
-func (f *filter) slot(key cache.ObjectName) *atomic.Uint64 {
-	hash := maphash.String(f.seed, key.Name)
-	// One name in many namespaces is common. Their ends tell most of them apart, and a collision only costs a lock.
-	for i := max(0, len(key.Namespace)-3); i < len(key.Namespace); i++ {
-		hash = hash*31 + uint64(key.Namespace[i])
-	}
-	return &f.slots[hash%uint64(len(f.slots))]
-}
-
-func (f *filter) add(key cache.ObjectName)    { f.slot(key).Add(1<<32 | 1) }
-func (f *filter) remove(key cache.ObjectName) { f.slot(key).Add(^uint64(0)) }
-func vacant(slot uint64) bool                 { return uint32(slot) == 0 }

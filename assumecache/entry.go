@@ -3,6 +3,7 @@ package assumecache
 import (
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +35,13 @@ type entry[T metav1.Object] struct {
 	base metav1.Object
 	// earlier holds the unconfirmed writes that this one replaced, oldest first, where versions cannot identify them.
 	earlier []metav1.Object
+	// alone is the store's copy if this is an assumption of that one object, made with no write beneath it. Get may
+	// then show obj without the lock while the store has that very copy. Several objects must appear together, so
+	// they need the lock. Like key, obj and deadline, it does not change once the entry is added.
+	alone metav1.Object
+	// next and previous link the entries of one slot of the directory.
+	next     atomic.Pointer[entry[T]]
+	previous *entry[T]
 
 	deadline     time.Time
 	older, newer *entry[T]

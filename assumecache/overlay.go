@@ -3,7 +3,6 @@ package assumecache
 import (
 	"container/heap"
 	"fmt"
-	"hash/maphash"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -11,8 +10,8 @@ import (
 
 // overlay holds the entries, arranged so that no operation has to look at all of them. It decides nothing.
 type overlay[T metav1.Object] struct {
-	// filter alone may be read without the cache's lock.
-	filter      *filter
+	// directory alone may be read without the cache's lock.
+	directory   *directory[T]
 	assumptions table[cache.ObjectName, *entry[T]]
 	writes      table[cache.ObjectName, *entry[T]]
 	buried      int
@@ -40,7 +39,7 @@ type posting[T metav1.Object] struct {
 }
 
 func (o *overlay[T]) init() {
-	o.filter = &filter{seed: maphash.MakeSeed()}
+	o.directory = &directory[T]{}
 	o.indexes = map[string]*overlayIndex[T]{}
 }
 
@@ -61,7 +60,7 @@ func (o *overlay[T]) top(key cache.ObjectName) *entry[T] {
 
 // add takes the place of the key's entry in the same layer, if there is one.
 func (o *overlay[T]) add(e *entry[T]) {
-	o.filter.add(e.key) // First, so that the key never looks vacant in between.
+	o.directory.add(e) // First, so that the key never looks vacant in between.
 	layer := o.layer(e.kind)
 	if old := layer.items[e.key]; old != nil {
 		o.remove(old)
@@ -109,7 +108,7 @@ func (o *overlay[T]) remove(e *entry[T]) {
 		}
 	}
 	e.live, e.older, e.newer, e.postings, e.base = false, nil, nil, nil, nil
-	o.filter.remove(e.key)
+	o.directory.remove(e)
 }
 
 // matching returns the entries that have value in index.

@@ -10,10 +10,15 @@ import (
 
 // Get returns the object as assumed, as last written, or as the informer has it. A miss is the API's NotFound error.
 func (c *Cache[T]) Get(key cache.ObjectName) (T, error) {
-	slot := c.overlay.filter.slot(key)
-	if before := slot.Load(); vacant(before) {
-		if item := c.store.item(key); slot.Load() == before {
+	slot := c.overlay.directory.slot(key)
+	before := slot.changes.Load()
+	if e, certain := slot.find(key); certain && (e == nil || e.alone != nil) {
+		switch item := c.store.item(key); {
+		case !slot.unchangedSince(before):
+		case e == nil:
 			return c.typed(key.Name, item)
+		case item == any(e.alone) && e.deadline.After(c.options.Clock.Now()):
+			return e.obj, nil
 		}
 	}
 	return c.typed(key.Name, c.lookUp(key))
@@ -119,7 +124,7 @@ func (c *Cache[T]) uncovered(items []any, room int) ([]T, error) {
 			return list, wrongType[T](item)
 		}
 		if c.overlay.oldest != nil {
-			if key := cache.MetaObjectToName(obj); !vacant(c.overlay.filter.slot(key).Load()) {
+			if key := cache.MetaObjectToName(obj); c.overlay.directory.slot(key).first.Load() != nil {
 				if c.review(key, obj); c.overlay.top(key) != nil {
 					continue
 				}
