@@ -48,7 +48,8 @@ func (w *world) planRelease() decision {
 	case keep && !terminating(w.volume):
 		return w.planSpare()
 	}
-	return w.removeVolume()
+	// The phase lags behind a new claimRef, and the informer of claims may not have that claim yet.
+	return w.once(evidence&theUpperClaim, w.removeVolume())
 }
 
 // planSpare looks after an upper volume that keeps a disk for some later claim.
