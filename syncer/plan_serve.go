@@ -125,7 +125,7 @@ func (w *world) planRebind() decision {
 	case !w.ServeNamespace(w.claim.Namespace):
 		return resting(statePending).warn(reasonUnservable, "%q does not serve namespace %s: bind volume %s in another", w.Owner, w.claim.Namespace, w.name)
 	case d.do == createLowerClaim && w.record.UpperClaimUID == w.claim.UID:
-		d = d.warn(reasonDeletedBelow, "lower claim %s was deleted; nothing was lost, and it is made again", w.record.LowerClaim.name())
+		d = d.warn(reasonDeletedBelow, "lower claim %s was deleted, and is made again for the disk that was kept", w.record.LowerClaim.name())
 	}
 	return w.once(theUpperClaim|theLowerClaim, d)
 }

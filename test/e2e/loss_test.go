@@ -59,7 +59,7 @@ func TestRetainedDiskIsBoundAgainAfterItsLowerClaimIsDeleted(t *testing.T) {
 	_, data := f.provision("db")
 	f.down.awaitPolicy(data.volume, retain)
 	f.down.deleteClaim("db")
-	f.up.awaitEvent("db", "DeletedBelow", "nothing was lost")
+	f.up.awaitEvent("db", "DeletedBelow", "is made again")
 	f.down.assertHolds("db", data)
 	r.awaitBound(1)
 	equal(t, "disks made", lower.disks.Made(f.id), 1)
