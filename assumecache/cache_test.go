@@ -259,6 +259,8 @@ func TestBadInputGetsAnErrorThatNamesTheCause(t *testing.T) {
 	defer claims.Close()
 	_, err = claims.Get(key("a"))
 	wantError(t, err, "holds *v1.PersistentVolume")
+	_, err = claims.List()
+	wantError(t, err, "holds *v1.PersistentVolume")
 	_, err = claims.ByIndex(plainIndex, "gold")
 	wantError(t, err, "holds *v1.PersistentVolume")
 }

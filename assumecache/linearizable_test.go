@@ -81,7 +81,7 @@ func TestConcurrentUseIsLinearizable(t *testing.T) {
 		}
 		readers := []func() ([]*volume, error){
 			func() ([]*volume, error) { v, err := r.Get(key("a")); return []*volume{v}, err },
-			func() ([]*volume, error) { return r.List(), nil },
+			r.List,
 			func() ([]*volume, error) { return r.ByClass("gold") },
 			func() ([]*volume, error) { return r.ByIndex(plainIndex, "gold") },
 		}

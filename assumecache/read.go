@@ -40,8 +40,9 @@ func (c *Cache[T]) Observed(key cache.ObjectName) (T, error) {
 	return c.typed(key.Name, c.store.item(key))
 }
 
-// List returns all objects as Get would, in no order. The slice is the caller's.
-func (c *Cache[T]) List() []T {
+// List returns all objects as Get would, in no order. The slice is the caller's. The only error is an informer that
+// holds another type than T.
+func (c *Cache[T]) List() ([]T, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.settle()
@@ -51,11 +52,14 @@ func (c *Cache[T]) List() []T {
 	for key := range c.overlay.assumptions.items {
 		c.resolve(key)
 	}
-	list, _ := c.uncovered(c.store.List(), len(c.overlay.writes.items)+len(c.overlay.assumptions.items))
+	list, err := c.uncovered(c.store.List(), len(c.overlay.writes.items)+len(c.overlay.assumptions.items))
+	if err != nil {
+		return nil, err
+	}
 	for e := c.overlay.oldest; e != nil; e = e.newer {
 		list = c.appendIfShown(list, e)
 	}
-	return list
+	return list, nil
 }
 
 // ByIndex returns the objects, as Get would, that have value in the informer's index of that name. They are in no
@@ -121,7 +125,7 @@ func (c *Cache[T]) uncovered(items []any, room int) ([]T, error) {
 	for _, item := range items {
 		obj, ok := item.(T)
 		if !ok {
-			return list, wrongType[T](item)
+			return nil, wrongType[T](item)
 		}
 		if c.overlay.oldest != nil {
 			if key := cache.MetaObjectToName(obj); c.overlay.directory.slot(key).first.Load() != nil {
@@ -140,4 +144,17 @@ func (c *Cache[T]) appendIfShown(list []T, e *entry[T]) []T {
 		return append(list, e.obj)
 	}
 	return list
+}
+
+// typed converts the result of a look-up, which is nil for a miss.
+func (c *Cache[T]) typed(name string, item any) (T, error) {
+	obj, ok := item.(T)
+	switch {
+	case ok:
+		return obj, nil
+	case item == nil:
+		return obj, c.notFound(name)
+	default:
+		return obj, wrongType[T](item)
+	}
 }

@@ -1,9 +1,14 @@
 package assumecache
 
 import (
+	"errors"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/internal/informers"
+	"github.com/tandem/tandem/internal/removal"
 )
 
 type verb uint8
@@ -27,7 +32,8 @@ func (c *Cache[T]) RecordUpdate(answer T) error { return c.lockAndRecord(update,
 //
 // An object with finalizers is not gone yet, and hiding it would only make it come back. Readers see it with a deletion
 // timestamp instead. The cache cannot foresee a grace period, or a finalizer that it has not been shown: such an
-// object is hidden until the informer has it as terminating.
+// object is hidden until the informer has it as terminating. A copy that is terminating already stays visible if it
+// has finalizers or a grace period. With neither in its metadata, it says that the object is gone for certain.
 func (c *Cache[T]) RecordDelete(obj T) error { return c.lockAndRecord(remove, obj) }
 
 func (c *Cache[T]) lockAndRecord(v verb, obj T) error {
@@ -77,7 +83,10 @@ func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bo
 func (c *Cache[T]) describe(v verb, key cache.ObjectName, obj T, old *entry[T], stored metav1.Object) *entry[T] {
 	e := &entry[T]{key: key, obj: obj, kind: written, version: numeric(obj.GetResourceVersion())}
 	switch {
-	case released(obj):
+	case v == remove && removal.DueByMetadata(obj):
+		e.kind, e.certain = deleted, true
+		return e
+	case removal.Due(obj) && !lingers(obj, old, stored):
 		e.kind = deleted
 		return e
 	case obj.GetDeletionTimestamp() != nil:
@@ -99,6 +108,16 @@ func (c *Cache[T]) describe(v verb, key cache.ObjectName, obj T, old *entry[T], 
 	return c.deletion(key, obj)
 }
 
+// lingers reports whether obj, which looks due for removal, is known to be held by something unseen. That is so if the
+// server has stored it in that state, or has changed it since.
+func lingers[T metav1.Object](obj T, old *entry[T], stored metav1.Object) bool {
+	if sameUID(stored, obj) && removal.Due(stored) {
+		return true
+	}
+	return old != nil && sameUID(old.obj, obj) && removal.Due(old.obj) &&
+		(old.kind == written || newer(obj.GetResourceVersion(), old.version))
+}
+
 // deletion returns the entry for a delete of obj, which is not terminating yet.
 func (c *Cache[T]) deletion(key cache.ObjectName, obj T) *entry[T] {
 	e := &entry[T]{key: key, obj: obj, kind: deleted, version: numeric(obj.GetResourceVersion())}
@@ -109,4 +128,15 @@ func (c *Cache[T]) deletion(key cache.ObjectName, obj T) *entry[T] {
 		}
 	}
 	return e
+}
+
+// keyOf checks an object that the host passed in.
+func keyOf[T metav1.Object](obj T) (cache.ObjectName, error) {
+	if informers.IsNil(obj) {
+		return cache.ObjectName{}, errors.New("assumecache: the object is nil")
+	}
+	if obj.GetName() == "" {
+		return cache.ObjectName{}, errors.New("assumecache: the object has no name: pass the server's answer to a successful write")
+	}
+	return cache.MetaObjectToName(obj), nil
 }

@@ -163,8 +163,10 @@ func TestManyUnconfirmedWritesAreVisibleAndTheirMemoryIsReturned(t *testing.T) {
 	check(t, err)
 	plain, err := r.ByIndex(plainIndex, "gold")
 	check(t, err)
-	if len(fast) != count || len(plain) != count || len(r.List()) != count || r.Stats().Recorded != count {
-		t.Fatalf("listed %d, %d and %d, with %+v", len(fast), len(plain), len(r.List()), r.Stats())
+	all, err := r.List()
+	check(t, err)
+	if len(fast) != count || len(plain) != count || len(all) != count || r.Stats().Recorded != count {
+		t.Fatalf("listed %d, %d and %d, with %+v", len(fast), len(plain), len(all), r.Stats())
 	}
 	full := benchreport.Heap() - before
 	r.store.Bookmark(fmt.Sprint(count))

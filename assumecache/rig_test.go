@@ -210,7 +210,9 @@ var reads = []func(t failer, c *assumecache.Volumes, want []*volume){
 	},
 	func(t failer, c *assumecache.Volumes, want []*volume) {
 		t.Helper()
-		wantList(t, "List", c.List(), want)
+		got, err := c.List()
+		check(t, err)
+		wantList(t, "List", got, want)
 	},
 	func(t failer, c *assumecache.Volumes, want []*volume) {
 		t.Helper()

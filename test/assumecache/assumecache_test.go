@@ -12,7 +12,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 
@@ -217,7 +220,7 @@ func TestWriteOutsideTheSelectorEndsWhenTheStorePassesIt(t *testing.T) {
 		check(t, maps.RecordCreate(must(client.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}))(t)))
 	}
 	drained(t, maps.Stats)
-	if list := maps.List(); len(list) != 1 || list[0].Name != "inside" {
+	if list := must(maps.List())(t); len(list) != 1 || list[0].Name != "inside" {
 		t.Fatalf("got %v", list)
 	}
 }
@@ -249,5 +252,26 @@ func TestControllerRuntimesInformers(t *testing.T) {
 		if _, err := open(ctrlcache.Options{DefaultNamespaces: namespaces}); err == nil || !strings.Contains(err.Error(), "no GetIndexer") {
 			t.Errorf("%d namespaces: got error %v, want one that names the cause", len(namespaces), err)
 		}
+	}
+}
+
+// No controller manager runs, so the namespace stays terminating. Metadata alone does not show what holds it.
+func TestTerminatingNamespaceStaysVisible(t *testing.T) {
+	ctx, name := t.Context(), cluster.Namespace(t)
+	client := must(metadata.NewForConfig(cluster.Config))(t)
+	resource := corev1.SchemeGroupVersion.WithResource("namespaces")
+	factory := metadatainformer.NewSharedInformerFactory(client, 0)
+	namespaces := must(assumecache.New[*metav1.PartialObjectMetadata](factory.ForResource(resource).Informer(), assumecache.Options{}))(t)
+	defer namespaces.Close()
+	factory.Start(ctx.Done())
+	t.Cleanup(factory.Shutdown)
+	factory.WaitForCacheSync(ctx.Done())
+
+	check(t, client.Resource(resource).Delete(ctx, name, metav1.DeleteOptions{}))
+	answer := must(client.Resource(resource).Patch(ctx, name, types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{}))(t)
+	check(t, namespaces.RecordUpdate(answer))
+	drained(t, namespaces.Stats)
+	if got := must(namespaces.Get(cache.ObjectName{Name: name}))(t); got.DeletionTimestamp == nil || got.Labels["a"] != "b" {
+		t.Fatalf("got %v", got)
 	}
 }
