@@ -52,7 +52,8 @@ type Stats struct {
 	Filtered uint64
 	// Delivered counts the events passed on.
 	Delivered uint64
-	// Expired counts the writes whose event did not come within the TTL.
+	// Expired counts the writes whose event did not come within the TTL. Those without a version precondition are left
+	// out, since they may have changed nothing.
 	Expired uint64
 }
 
@@ -69,10 +70,8 @@ func New[T Object](opts Options) (*Cache[T], error) {
 		return nil, errors.New("versioncache: Options.TTL is negative")
 	case opts.MaxWait < 0:
 		return nil, errors.New("versioncache: Options.MaxWait is negative")
-	case opts.Clock == nil:
-		opts.Clock = clock.RealClock{}
 	case informers.IsNil(opts.Clock):
-		return nil, errors.New("versioncache: Options.Clock is a nil pointer")
+		opts.Clock = clock.RealClock{}
 	}
 	if i := slices.IndexFunc(opts.Filters, func(f Filter) bool { return f == nil }); i >= 0 {
 		return nil, fmt.Errorf("versioncache: Options.Filters[%d] is nil", i)

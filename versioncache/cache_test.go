@@ -27,13 +27,12 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 	}{
 		{"Options.TTL", options(versioncache.Options{TTL: -1})},
 		{"Options.MaxWait", options(versioncache.Options{MaxWait: -1})},
-		{"Options.Clock", options(versioncache.Options{Clock: (*clocktesting.FakeClock)(nil)})},
 		{"Options.Filters[1]", options(versioncache.Options{Filters: []versioncache.Filter{versioncache.NotStatusOnly, nil}})},
 		{"object is nil", second(versions.Create(ctx, nil, versioncache.Skip, answer(v(1))))},
 		{"object is nil", anyKind.Delete(ctx, object(nil), versioncache.Skip, func(context.Context) error { return nil })},
 		{"mode 7", second(versions.Update(ctx, v(1), 7, answer(v(2))))},
 		{"write function is nil", versions.Delete(ctx, v(1), versioncache.Skip, nil)},
-		{"no name", second(versions.Patch(ctx, at("", "", 1), answer(v(2))))},
+		{"no name", second(versions.UpdateUnconditionally(ctx, at("", "", 1), answer(v(2))))},
 		{"no name", second(versions.Lock(ctx, cache.ObjectName{}))},
 		{"no name", second(versions.RLock(ctx, cache.ObjectName{}))},
 	} {
@@ -65,7 +64,7 @@ func TestStaleMeansOlderThanOurLastWrite(t *testing.T) {
 		}
 	}
 	expect(v(9), false)
-	_, err := versions.Patch(t.Context(), v(9), answer(v(10)))
+	_, err := versions.UpdateUnconditionally(t.Context(), v(9), answer(v(10)))
 	must(t, err)
 	expect(v(9), true)
 	expect(v(10), false)
@@ -156,5 +155,22 @@ func TestEventsAndWritesDoNotAllocate(t *testing.T) {
 		if got := allocations(run); got > 0.01 {
 			t.Errorf("%s: %.2f allocations each", name, got)
 		}
+	}
+}
+
+func TestOutstandingWritesAllocateOnceAtMost(t *testing.T) {
+	c := newContest(t)
+	// Every write of the first burst needs a new entry. The slack is for the growth of the index.
+	fresh := testing.AllocsPerRun(1, func() { c.versions = newCache(t, versioncache.Options{}); c.bursts(1000)(1000) }) / 1000
+	if steady := allocations(c.bursts(64)); fresh > 1.1 || steady > 1 {
+		t.Errorf("%.2f allocations each in a first burst, %.2f in later ones", fresh, steady)
+	}
+}
+
+func TestNilPointerAsClockMeansTheRealOne(t *testing.T) {
+	versions := newCache(t, versioncache.Options{Clock: (*clocktesting.FakeClock)(nil)})
+	update(t, versions, v(5), v(6))
+	if versions.AllowUpdate(v(5), v(6)) {
+		t.Error("own event not skipped")
 	}
 }

@@ -1,7 +1,7 @@
 // Package versioncache keeps a controller from being woken by its own writes, without hiding anyone else's.
 //
 // Make one [Cache] for each kind that a controller writes. Wrap the API calls in [Cache.Create], [Cache.Update],
-// [Cache.Patch] and [Cache.Delete], and pass the kind's events through [Cache.Handler], or through
+// [Cache.UpdateUnconditionally] and [Cache.Delete], and pass the kind's events through [Cache.Handler], or through
 // [Cache.AllowCreate], [Cache.AllowUpdate] and [Cache.AllowDelete] where a predicate is wanted.
 //
 // # Guarantees
@@ -19,7 +19,8 @@
 // # Limits
 //
 //   - The cache cannot see requests. It trusts that the call inside Update carries the base's version, and the call
-//     inside Delete the object's UID, and that neither is a dry run. Any other change belongs in Patch.
+//     inside Delete the object's UID, and that neither is a dry run. Any other change belongs in
+//     UpdateUnconditionally.
 //   - A write is skipped once. Of several handlers that share a Cache, the first to see the event skips it and the
 //     others receive it. Controllers must not share a Cache, since one's write is foreign to the other.
 //   - Objects without versions and UIDs, as client-go's fake clientset makes them, have all their events delivered.

@@ -78,7 +78,7 @@ func TestRelistThatMergesAForeignChangeIsDelivered(t *testing.T) {
 
 func TestPatchThatChangesNothingHidesNoForeignWrite(t *testing.T) {
 	bothWays(t, func(t *testing.T, r rig) {
-		_, err := r.versions.Patch(t.Context(), v(5), answer(v(6)))
+		_, err := r.versions.UpdateUnconditionally(t.Context(), v(5), answer(v(6)))
 		must(t, err)
 		r.events.OnUpdate(v(5), v(6))
 		r.expect(t, "update a 5-6")

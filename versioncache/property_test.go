@@ -98,7 +98,7 @@ func (m *model) ownWrite() {
 	case remove:
 		_ = m.versions.Delete(ctx, base, mode, func(ctx context.Context) error { _, err := call(ctx); return err })
 	case m.cached != nil && m.rand.IntN(4) == 0:
-		_, _ = m.versions.Patch(ctx, m.cached, answer(m.stored)) // It changes nothing.
+		_, _ = m.versions.UpdateUnconditionally(ctx, m.cached, answer(m.stored)) // It changes nothing.
 	default:
 		_, _ = m.versions.Update(ctx, base, mode, call)
 	}

@@ -6,6 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/tandem/tandem/internal/removal"
 )
 
 // op is a kind of write or event.
@@ -24,6 +26,7 @@ const (
 type record struct {
 	op       op
 	skip     bool
+	unsure   bool // An update without a precondition. It may have changed nothing, so no event need follow.
 	uid      types.UID
 	from     string // The version precondition, or for a delete the version that the caller knew.
 	to       string // The version in the answer. Empty for a delete.
@@ -60,17 +63,11 @@ func (r *record) updated(from string, answer metav1.Object, mode Mode) {
 	case r.to == "":
 		// The fake clientset: there is nothing to recognise an event by.
 	case r.to != from:
-		r.op = opUpdate
-	case r.uid != "" && released(answer):
+		r.op, r.unsure = opUpdate, from == ""
+	case r.uid != "" && removal.Due(answer):
 		// The server answers the removal of the last finalizer with the old version.
 		r.op = opRelease
 	}
-}
-
-// released reports whether nothing in its metadata keeps obj from being removed.
-func released(obj metav1.Object) bool {
-	grace := obj.GetDeletionGracePeriodSeconds()
-	return obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0 && (grace == nil || *grace == 0)
 }
 
 func deleted(obj metav1.Object, mode Mode) record {
@@ -132,8 +129,10 @@ func (r *record) overtakenBy(ev *event) bool {
 		return ev.to == r.to || older(r.to, ev.to)
 	case ev.uid != r.uid:
 		return older(r.from, ev.to) // A successor has the name.
+	case r.op == opRelease:
+		return older(r.to, ev.to) // Something that the answer did not show holds the object.
 	default:
-		return r.op == opDelete && ev.terminating
+		return ev.terminating
 	}
 }
 
@@ -147,7 +146,7 @@ func (r *record) outdates(obj metav1.Object) bool {
 	case r.op == opDelete:
 		return obj.GetDeletionTimestamp() == nil
 	default:
-		return !released(obj)
+		return !removal.Due(obj)
 	}
 }
 

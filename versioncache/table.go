@@ -1,6 +1,7 @@
 package versioncache
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"sync"
@@ -10,10 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// maxSpare is how many removed entries are kept for good.
+const maxSpare = 128
+
 // entry is all that is known of one object. It exists while the object is locked or has records.
 type entry struct {
 	key  key
-	next *entry // In the index.
+	next *entry // In the index, or among the spare ones.
 
 	// The lock. Waiters are served first come, first served, so there are none unless it is held.
 	readers int
@@ -25,8 +29,9 @@ type entry struct {
 	held   []heldEvent // Events that wait for the writer's answer, oldest first.
 	seen   event       // The last event that did not wait.
 
-	records []record // Writes whose events are still to come, oldest first.
-	last    record   // The last write, even if its event has come.
+	records []record  // Writes whose events are still to come, oldest first.
+	last    record    // The last write, even if its event has come.
+	single  [1]record // Backs records in the usual case, to save an allocation.
 
 	older, newer *entry // Neighbours in table.byAge. Nil unless there are records.
 }
@@ -41,15 +46,24 @@ type table struct {
 	// mu guards what follows and every entry. It is never held while waiting or calling a write, filter or handler.
 	mu sync.Mutex
 	index
-	byAge            entry  // Head of a ring of the entries with records, in the order of their last writes.
-	spare            *entry // The entry removed last, kept to save the next write its allocations.
+	byAge            entry // Head of a ring of the entries with records, in the order of their last writes.
 	skipped, expired uint64
+
+	// Removed entries save later writes their allocation. The pool is slower than the list, but the collector empties it.
+	spare   *entry
+	spares  int
+	surplus sync.Pool
 }
 
 func newTable(opts Options) *table {
 	t := &table{opts: opts, epoch: opts.Clock.Now()}
 	t.seed, t.buckets = maphash.MakeSeed(), make([]*entry, minBuckets)
 	t.byAge.older, t.byAge.newer = &t.byAge, &t.byAge
+	t.surplus.New = func() any {
+		e := new(entry)
+		e.records = e.single[:0]
+		return e
+	}
 	return t
 }
 
@@ -71,8 +85,11 @@ func (t *table) findOrAdd(k *key) *entry {
 		return e
 	}
 	e := t.spare
-	if t.spare = nil; e == nil {
-		e = &entry{}
+	if e != nil {
+		t.spare = e.next
+		t.spares--
+	} else {
+		e = t.surplus.Get().(*entry)
 	}
 	e.key = *k
 	t.insert(e)
@@ -89,13 +106,19 @@ func (t *table) tidy(e *entry) {
 		return
 	}
 	t.remove(e)
-	if cap(e.records) <= 4 {
-		e.last = record{}
-		t.spare = e
+	e.last = record{}
+	if cap(e.records) > len(e.single) {
+		e.records = e.single[:0]
 	}
+	if t.spares == maxSpare {
+		t.surplus.Put(e)
+		return
+	}
+	e.next, t.spare = t.spare, e
+	t.spares++
 }
 
-// add remembers a write to e, which is locked for writing.
+// add remembers a write to e.
 func (t *table) add(e *entry, r *record) {
 	if r.op == opNone {
 		return
@@ -108,18 +131,34 @@ func (t *table) add(e *entry, r *record) {
 	if r.overtakenBy(&e.seen) {
 		return
 	}
+	if n := len(e.records); n > 0 && e.records[n-1].unsure {
+		e.records = e.records[:n-1] // It skips nothing, and r tells as well what is stale.
+	}
 	e.records = append(e.records, *r)
 	e.unlink()
 	e.older, e.newer = t.byAge.older, &t.byAge
 	e.older.newer, e.newer.older = e, e
 }
 
+// addUnlocked remembers a write to an object whose key was known only from the answer.
+func (t *table) addUnlocked(answer metav1.Object, r *record) {
+	k := t.key(answer.GetNamespace(), answer.GetName())
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.findOrAdd(k)
+	// Without the lock, the event may have come, and may even have led to another write.
+	if e.last.op == opNone || r.op == opRelease || older(cmp.Or(e.last.to, e.last.from), r.to) {
+		t.add(e, r)
+	}
+	t.tidy(e)
+}
+
 // sweep removes the entries whose writes have all expired. Calls that take the mutex anyway do this in passing, which
 // spares the cache a goroutine and the host a Close.
 func (t *table) sweep(now time.Duration) {
 	for e := t.byAge.newer; e != &t.byAge && e.last.deadline <= now; e = t.byAge.newer {
-		t.expired += uint64(len(e.records))
-		e.records = nil
+		t.countExpired(e.records)
+		e.records = e.single[:0]
 		t.tidy(e)
 	}
 }
@@ -131,8 +170,16 @@ func (t *table) expire(e *entry, now time.Duration) {
 		n++
 	}
 	if n > 0 {
-		t.expired += uint64(n)
+		t.countExpired(e.records[:n])
 		e.records = slices.Delete(e.records, 0, n)
+	}
+}
+
+func (t *table) countExpired(records []record) {
+	for i := range records {
+		if !records[i].unsure {
+			t.expired++
+		}
 	}
 }
 

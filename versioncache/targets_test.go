@@ -111,6 +111,38 @@ func (c *contest) writeBaseline(n int) {
 	}
 }
 
+// bursts makes size writes before the first of their events comes.
+func (c *contest) bursts(size int) func(int) {
+	ctx := c.tb.Context()
+	return c.inBursts(size, func(s step) {
+		_, err := c.versions.Update(ctx, s.from, versioncache.Skip, func(context.Context) (object, error) { return s.to, nil })
+		must(c.tb, err)
+	}, func(s step) bool { return c.versions.AllowUpdate(s.from, s.to) })
+}
+
+func (c *contest) burstsBaseline(size int) func(int) {
+	ctx := c.tb.Context()
+	return c.inBursts(size, func(s step) {
+		c.baseline.write(ctx, s.from, func(context.Context) (object, error) { return s.to, nil })
+	}, func(s step) bool { return c.baseline.allow(s.to) })
+}
+
+func (c *contest) inBursts(size int, write func(step), allow func(step) bool) func(int) {
+	return func(n int) {
+		for from := 0; from < n; from += size {
+			to := min(from+size, n)
+			for i := from; i < to; i++ {
+				write(c.steps[i%len(c.steps)])
+			}
+			for i := from; i < to; i++ {
+				if allow(c.steps[i%len(c.steps)]) {
+					c.tb.Fatal("own event not skipped")
+				}
+			}
+		}
+	}
+}
+
 func (c *contest) handle() func(int) {
 	handler := c.versions.Handler(cache.ResourceEventHandlerFuncs{})
 	return func(n int) {
@@ -149,6 +181,13 @@ func BenchmarkTargets(b *testing.B) {
 	ns = benchreport.Compare(3*time.Second, c.write, c.writeBaseline)
 	benchreport.AtLeast(pkg, "a write and its event, against a sync.Map of locks", ns[1]/ns[0], 1.5, "x")
 	benchreport.AtMost(pkg, "a write and its event", allocations(c.write), 1, " allocations")
+
+	for _, size := range []int{64, 1000} {
+		what := "a write and its event, in bursts of " + strconv.Itoa(size)
+		ns = benchreport.Compare(2*time.Second, c.bursts(size), c.burstsBaseline(size))
+		benchreport.AtLeast(pkg, what+", against a sync.Map of locks", ns[1]/ns[0], 1.5, "x")
+		benchreport.AtMost(pkg, what, allocations(c.bursts(size)), 1, " allocations")
+	}
 
 	benchreport.Under(pkg, "kept after a million keys were created and deleted", kept(1_000_000, func(obj object) {
 		create(b, c.versions, obj)

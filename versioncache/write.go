@@ -20,7 +20,8 @@ const (
 
 // Create locks obj, calls write, which creates it, records the answer and unlocks. It returns what write returns.
 //
-// An object with a generated name cannot be locked, so its event is skipped only if it comes after the answer.
+// The write is recorded under the answer's key. If obj lacks that key, because its name is generated or the client
+// supplies its namespace, it cannot be locked, and its event is skipped only if it comes after the answer.
 func (c *Cache[T]) Create(ctx context.Context, obj T, mode Mode, write func(context.Context) (T, error)) (T, error) {
 	var none T
 	o := present(obj)
@@ -37,8 +38,12 @@ func (c *Cache[T]) Create(ctx context.Context, obj T, mode Mode, write func(cont
 	var outcome record
 	defer c.table.unlock(e, &outcome)
 	answer, err := write(ctx)
-	if err == nil {
-		outcome = created(present(answer), mode)
+	if o := present(answer); err == nil && o != nil {
+		outcome = created(o, mode)
+		if o.GetNamespace() != e.key.Namespace {
+			c.table.addUnlocked(o, &outcome)
+			outcome = record{}
+		}
 	}
 	return answer, err
 }
@@ -46,15 +51,7 @@ func (c *Cache[T]) Create(ctx context.Context, obj T, mode Mode, write func(cont
 func (c *Cache[T]) createUnnamed(ctx context.Context, mode Mode, write func(context.Context) (T, error)) (T, error) {
 	answer, err := write(ctx)
 	if o := present(answer); err == nil && o != nil {
-		t, outcome := c.table, created(o, mode)
-		k := t.key(o.GetNamespace(), o.GetName())
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		e := t.findOrAdd(k)
-		if e.last.op == opNone { // Otherwise the event has come, and has even led to another write.
-			t.add(e, &outcome)
-		}
-		t.tidy(e)
+		c.table.addUnlocked(o, new(created(o, mode)))
 	}
 	return answer, err
 }
@@ -63,8 +60,12 @@ func (c *Cache[T]) createUnnamed(ctx context.Context, mode Mode, write func(cont
 //
 // write must make one request that carries the version of base as its precondition: an update, a status update, or a
 // patch that names the version. Retry conflicts around Update, not inside write. For a request without the
-// precondition use [Cache.Patch]. base is read before write is called, so write may change it in place.
+// precondition use [Cache.UpdateUnconditionally]. base is read before write is called, so write may change it in place.
 func (c *Cache[T]) Update(ctx context.Context, base T, mode Mode, write func(context.Context) (T, error)) (T, error) {
+	return c.update(ctx, base, mode, true, write)
+}
+
+func (c *Cache[T]) update(ctx context.Context, base T, mode Mode, conditional bool, write func(context.Context) (T, error)) (T, error) {
 	var none T
 	o := present(base)
 	if err := check(o, mode, write != nil); err != nil {
@@ -78,23 +79,29 @@ func (c *Cache[T]) Update(ctx context.Context, base T, mode Mode, write func(con
 	var outcome record
 	defer c.table.unlock(e, &outcome)
 	answer, err := write(ctx)
-	if err == nil {
-		outcome.updated(from, present(answer), mode)
+	if o := present(answer); err == nil && o != nil {
+		outcome.updated(from, o, mode)
+		outcome.unsure = outcome.unsure || !conditional
+		if o.GetNamespace() != e.key.Namespace {
+			c.table.addUnlocked(o, &outcome)
+			outcome = record{}
+		}
 	}
 	return answer, err
 }
 
-// Patch is [Cache.Update] for a patch or apply without a version precondition. Its event is always delivered: if such
-// a request changes nothing, the answer has the version of whoever wrote last, and looks just like a change of ours.
-// The write still takes its turn and counts for [Cache.Stale].
-func (c *Cache[T]) Patch(ctx context.Context, obj T, write func(context.Context) (T, error)) (T, error) {
-	return c.Update(ctx, obj, Deliver, write)
+// UpdateUnconditionally is [Cache.Update] for an update, patch or apply without a version precondition. Its event is
+// always delivered: if such a request changes nothing, the answer has the version of whoever wrote last, and looks
+// just like a change of ours. The write still takes its turn and counts for [Cache.Stale].
+func (c *Cache[T]) UpdateUnconditionally(ctx context.Context, obj T, write func(context.Context) (T, error)) (T, error) {
+	return c.update(ctx, obj, Deliver, false, write)
 }
 
 // Delete locks obj, calls write, records the deletion and unlocks. It returns what write returns.
 //
 // write must delete obj with its UID as a precondition, and must return NotFound rather than hide it. If finalizers or
 // a grace period keep the object, the update that marks it is delivered, and so is its removal by someone else.
+// There is no answer to learn the key from, so obj must have its namespace.
 func (c *Cache[T]) Delete(ctx context.Context, obj T, mode Mode, write func(context.Context) error) error {
 	o := present(obj)
 	if err := check(o, mode, write != nil); err != nil {

@@ -79,7 +79,7 @@ func TestIdlePatchAnswersWithAForeignVersionAndDoesNotHideIt(t *testing.T) {
 	obj, err := h.create(ctx, named("a"))
 	must(t, err)
 	var foreign object
-	ours, err := h.versions.Patch(ctx, obj, func(ctx context.Context) (object, error) {
+	ours, err := h.versions.UpdateUnconditionally(ctx, obj, func(ctx context.Context) (object, error) {
 		foreign, err = h.patch(ctx, "a", "same")
 		must(t, err)
 		return h.patch(ctx, "a", "same")
