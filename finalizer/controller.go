@@ -87,7 +87,7 @@ func (c *Controller[T]) Run(ctx context.Context) error {
 	defer stop()
 	// The handler is added only now, so that a replica that waits for an election queues nothing. The informer replays
 	// what it has.
-	handle, err := c.informer.AddEventHandler(handler(r.set, r.remove, klog.FromContext(ctx)))
+	handle, err := subscribe(c.informer, r.set, r.remove, klog.FromContext(ctx))
 	if err != nil {
 		if ctx.Err() != nil { // The informer was stopped by the same context.
 			return nil

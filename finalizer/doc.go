@@ -8,10 +8,12 @@
 //
 //   - A cache may say "blocked", but only a live read says "free". Any error or panic holds the finalizer.
 //   - Being blocked is an outcome, not an error. It costs no request, and one Event until its cause changes.
+//     While referrers keep changing, Events come ever further apart.
 //   - Protecting takes one write and releasing takes one. Each is a merge patch of the finalizers alone that carries
 //     the object's UID and version, so it cannot undo another writer's change, hit a namesake or create an object.
 //   - The selector decides what gets the finalizer, never what is released.
 //   - A terminating object without the finalizer gets no write and no cleanup.
+//   - A guard never runs two cleanups of one object at once.
 //   - Shutting down strips nothing. [Guard.Sweep] is for uninstalling.
 //
 // It does not promise that a cleanup runs only once. Nor can a finalizer stop a referrer that is made while its

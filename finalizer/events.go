@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,16 +21,13 @@ const (
 	namesShown = 3
 	// maxMessage is the limit of the events.k8s.io API, in bytes.
 	maxMessage = 1024
+
+	reasonBlocked = "DeletionBlocked"
 )
 
 // A Recorder records Events. client-go's record.EventRecorder is one, and [EventsV1] makes one from its successor.
 type Recorder interface {
 	Event(obj runtime.Object, eventType, reason, message string)
-}
-
-// eventsRecorder is client-go's events.EventRecorder, whose package would link the whole clientset.
-type eventsRecorder interface {
-	Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any)
 }
 
 // EventsV1 makes a [Recorder] from a recorder for the events.k8s.io API, such as client-go's events.EventRecorder:
@@ -38,37 +36,44 @@ type eventsRecorder interface {
 //
 // Such a recorder counts an Event as a repeat if only its message is new, which would hide a change of referrers. So
 // each Event's action is "Finalize-" and a checksum of the message.
-func EventsV1(recorder eventsRecorder) Recorder {
+func EventsV1(recorder interface {
+	Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any)
+}) Recorder {
 	if informers.IsNil(recorder) {
 		return nil
 	}
-	return eventsV1{recorder}
+	return eventsV1(recorder.Eventf)
 }
 
-type eventsV1 struct{ recorder eventsRecorder }
+// eventsV1 is the method of client-go's events.EventRecorder, whose package would link the whole clientset.
+type eventsV1 func(regarding, related runtime.Object, eventType, reason, action, note string, args ...any)
 
-func (e eventsV1) Event(obj runtime.Object, eventType, reason, message string) {
+func (eventf eventsV1) Event(obj runtime.Object, eventType, reason, message string) {
 	action := fmt.Sprintf("Finalize-%08x", crc32.ChecksumIEEE([]byte(message)))
-	e.recorder.Eventf(obj, nil, eventType, reason, action, "%s", message)
+	eventf(obj, nil, eventType, reason, action, "%s", message)
 }
 
-// report records an attempt that did not release obj, with an Event if its cause is new.
-func (g *Guard[T]) report(ctx context.Context, obj T, outcome Outcome, err error) {
-	var eventType, reason, message string
+// report records an attempt that did not release obj, with an Event if its cause is new. If that Event has to wait,
+// it returns when to reconcile again, so that the last Event is right even if nothing else changes.
+func (g *Guard[T]) report(ctx context.Context, obj T, outcome Outcome, err error) (retryAfter time.Duration) {
+	var n notice
 	// Neither a shutdown nor an outdated copy is a fault of the object.
 	if g.options.Recorder != nil && !errors.Is(ctx.Err(), context.Canceled) && !errors.Is(err, errOutdated) && !undecided(outcome, err) {
-		eventType, reason, message = explain(outcome, err)
-		message = shorten(g.name + " holds this object" + message)
+		n.eventType, n.reason, n.message = explain(outcome, err)
+		n.message = shorten(g.name + " holds this object" + n.message)
 	}
-	if g.ledger.update(cache.MetaObjectToName(obj), outcome, err, message) {
-		g.options.Recorder.Event(obj, eventType, reason, message)
+	send, wait := g.ledger.update(cache.MetaObjectToName(obj), outcome, err, n, g.options.Clock.Now())
+	if send {
+		g.options.Recorder.Event(obj, n.eventType, n.reason, n.message)
 	}
+	// A longer wait would put off the Controller's polling of a blocker without Watch.
+	return min(wait, fallbackRetry)
 }
 
 func explain(outcome Outcome, err error) (eventType, reason, message string) {
 	switch {
 	case err == nil && outcome.State == Blocked:
-		return corev1.EventTypeNormal, "DeletionBlocked", " while it is blocked by " + summarize(outcome.Hold)
+		return corev1.EventTypeNormal, reasonBlocked, " while it is blocked by " + summarize(outcome.Hold)
 	case err == nil:
 		return corev1.EventTypeNormal, "CleanupPending", " until cleanup " + strconv.Quote(outcome.By[0]) + " is done"
 	case outcome.State == Blocked:

@@ -9,12 +9,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/tandem/tandem/internal/informers"
 )
+
+// Object is a pointer to any API object: typed, unstructured or metadata only.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
 
 // State is where an object stands with a guard.
 type State string
@@ -41,12 +49,14 @@ type Outcome struct {
 }
 
 // A Guard manages one finalizer on one kind. It starts no goroutine, and remembers only the terminating objects that it
-// holds. It is safe for concurrent use, but like any reconciler expects one call at a time for each object.
+// holds. It is safe for concurrent use. Its attempts at one terminating object take turns, those of a sweep included,
+// so a blocker or cleanup must not call [Guard.Reconcile] for its own object.
 type Guard[T Object] struct {
 	name    string
 	patch   PatchFunc[T]
 	options Options[T]
 	ledger  ledger
+	turns   turns
 
 	protections, releases, conflicts, failures atomic.Uint64
 }
@@ -88,14 +98,7 @@ func (g *Guard[T]) Reconcile(ctx context.Context, obj T) (Outcome, error) {
 		g.Forget(key) // A namesake may have been held.
 		outcome.State, err = g.protect(ctx, obj)
 	case g.has(obj):
-		// The entry comes first, so that a wake is not filtered out between a blocker's answer and its record.
-		g.ledger.open(obj, g.options.Clock.Now())
-		outcome, err = g.finalize(ctx, obj)
-		if outcome.State == Released {
-			g.Forget(key)
-		} else {
-			g.report(ctx, obj, outcome, err)
-		}
+		outcome, err = g.attempt(ctx, key, obj)
 	default:
 		g.Forget(key)
 		outcome.State = NotProtected
@@ -141,18 +144,29 @@ func (g *Guard[T]) protect(ctx context.Context, obj T) (State, error) {
 	return Protected, nil
 }
 
+// attempt tries to release obj in its turn, and records the result.
+func (g *Guard[T]) attempt(ctx context.Context, key cache.ObjectName, obj T) (Outcome, error) {
+	if err := g.turns.take(ctx, key); err != nil {
+		return Outcome{State: Protected}, err
+	}
+	defer g.turns.end(key)
+	// The entry comes first, so that a wake is not filtered out between a blocker's answer and its record.
+	g.ledger.open(obj, g.options.Clock.Now())
+	outcome, err := g.finalize(ctx, obj)
+	if outcome.State == Released {
+		g.Forget(key)
+	} else {
+		outcome.RetryAfter = soonest(outcome.RetryAfter, g.report(ctx, obj, outcome, err))
+	}
+	return outcome, err
+}
+
 func (g *Guard[T]) finalize(ctx context.Context, obj T) (Outcome, error) {
 	if hold, err := g.askBlockers(ctx, obj); err != nil || hold.holds() {
 		return Outcome{Blocked, hold}, err
 	}
-	for _, cleanup := range g.options.Cleanups {
-		after, err := contain(ctx, func() (time.Duration, error) { return cleanup.Run(ctx, obj) })
-		if err != nil {
-			return Outcome{CleanupPending, Hold{By: []string{cleanup.Name}}}, fmt.Errorf("cleanup %q failed: %w", cleanup.Name, err)
-		}
-		if after != 0 {
-			return Outcome{CleanupPending, Hold{By: []string{cleanup.Name}, RetryAfter: soonest(0, after)}}, nil
-		}
+	if hold, err := g.runCleanups(ctx, obj); err != nil || hold.holds() {
+		return Outcome{CleanupPending, hold}, err
 	}
 	// Live reads and cleanups take time, and a last look at the caches is free.
 	if hold, err := g.askCaches(ctx, obj); err != nil || hold.holds() {
@@ -166,45 +180,6 @@ func (g *Guard[T]) finalize(ctx context.Context, obj T) (Outcome, error) {
 		g.releases.Add(1)
 	}
 	return Outcome{State: Released}, nil
-}
-
-// askBlockers asks every cache before any live source, so that no request is made while any cache holds obj.
-func (g *Guard[T]) askBlockers(ctx context.Context, obj T) (Hold, error) {
-	if hold, err := g.askCaches(ctx, obj); err != nil || hold.holds() {
-		return hold, err
-	}
-	for _, blocker := range g.options.Blockers {
-		if hold, err := ask(ctx, blocker.Live, obj); err != nil || hold.holds() {
-			return hold, err
-		}
-	}
-	// A live "free" is good for one attempt. If a cleanup is not done, the next attempt reads again.
-	g.forgetAnswers(cache.MetaObjectToName(obj))
-	return Hold{}, nil
-}
-
-func (g *Guard[T]) askCaches(ctx context.Context, obj T) (Hold, error) {
-	var all Hold
-	for _, blocker := range g.options.Blockers {
-		if blocker.Cached == nil {
-			continue
-		}
-		hold, err := ask(ctx, blocker.Cached, obj)
-		if err != nil {
-			return Hold{}, err
-		}
-		all = Hold{append(all.By, hold.By...), all.More + hold.More, soonest(all.RetryAfter, hold.RetryAfter)}
-	}
-	return all, nil
-}
-
-func ask[T Object](ctx context.Context, check func(context.Context, T) (Hold, error), obj T) (Hold, error) {
-	hold, err := contain(ctx, func() (Hold, error) { return check(ctx, obj) })
-	if err != nil {
-		return Hold{}, fmt.Errorf("blocker failed: %w", err)
-	}
-	hold.RetryAfter = soonest(0, hold.RetryAfter)
-	return hold, nil
 }
 
 // soonest returns the earlier of two delays, of which zero means never. A negative b, as time.Until gives for a moment

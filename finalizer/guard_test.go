@@ -129,9 +129,9 @@ func TestFailedReleaseIsToldFromAGoneObject(t *testing.T) {
 		events int
 	}{
 		"gone":             {apierrors.NewNotFound(secrets, "a"), finalizer.Released, finalizer.Stats{}, 0},
-		"no such resource": {apierrors.NewGenericServerResponse(404, "PATCH", secrets, "a", "", 0, true), finalizer.Protected, finalizer.Stats{Errors: 1}, 1},
+		"no such resource": {apierrors.NewGenericServerResponse(404, "PATCH", secrets, "a", "", 0, true), finalizer.Protected, finalizer.Stats{ReleaseFailing: 1, Errors: 1}, 1},
 		"conflict":         {apierrors.NewConflict(secrets, "a", errBoom), finalizer.Protected, finalizer.Stats{Conflicts: 1}, 0},
-		"forbidden":        {apierrors.NewForbidden(secrets, "a", errBoom), finalizer.Protected, finalizer.Stats{Errors: 1}, 1},
+		"forbidden":        {apierrors.NewForbidden(secrets, "a", errBoom), finalizer.Protected, finalizer.Stats{ReleaseFailing: 1, Errors: 1}, 1},
 	} {
 		t.Run(title, func(t *testing.T) {
 			var events journal
@@ -152,7 +152,7 @@ func TestHeldListsObjectsUntilTheyAreGone(t *testing.T) {
 	b.DeletionGracePeriodSeconds = new(int64(30))
 	must(guard.Reconcile(t.Context(), a))
 	blocked := must(guard.Reconcile(t.Context(), b))
-	equal(t, "held", guard.Held(), []finalizer.Held{
+	equal(t, "held", guard.Held(), []finalizer.HeldObject{
 		{Key: key("b"), UID: b.UID, Since: b.DeletionTimestamp.Add(-30 * time.Second), Outcome: blocked},
 		{Key: key("a"), UID: a.UID, Since: a.DeletionTimestamp.Time, Outcome: blocked},
 	})

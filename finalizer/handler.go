@@ -2,10 +2,23 @@ package finalizer
 
 import (
 	"reflect"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 )
+
+// Informer is what this package needs of an informer. Those of client-go and controller-runtime satisfy it, the
+// multi-namespace one included.
+type Informer interface {
+	AddEventHandlerWithOptions(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error)
+	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
+}
+
+// subscribe adds a handler that asks for no resyncs, which bring no news.
+func subscribe[T Object](informer Informer, set func(cache.ObjectName, T), remove func(cache.ObjectName), logger klog.Logger) (cache.ResourceEventHandlerRegistration, error) {
+	return informer.AddEventHandlerWithOptions(handler(set, remove, logger), cache.HandlerOptions{Logger: &logger, ResyncPeriod: new(time.Duration(0))})
+}
 
 // handler reduces an informer's events to the newest state under each key. An object replaced by a namesake during a
 // watch gap needs no special case, then.

@@ -125,7 +125,7 @@ func newFeed() *feed {
 	return f
 }
 
-func (f *feed) AddEventHandler(h cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
+func (f *feed) AddEventHandlerWithOptions(h cache.ResourceEventHandler, _ cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
 	f.ResourceEventHandler = h
 	return f, nil
 }

@@ -1,9 +1,11 @@
 package finalizer
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/third_party/forked/golang/btree"
 )
 
 // index maps targets to their referrers. It is kept from handler events, not as an informer index: those cannot be
@@ -13,16 +15,20 @@ type index struct {
 	// state that no earlier event showed.
 	targets   map[cache.ObjectName][]cache.ObjectName
 	referrers map[cache.ObjectName]*referrerSet // No set is empty.
+	spare     *btree.FreeList[cache.ObjectName] // Shared, or each set would have its own.
 }
 
-type referrerSet struct {
-	members map[cache.ObjectName]struct{}
-	// first is the least few members, or nil after one of them has left.
-	first []cache.ObjectName
-}
+// A referrerSet is ordered, so that the least few members are at hand whichever one leaves.
+type referrerSet = btree.BTree[cache.ObjectName]
+
+const treeDegree = 16
 
 func newIndex() index {
-	return index{map[cache.ObjectName][]cache.ObjectName{}, map[cache.ObjectName]*referrerSet{}}
+	return index{
+		targets:   map[cache.ObjectName][]cache.ObjectName{},
+		referrers: map[cache.ObjectName]*referrerSet{},
+		spare:     btree.NewFreeList[cache.ObjectName](btree.DefaultFreeListSize),
+	}
 }
 
 // set replaces a referrer's targets with a sorted list, and returns those that it gained or lost.
@@ -51,37 +57,31 @@ func (x index) set(referrer cache.ObjectName, targets []cache.ObjectName) (chang
 func (x index) add(target, referrer cache.ObjectName) {
 	set := x.referrers[target]
 	if set == nil {
-		set = &referrerSet{members: map[cache.ObjectName]struct{}{}}
+		set = btree.NewWithFreeList(treeDegree, func(a, b cache.ObjectName) bool { return compareKeys(a, b) < 0 }, x.spare)
 		x.referrers[target] = set
 	}
-	set.members[referrer] = struct{}{}
-	if set.first != nil {
-		set.first = keepLeast(set.first, referrer)
-	}
+	set.ReplaceOrInsert(referrer)
 }
 
 func (x index) remove(target, referrer cache.ObjectName) {
 	set := x.referrers[target]
-	delete(set.members, referrer)
-	if len(set.members) == 0 {
+	if set.Delete(referrer); set.Len() == 0 {
 		delete(x.referrers, target)
-	} else if slices.Contains(set.first, referrer) {
-		set.first = nil
 	}
 }
 
-// lookup describes a target's referrers. The result is valid until the index changes.
+// lookup describes a target's referrers.
 func (x index) lookup(target cache.ObjectName) sample {
 	set := x.referrers[target]
 	if set == nil {
 		return sample{}
 	}
-	if set.first == nil {
-		for member := range set.members {
-			set.first = keepLeast(set.first, member)
-		}
-	}
-	return sample{set.first, len(set.members)}
+	first := make([]cache.ObjectName, 0, namesShown)
+	set.Ascend(func(member cache.ObjectName) bool {
+		first = append(first, member)
+		return len(first) < namesShown
+	})
+	return sample{first, set.Len()}
 }
 
 // A sample is the least few referrers of a target and the count of all. Taking the least makes a cache, a live list
@@ -115,4 +115,11 @@ func keepLeast(least []cache.ObjectName, key cache.ObjectName) []cache.ObjectNam
 	}
 	at, _ := slices.BinarySearchFunc(least, key, compareKeys)
 	return slices.Insert(least, at, key)
+}
+
+func compareKeys(a, b cache.ObjectName) int {
+	if a.Namespace != b.Namespace {
+		return cmp.Compare(a.Namespace, b.Namespace)
+	}
+	return cmp.Compare(a.Name, b.Name)
 }

@@ -20,17 +20,14 @@ import (
 // When the patch removes an object's last finalizer, the object is gone, and the answer still has the old version.
 type PatchFunc[T Object] func(ctx context.Context, obj T, patch []byte) (T, error)
 
-// patcher is the method that generated typed clients, the dynamic client and the metadata client have in common.
-type patcher[T Object] interface {
-	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
-}
-
 // PatchNamespaced makes a [PatchFunc] from a function that returns the client for a namespace:
 //
 //	PatchNamespaced(clientset.CoreV1().ResourceQuotas)
 //	PatchNamespaced(dynamicClient.Resource(gvr).Namespace)
 //	PatchNamespaced(metadataClient.Resource(gvr).Namespace)
-func PatchNamespaced[T Object, C patcher[T]](client func(namespace string) C) PatchFunc[T] {
+func PatchNamespaced[T Object, C interface {
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+}](client func(namespace string) C) PatchFunc[T] {
 	if client == nil {
 		return nil // New refuses it.
 	}
@@ -44,7 +41,9 @@ func PatchNamespaced[T Object, C patcher[T]](client func(namespace string) C) Pa
 //	PatchClusterScoped(clientset.CoreV1().PersistentVolumes())
 //	PatchClusterScoped(dynamicClient.Resource(gvr))
 //	PatchClusterScoped(metadataClient.Resource(gvr))
-func PatchClusterScoped[T Object, C patcher[T]](client C) PatchFunc[T] {
+func PatchClusterScoped[T Object, C interface {
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+}](client C) PatchFunc[T] {
 	if informers.IsNil(client) {
 		return nil // New refuses it.
 	}

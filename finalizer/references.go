@@ -17,13 +17,6 @@ import (
 	"github.com/tandem/tandem/internal/informers"
 )
 
-// Informer is what this package needs of an informer. Those of client-go and controller-runtime satisfy it, the
-// multi-namespace one included.
-type Informer interface {
-	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
-	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
-}
-
 // ReferencesOptions configures [References].
 type ReferencesOptions struct {
 	// Kind is what Events call a referrer. It defaults to the name of the referrers' Go type, or to "referrer" for
@@ -38,7 +31,7 @@ type ReferencesOptions struct {
 	IgnoreTerminating bool
 
 	// Clock defaults to the real clock.
-	Clock clock.PassiveClock
+	Clock clock.Clock
 }
 
 // ReferencesStats are the counts of a [References], for the host's metrics.
@@ -53,7 +46,7 @@ type ReferencesStats struct {
 // it keeps from the referrers' informer, and "free" only from a live list that began after the target was deleted.
 type References[T Object] struct {
 	kind  string
-	clock clock.PassiveClock
+	clock clock.Clock
 	// scan visits each referrer of a live list with its targets.
 	scan   func(ctx context.Context, visit func(referrer cache.ObjectName, targets []cache.ObjectName)) error
 	handle cache.ResourceEventHandlerRegistration
@@ -117,11 +110,11 @@ func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(
 			return err
 		})
 	}
-	handle, err := referrers.AddEventHandler(handler(func(key cache.ObjectName, referrer R) {
+	handle, err := subscribe(referrers, func(key cache.ObjectName, referrer R) {
 		// Leaving out a referrer that cannot be read is safe: the live list fails on it, and that holds every target.
 		keys, _ := targetsOf(context.Background(), referrer)
 		r.setTargets(key, keys)
-	}, func(key cache.ObjectName) { r.setTargets(key, nil) }, klog.Background()))
+	}, func(key cache.ObjectName) { r.setTargets(key, nil) }, klog.Background())
 	if err != nil {
 		return nil, fmt.Errorf("finalizer: add a handler to the referrers' informer: %w", err)
 	}
@@ -140,7 +133,7 @@ func kindOf[R Object]() string {
 
 // Blocker returns the entry for [Options.Blockers].
 func (r *References[T]) Blocker() Blocker[T] {
-	return Blocker[T]{Cached: r.cached, Live: r.live, Watch: r.watch, forget: r.forget}
+	return Blocker[T]{Cached: r.cached, Live: r.live, Watch: r.watch, Forget: r.forget}
 }
 
 // Stats returns the blocker's counts.
@@ -151,15 +144,14 @@ func (r *References[T]) Stats() ReferencesStats {
 }
 
 // Close removes the handler from the informer. From then on the blocker holds every object, with an error.
-func (r *References[T]) Close() error {
+// It may be called twice.
+func (r *References[T]) Close() {
 	r.mu.Lock()
 	r.closed, r.index = true, newIndex()
 	clear(r.questions)
 	r.mu.Unlock()
-	if err := r.detach(); err != nil {
-		return fmt.Errorf("finalizer: %w", err)
-	}
-	return nil
+	// Removing fails only for a handle of another informer, and a closed blocker ignores events in any case.
+	_ = r.detach()
 }
 
 func (r *References[T]) setTargets(referrer cache.ObjectName, targets []cache.ObjectName) {

@@ -281,8 +281,8 @@ func TestFillingIndexIsAwaitedButNotForever(t *testing.T) {
 func TestClosedBlockerDetachesAndHolds(t *testing.T) {
 	w := plainWorld()
 	for range 2 {
-		if err := w.refs.Close(); err != nil || w.pods.ResourceEventHandler != nil {
-			t.Fatalf("got %v, handler %v", err, w.pods.ResourceEventHandler)
+		if w.refs.Close(); w.pods.ResourceEventHandler != nil {
+			t.Fatal("the handler is still there")
 		}
 	}
 	fails(t, errorOf(w.guard.Reconcile(t.Context(), terminating("a", name))), "closed")

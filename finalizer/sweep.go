@@ -31,11 +31,12 @@ type SweepResult struct {
 	// Removed are the objects that lost the finalizer.
 	Removed []cache.ObjectName
 	// Held are the objects that still have it. Since is zero for a live one, whose write failed.
-	Held []Held
+	Held []HeldObject
 }
 
 // Sweep removes the finalizer, under its present and former names, from every object that list returns, whatever the
-// selector says. It is for uninstalling: first stop the guards that would add it again, or make them ReleaseOnly.
+// selector says. It is for uninstalling: first stop every other guard of this finalizer. This one may go on running if
+// it is ReleaseOnly, since its own attempts at an object take turns.
 //
 // A live object just loses the finalizer. A terminating one is released as by [Guard.Reconcile], so it may stay held,
 // which is not an error. A failure on one object does not stop the sweep, and the result is valid beside an error.
@@ -51,7 +52,7 @@ func (g *Guard[T]) Sweep(ctx context.Context, list ListFunc, options SweepOption
 		result.Removed = append(result.Removed, key)
 	}
 	slices.SortFunc(result.Removed, compareKeys)
-	slices.SortFunc(result.Held, func(a, b Held) int { return compareKeys(a.Key, b.Key) })
+	slices.SortFunc(result.Held, func(a, b HeldObject) int { return compareKeys(a.Key, b.Key) })
 	var errs []error
 	if err != nil {
 		errs = append(errs, fmt.Errorf("finalizer: sweep %s: %w", g.name, err))
@@ -62,8 +63,8 @@ func (g *Guard[T]) Sweep(ctx context.Context, list ListFunc, options SweepOption
 	return result, errors.Join(errs...)
 }
 
-func (g *Guard[T]) sweep(ctx context.Context, list ListFunc, options SweepOptions, removed map[cache.ObjectName]bool) ([]Held, error) {
-	var held []Held
+func (g *Guard[T]) sweep(ctx context.Context, list ListFunc, options SweepOptions, removed map[cache.ObjectName]bool) ([]HeldObject, error) {
+	var held []HeldObject
 	for pass := 1; ; pass++ {
 		// Listing ends before writing begins, so that slow cleanups cannot outlast the list's continue token.
 		var objects []T
@@ -83,7 +84,7 @@ func (g *Guard[T]) sweep(ctx context.Context, list ListFunc, options SweepOption
 			if err := ctx.Err(); err != nil {
 				return held, err
 			}
-			h := Held{Key: cache.MetaObjectToName(obj), UID: obj.GetUID()}
+			h := HeldObject{Key: cache.MetaObjectToName(obj), UID: obj.GetUID()}
 			if obj.GetDeletionTimestamp() != nil {
 				h = newHeld(obj, g.options.Clock.Now())
 			}
@@ -109,32 +110,45 @@ func (g *Guard[T]) sweep(ctx context.Context, list ListFunc, options SweepOption
 }
 
 func (g *Guard[T]) sweepOne(ctx context.Context, obj T, options SweepOptions) (Outcome, error) {
-	key := cache.MetaObjectToName(obj)
 	careful := obj.GetDeletionTimestamp() != nil && !options.Force
-	var err error
-	outcome := Outcome{State: Released}
+	step := g.strip
 	switch {
 	case careful && !options.DryRun:
 		return g.Reconcile(ctx, obj)
 	case careful:
-		if outcome.Hold, err = g.askBlockers(ctx, obj); err != nil || outcome.holds() {
-			outcome.State = Blocked
-		}
-	case !options.DryRun:
-		var gone bool
-		if gone, err = g.write(ctx, obj, g.others(obj)); err != nil {
-			outcome.State = Protected
-			break
-		}
-		if !gone {
-			g.releases.Add(1)
-		}
-		g.Forget(key)
+		step = g.foretell
+	case options.DryRun:
+		return Outcome{State: Released}, nil
+	}
+	key, outcome := cache.MetaObjectToName(obj), Outcome{State: Protected}
+	err := g.turns.take(ctx, key)
+	if err == nil {
+		defer g.turns.end(key)
+		outcome, err = step(ctx, obj)
 	}
 	if err != nil {
 		err = fmt.Errorf("finalizer: %s on %s: %w", g.name, key, err)
 	}
 	return outcome, err
+}
+
+func (g *Guard[T]) foretell(ctx context.Context, obj T) (Outcome, error) {
+	if hold, err := g.askBlockers(ctx, obj); err != nil || hold.holds() {
+		return Outcome{Blocked, hold}, err
+	}
+	return Outcome{State: Released}, nil
+}
+
+func (g *Guard[T]) strip(ctx context.Context, obj T) (Outcome, error) {
+	gone, err := g.write(ctx, obj, g.others(obj))
+	if err != nil {
+		return Outcome{State: Protected}, err
+	}
+	if !gone {
+		g.releases.Add(1)
+	}
+	g.Forget(cache.MetaObjectToName(obj))
+	return Outcome{State: Released}, nil
 }
 
 func (g *Guard[T]) pause(ctx context.Context, d time.Duration) error {

@@ -80,3 +80,34 @@ func TestSweepRetriesConflictsAndGoesOnAfterFailures(t *testing.T) {
 	equal(t, "removed", result.Removed, []cache.ObjectName{key("raced")})
 	equal(t, "held", len(result.Held), 2)
 }
+
+func TestSweepWaitsForTheControllersAttempt(t *testing.T) {
+	for _, force := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			client := fake.NewClientset(terminating("a", name))
+			var log journal
+			guard := must(finalizer.New(name, log.patch, options{ReleaseOnly: true, Cleanups: cleanups{{
+				Name: "slow",
+				Run: func(context.Context, secret) (time.Duration, error) {
+					log.add("begin")
+					time.Sleep(time.Minute)
+					log.add("end")
+					return 0, nil
+				},
+			}}}))
+			targets, _ := runController(t, guard)
+			targets.OnAdd(terminating("a", name), false)
+			synctest.Wait()
+
+			impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			fails(t, errorOf(guard.Sweep(impatient, listSecrets(client), finalizer.SweepOptions{Force: force})), "the attempt under way")
+			must(guard.Sweep(t.Context(), listSecrets(client), finalizer.SweepOptions{Force: force}))
+			want := []string{"begin", "end", "a", "begin", "end", "a"}
+			if force {
+				want = []string{"begin", "end", "a", "a"}
+			}
+			equal(t, "cleanups and writes", log.all(), want)
+		})
+	}
+}

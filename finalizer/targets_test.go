@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -18,11 +19,12 @@ import (
 // worst case for an index.
 func BenchmarkTargets(b *testing.B) {
 	target := terminating("a", name)
-	contenders := func(referrers int) (decide, scan func(n int)) {
+	contenders := func(referrers int) (decide, drain, scan func(n int)) {
 		w := plainWorld()
 		store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+		nth := func(i int) *corev1.Pod { return pod(fmt.Sprintf("p%09d", i), target.Name) }
 		for i := range referrers {
-			p := pod(fmt.Sprintf("p%06d", i), target.Name)
+			p := nth(i)
 			w.pods.OnAdd(p, true)
 			if err := store.Add(p); err != nil {
 				b.Fatal(err)
@@ -34,6 +36,16 @@ func BenchmarkTargets(b *testing.B) {
 				if err != nil || outcome.State != finalizer.Blocked || len(outcome.By)+outcome.More != referrers {
 					b.Fatalf("got %+v, %v", outcome, err)
 				}
+			}
+		}
+		// The least referrer, which the last decision named, goes each time. A new one keeps the number up.
+		least := 0
+		drain = func(n int) {
+			for range n {
+				w.pods.OnDelete(nth(least))
+				w.pods.OnAdd(nth(least+referrers), false)
+				least++
+				decide(1)
 			}
 		}
 		scan = func(n int) {
@@ -51,13 +63,15 @@ func BenchmarkTargets(b *testing.B) {
 				}
 			}
 		}
-		return decide, scan
+		return decide, drain, scan
 	}
-	few, _ := contenders(1_000)
-	many, scan := contenders(100_000)
+	few, drainFew, _ := contenders(1_000)
+	many, drainMany, scan := contenders(100_000)
 	for b.Loop() {
-		ns := benchreport.Compare(4*time.Second, few, many, scan)
+		ns := benchreport.Compare(6*time.Second, few, many, scan, drainFew, drainMany)
 		benchreport.AtMost("finalizer", "time to decide blocked, 100,000 referrers over 1,000", ns[1]/ns[0], 2, "x")
 		benchreport.AtLeast("finalizer", "speed of deciding blocked over a lister scan, 100,000 referrers", ns[2]/ns[1], 100, "x")
+		benchreport.AtMost("finalizer", "time to replace a named referrer and decide, 100,000 referrers over 1,000", ns[4]/ns[3], 2, "x")
+		benchreport.AtLeast("finalizer", "speed of replacing a named referrer and deciding over a lister scan, 100,000 referrers", ns[2]/ns[4], 100, "x")
 	}
 }

@@ -42,7 +42,7 @@ func (g *Guard[T]) Watch(wake func(cache.ObjectName)) (stop func(), err error) {
 	}
 	// What was held before now may have missed its wake.
 	var held []cache.ObjectName
-	g.ledger.each(func(h Held) { held = append(held, h.Key) })
+	g.ledger.each(func(h HeldObject) { held = append(held, h.Key) })
 	for _, key := range held {
 		wake(key)
 	}

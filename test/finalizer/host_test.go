@@ -74,7 +74,7 @@ func (s space) newHost(o hostOptions) *host {
 		}
 		return client.Resource(o.referrers.resource()).Namespace(ns).List(ctx, lo)
 	}, quotasOf, o.references))
-	s.Cleanup(func() { s.ok(h.refs.Close()) })
+	s.Cleanup(h.refs.Close)
 
 	broadcaster := record.NewBroadcaster()
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: cluster.Client.CoreV1().Events("")})
