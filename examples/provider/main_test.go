@@ -44,12 +44,14 @@ func TestMain(m *testing.M) {
 			return err
 		})
 		both.Go(func() (err error) {
-			if lower, lowerKubeconfig, err = startCluster(ctx, harness.LowerAssets(), "lower.yaml"); err != nil {
-				return err
-			}
-			return equipLower(ctx)
+			lower, lowerKubeconfig, err = startCluster(ctx, harness.LowerAssets(), "lower.yaml")
+			return err
 		})
-		return func() { upper.Stop(); lower.Stop() }, both.Wait()
+		err := both.Wait()
+		if err == nil {
+			err = equipLower(ctx) // No client may be in use while a provisioner is set up.
+		}
+		return func() { upper.Stop(); lower.Stop() }, err
 	})
 }
 
@@ -91,9 +93,12 @@ var (
 // startProvider returns once the provider is ready. A request that RBAC denies it fails the test.
 func startProvider(t *testing.T, args ...string) running {
 	t.Helper()
+	if !slices.Contains(args, "--class") {
+		args = append(args, "--class", "tandem=disks")
+	}
 	p := running{Process: harness.Run(t, harness.Build(t, "."), append([]string{
 		"--upper-kubeconfig", upperKubeconfig, "--lower-kubeconfig", lowerKubeconfig,
-		"--node", virtualNode, "--class", "tandem=disks", "--listen", "127.0.0.1:0",
+		"--node", virtualNode, "--listen", "127.0.0.1:0",
 	}, args...)...)}
 	t.Cleanup(func() {
 		if line := deniedLine.FindString(p.Output()); line != "" {

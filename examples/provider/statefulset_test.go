@@ -56,7 +56,11 @@ func TestStatefulSetKeepsItsDisksUntilItsNamespaceGoes(t *testing.T) {
 	namespace, neighbour, shared := upper.Namespace(t), upper.Namespace(t), lower.Namespace(t)
 	pods, claims := upper.Client.CoreV1().Pods(namespace), upper.Client.CoreV1().PersistentVolumeClaims(namespace)
 	sets := upper.Client.AppsV1().StatefulSets(namespace)
-	p := startProvider(t, "--lower-namespace", shared)
+	class := need(lower.Client.StorageV1().StorageClasses().Get(ctx, "disks", metav1.GetOptions{}))(t)
+	class.ObjectMeta, class.Parameters = metav1.ObjectMeta{Name: shared}, map[string]string{harness.ParamHold: harness.HoldProvisioning}
+	need(lower.Client.StorageV1().StorageClasses().Create(ctx, class, metav1.CreateOptions{}))(t)
+	flags := []string{"--lower-namespace", shared, "--class", "tandem=" + class.Name}
+	p := startProvider(t, flags...)
 
 	scale := func(replicas int) {
 		t.Helper()
@@ -75,20 +79,16 @@ func TestStatefulSetKeepsItsDisksUntilItsNamespaceGoes(t *testing.T) {
 	var set appsv1.StatefulSet
 	check(t, yaml.UnmarshalStrict(need(os.ReadFile("statefulset.yaml"))(t), &set))
 	need(sets.Create(ctx, &set, metav1.CreateOptions{}))(t)
-	first := lowerPodFor(t, awaitPod(t, namespace, "db-0", corev1.PodRunning, ""))
-	harness.Eventually(t, "the second lower claim", func() error {
-		list := need(lower.Client.CoreV1().PersistentVolumeClaims(shared).List(ctx, metav1.ListOptions{}))(t)
-		return equal(len(list.Items) >= 2, true)
-	})
+	harness.Eventually(t, "the first disk to be under way", func() error { return equal(provisioner.Held(class.Name), 1) })
 	p.Kill()
-	p = startProvider(t, "--lower-namespace", shared)
+	check(t, equal(provisioner.Made(shared), 0))
+	provisioner.Release(class.Name)
+	harness.Eventually(t, "the disk to be made with nobody watching", func() error { return equal(provisioner.Made(shared), 1) })
+	p = startProvider(t, flags...)
 	for _, name := range replicas {
 		check(t, os.WriteFile(fileOn(t, namespace, name), []byte(name), 0o600))
 	}
 	checkData()
-	if lowerPodFor(t, awaitPod(t, namespace, "db-0", corev1.PodRunning, "")).UID != first.UID {
-		t.Error("the restart replaced a running lower pod")
-	}
 
 	t.Log("A deleted pod comes back to the same disk.")
 	old := awaitPod(t, namespace, "db-1", corev1.PodRunning, "")
@@ -99,13 +99,18 @@ func TestStatefulSetKeepsItsDisksUntilItsNamespaceGoes(t *testing.T) {
 	checkData()
 
 	t.Log("So does one that was replaced while the provider was down.")
+	first := lowerPodFor(t, awaitPod(t, namespace, "db-0", corev1.PodRunning, ""))
+	bystander := lowerPodFor(t, awaitPod(t, namespace, "db-2", corev1.PodRunning, ""))
 	p.Kill()
 	old = awaitPod(t, namespace, "db-0", corev1.PodRunning, "")
 	check(t, pods.Delete(ctx, "db-0", *metav1.NewDeleteOptions(0)))
 	awaitPod(t, namespace, "db-0", corev1.PodPending, "")
-	p = startProvider(t, "--lower-namespace", shared)
+	p = startProvider(t, flags...)
 	checkData()
 	check(t, equal(len(lowerPodsFor(t, old)), 0))
+	if lowerPodFor(t, awaitPod(t, namespace, "db-2", corev1.PodRunning, "")).UID != bystander.UID {
+		t.Error("the restart replaced a running lower pod")
+	}
 
 	t.Log("Scaling down and up keeps the data.")
 	old = awaitPod(t, namespace, "db-1", corev1.PodRunning, "")
