@@ -30,6 +30,10 @@ const noMetrics = "0"
 func main() {
 	metrics := flag.String("metrics-address", "", "the `address` for /metrics; without it, no port is opened")
 	flag.Parse()
+	if flag.NArg() > 0 { // Flags after it would go unread, and a --kubeconfig among them leave the default cluster in use.
+		fmt.Fprintf(os.Stderr, "operator: unexpected argument %q\n", flag.Arg(0))
+		os.Exit(2)
+	}
 	log.SetLogger(klog.Background())
 
 	cluster, err := config.GetConfig()

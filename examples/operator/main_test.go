@@ -239,3 +239,16 @@ func (w *world) reconciles() (total int) {
 	}
 	return total
 }
+
+func TestStrayArgumentIsRefused(t *testing.T) {
+	p := harness.Run(t, harness.Build(t, "."), "--kubeconfig", cluster.Kubeconfig, "stray")
+	harness.Eventually(t, "the reason", func() error {
+		if !strings.Contains(p.Output(), `unexpected argument "stray"`) {
+			return fmt.Errorf("the output is %q", p.Output())
+		}
+		return nil
+	})
+	if p.Wait(t.Context()) == nil {
+		t.Error("it ended without a failure")
+	}
+}
