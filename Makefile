@@ -18,7 +18,7 @@ api-record: api
 
 # The simulation, with many more seeds.
 soak:
-	TANDEM_SEEDS=10000 go test -count=1 -timeout=2h -v ./internal/simulation
+	TANDEM_SEEDS=10000 go test -count=1 -timeout=2h ./internal/simulation
 
 # Takes each of the syncer's safety checks out in turn, and fails if no test notices.
 mutate:

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
@@ -73,9 +74,6 @@ func (p *pass) gather() *world {
 	}
 	p.gatherLowerClaims(w)
 	p.gatherDisk(w)
-	if w.lower != nil {
-		w.lowerClass, _ = p.lowerClasses.Get(volumehelper.GetPersistentVolumeClaimClass(w.lower.pvc)) // The only error is NotFound.
-	}
 
 	name := tr.claim
 	switch {
@@ -145,7 +143,34 @@ func (p *pass) gatherLowerClaims(w *world) {
 			all = append(all, lower)
 		}
 	}
-	w.lower, w.strays = chooseLowerClaim(all, w.record)
+	w.lower, all = chooseLowerClaim(all, w.record)
+	if w.lower != nil {
+		w.lowerClass = p.classOf(w.lower)
+	}
+	for _, claim := range all {
+		s := stray{lowerClaim: claim, class: p.classOf(claim)}
+		if claim.Spec.VolumeName != "" {
+			s.disk = p.diskView.get(clusterScoped(claim.Spec.VolumeName))
+			s.diskRecord = p.recordOf(w, s.disk)
+		}
+		w.strays = append(w.strays, s)
+	}
+}
+
+// classOf returns nil for a class that does not exist.
+func (p *pass) classOf(claim *lowerClaim) *storagev1.StorageClass {
+	class, _ := p.lowerClasses.Get(volumehelper.GetPersistentVolumeClaimClass(claim.pvc))
+	return class
+}
+
+// recordOf returns nil unless the disk has our mark for this volume.
+func (p *pass) recordOf(w *world, disk *pv) *diskRecord {
+	if disk == nil || ownerOf(disk) != w.Owner || disk.Annotations[annUpperVolume] != p.name {
+		return nil
+	}
+	record, err := readRecord[diskRecord](disk)
+	w.damage = errors.Join(w.damage, err)
+	return record
 }
 
 // chooseLowerClaim picks the lower claim that the record stands for. Two replicas that see the same claims pick the same.
@@ -195,10 +220,7 @@ func (p *pass) gatherDisk(w *world) {
 		p.await(theLowerVolume, clusterScoped(name))
 		w.disk = p.diskView.get(clusterScoped(name))
 	}
-	if w.disk != nil && ownerOf(w.disk) == w.Owner && w.disk.Annotations[annUpperVolume] == p.name {
-		record, err := readRecord[diskRecord](w.disk)
-		w.diskRecord, w.damage = record, errors.Join(w.damage, err)
-	}
+	w.diskRecord = p.recordOf(w, w.disk)
 	if w.lower == nil && w.diskRecord != nil && w.diskRecord.Projected {
 		p.lowerClaimView.get(w.diskRecord.LowerClaim.name()) // Its absence is what a live read has to confirm.
 	}

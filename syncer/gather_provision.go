@@ -17,7 +17,7 @@ func (p *pass) gatherForProvisioning(w *world) {
 		return
 	}
 	w.staticMatch = w.volume == nil && w.placement == unplaced && p.binderHasVolumeFor(w.claim, classWaits(w.upperClass))
-	w.target = p.targetFor(w.claim, w.strays)
+	w.target = p.targetFor(w.claim)
 	if name := cloneSourceOf(w.claim); name != "" {
 		w.source = p.sourceNamed(cache.NewObjectName(w.claim.Namespace, name))
 	}
@@ -36,7 +36,7 @@ func (p *pass) binderHasVolumeFor(claim *pvc, classWaits bool) bool {
 	return match != nil
 }
 
-func (p *pass) targetFor(claim *pvc, strays []*lowerClaim) target {
+func (p *pass) targetFor(claim *pvc) target {
 	namespace := p.options.MapNamespace(claim.Namespace)
 	p.await(0, clusterScoped(namespace))
 	at := func(name cache.ObjectName) target {
@@ -49,9 +49,10 @@ func (p *pass) targetFor(claim *pvc, strays []*lowerClaim) target {
 	}
 	t := at(lowerClaimName(p.options.Owner, idOf(claim), namespace))
 	if upperCluster, _ := p.clusterIDs(); t.occupantRecord != nil && !otherCluster(t.occupantRecord.UpperCluster, upperCluster) {
-		stray := slices.ContainsFunc(strays, func(c *lowerClaim) bool { return c.UID == t.occupant.UID && !terminating(c) })
-		if stray || p.tracker.recall(t.occupant.Annotations[annUpperVolume]).state.holdsItsName() {
-			return at(spareClaimName(p.options.Owner, idOf(claim), namespace))
+		if p.tracker.isThereToStay(t.occupant.Annotations[annUpperVolume], t.name) {
+			p.lowerClaimView.get(t.name)
+			t = at(spareClaimName(p.options.Owner, idOf(claim), namespace))
+			t.spare = true
 		}
 	}
 	return t

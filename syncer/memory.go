@@ -16,6 +16,9 @@ type memory struct {
 	// The UIDs of the latest objects that a watch showed being deleted.
 	deletedClaim, deletedLowerClaim, deletedDisk types.UID
 
+	// made is the lower claim that this process created, until the upper volume is seen to record it.
+	made types.UID
+
 	refusals refusals
 
 	// doubted is the objects whose last write may or may not have been applied.

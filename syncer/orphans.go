@@ -111,17 +111,23 @@ func (t *tracker) noteOrphansLocked(w *world, s state) {
 		o.UpperVolume, o.Since = w.name, w.now
 		if i := slices.IndexFunc(t.orphans[w.name], func(old Orphan) bool { return old.LowerClaim == o.LowerClaim }); i >= 0 {
 			o.Since = t.orphans[w.name][i].Since
-		} else if s == stateOrphan && w.DeleteOrphansAfter > 0 {
-			t.queue.AddAfter(w.name, w.DeleteOrphansAfter)
+		} else {
+			t.wakeLocked(interest{theLowerClaim, o.LowerClaim}, nil) // A claim that waits for its name can take a spare one.
+			if s == stateOrphan && w.DeleteOrphansAfter > 0 {
+				t.queue.AddAfter(w.name, w.DeleteOrphansAfter)
+			}
 		}
 		found = append(found, o)
 	}
-	claims := w.strays
+	var claims []*lowerClaim
 	switch {
 	case s == stateOrphan && w.lower != nil:
-		claims = append([]*lowerClaim{w.lower}, claims...)
+		claims = append(claims, w.lower)
 	case s == stateOrphan && w.record != nil:
 		add(Orphan{LowerVolume: w.record.LowerVolume.Name}) // A restored upper volume that waits for its claim.
+	}
+	for _, stray := range w.strays {
+		claims = append(claims, stray.lowerClaim)
 	}
 	for _, claim := range claims {
 		if !terminating(claim) {
@@ -131,6 +137,14 @@ func (t *tracker) noteOrphansLocked(w *world, s state) {
 	if t.orphans[w.name] = found; len(found) == 0 {
 		delete(t.orphans, w.name)
 	}
+}
+
+// isThereToStay reports whether a lower claim of a volume keeps its name until a person acts.
+func (t *tracker) isThereToStay(volume string, claim cache.ObjectName) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	tr := t.tracks[volume]
+	return tr != nil && tr.state.holdsItsName() || slices.ContainsFunc(t.orphans[volume], func(o Orphan) bool { return o.LowerClaim == claim })
 }
 
 func (t *tracker) orphanedClaims() []Orphan {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/validation"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
@@ -23,7 +22,7 @@ func (w *world) planUnpublished() decision {
 	switch {
 	case w.volume != nil:
 		if w.lostTheName() && w.neverPublished() {
-			return w.once(theUpperVolume, w.withdraw(w.lower))
+			return w.once(theUpperVolume, w.withdraw())
 		}
 		return w.orphaned()
 
@@ -32,17 +31,21 @@ func (w *world) planUnpublished() decision {
 		if len(w.strays) > 0 || terminating(w.claim) {
 			return w.orphaned()
 		}
-		return w.once(theUpperClaim|theUpperVolume|theLowerClaim, w.publishWhenReady())
+		d := w.publishWhenReady()
+		if d.do == publish {
+			d = d.tell(reasonRecovered, "volume %s was missing, and is made again for lower claim %s", w.name, idOf(w.lower.pvc).name())
+		}
+		return w.once(theUpperClaim|theUpperVolume|theLowerClaim, d)
 
 	case !sameClaim:
 		if w.sawUnbound && w.neverPublished() {
-			return w.once(theUpperClaim|theUpperVolume, w.withdraw(w.lower))
+			return w.once(theUpperClaim|theUpperVolume, w.withdraw())
 		}
 		return w.orphaned()
 
 	case w.claim.Spec.VolumeName != "" || !w.wantedHere():
 		if w.neverPublished() && !w.claimWentBack() {
-			return w.once(theUpperClaim|theUpperVolume, w.withdraw(w.lower))
+			return w.once(theUpperClaim|theUpperVolume, w.withdraw())
 		}
 		return w.orphaned()
 
@@ -110,6 +113,9 @@ func (w *world) createLower(build func() (*pvc, decision)) decision {
 	switch {
 	case claim == nil:
 		return instead
+	case w.target.spare:
+		// Under the usual name, the API server refuses a second lower claim. Here only a live look can.
+		return w.once(theLowerClaim, decision{do: createLowerClaim, claim: claim, state: statePending})
 	case !w.target.namespaceMissing:
 		return decision{do: createLowerClaim, claim: claim, state: statePending}
 	case w.DisableNamespaceCreation:
@@ -179,59 +185,4 @@ func (w *world) unfit() string {
 		return fmt.Sprintf("got %s, which is less than was asked for", w.disk.Spec.Capacity.Storage())
 	}
 	return ""
-}
-
-// neverPublished reports whether nothing suggests that the lower claim ever had an upper volume, or a pod.
-func (w *world) neverPublished() bool {
-	record := w.lower.record
-	return !w.sawPublished && record.Origin == "" && provisionedName(record.UpperClaim) == w.name &&
-		selectedNode(w.lower.pvc) == "" && !otherCluster(record.UpperCluster, w.upperCluster)
-}
-
-// claimWentBack reports whether the claim is older now than when it was served, as after a restore of etcd. It may
-// have had a volume in the time that the cluster forgot.
-func (w *world) claimWentBack() bool {
-	order, err := resourceversion.CompareResourceVersion(w.claim.ResourceVersion, w.lower.record.UpperVersion)
-	return w.live&theUpperClaim != 0 && err == nil && order < 0
-}
-
-// lostTheName reports whether the upper volume, which is not ours, was made for our claim by somebody else. It might
-// instead be our own volume, retired or edited.
-func (w *world) lostTheName() bool {
-	if owner := ownerOf(w.volume); owner != "" {
-		record, _ := readRecord[volumeRecord](w.volume)
-		return owner != w.Owner && record != nil && record.LowerClaim != idOf(w.lower.pvc)
-	}
-	provisioner := w.volume.Annotations[volumehelper.AnnDynamicallyProvisioned]
-	return provisioner != "" && provisioner != Provisioner && w.lower.record.UpperClaim.is(w.volume.Spec.ClaimRef)
-}
-
-// withdraw deletes a lower claim that nobody has used. A disk that was not made for it may hold data, and is kept.
-func (w *world) withdraw(lower *lowerClaim) decision {
-	if lower != w.lower {
-		return decision{do: deleteLowerClaim, claim: lower.pvc, state: stateReleasing}
-	}
-	existed := w.diskBound() && (w.disk.Annotations[volumehelper.AnnDynamicallyProvisioned] == "" ||
-		w.disk.Annotations[volumehelper.AnnBoundByController] != "")
-	return w.dropLowerClaim(existed)
-}
-
-// orphaned reports a lower claim that nothing upstairs accounts for, and deletes it if the host asked for that.
-func (w *world) orphaned() decision {
-	d := resting(stateOrphan).warn(reasonOrphaned,
-		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, or delete the lower claim",
-		idOf(w.lower.pvc).name(), w.lower.record.UpperClaim.name(), w.Owner)
-	claimed := w.claim != nil && (w.claim.Spec.VolumeName == w.name || idOf(w.claim) == w.lower.record.UpperClaim)
-	if w.DeleteOrphansAfter == 0 || w.orphanSince.IsZero() || w.volume != nil || claimed || w.orphanBrake ||
-		otherCluster(w.lower.record.UpperCluster, w.upperCluster) {
-		return d
-	}
-	if left := w.orphanSince.Add(w.DeleteOrphansAfter).Sub(w.now); left > 0 {
-		return d.after(left)
-	}
-	drop := w.once(theUpperClaim|theUpperVolume, w.dropLowerClaim(w.lower.record.Retain)).in(stateOrphan)
-	if drop.do == deleteLowerClaim {
-		return drop.tell(reasonOrphanDeleted, "deleted lower claim %s, which was an orphan for %s", idOf(w.lower.pvc).name(), w.DeleteOrphansAfter)
-	}
-	return drop
 }

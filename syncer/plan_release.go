@@ -100,13 +100,17 @@ func (w *world) dropLowerClaim(keep bool) decision {
 
 	case keep && w.record != nil && w.record.LowerVolume.Name == "" && (w.diskBound() || w.record.Unprovisioned == bound):
 		// The lower claim is the only way to the disk, so the record must first name it, or say that there is none.
-		return patchVolume(updateVolume, w.volume, func(v *pv) {
+		note := patchVolume(updateVolume, w.volume, func(v *pv) {
 			record := *w.record
 			if record.Unprovisioned = !bound; w.diskBound() {
 				record.LowerVolume = diskOf(w.disk)
 			}
 			mark(&v.ObjectMeta, w.Owner, record)
 		}).in(stateReleasing)
+		if !bound {
+			return w.once(theLowerClaim, note) // The note allows an empty disk later, so a cache's word is not enough.
+		}
+		return note
 
 	case bound && (keep || !w.diskOurs()):
 		return w.once(theLowerVolume, drop)
@@ -120,13 +124,18 @@ func (w *world) syncDiskPolicy() decision {
 	switch {
 	case !w.diskOurs() || w.disk.Status.Phase == corev1.VolumePending:
 		// The binder is about to write a pending volume, and its event will bring us back.
-	case keeps(w.volume) && !retained(w.disk):
+	case (keeps(w.volume) || w.diskCameLate()) && !retained(w.disk):
 		return w.retain()
 	case !keeps(w.volume) && w.retainIsOurs() && w.inUse() && w.diskBound() && !terminating(w.lower) &&
 		!w.lower.record.Binding && w.lower.record.UpperClaim == idOf(w.claim):
 		return w.once(theUpperVolume|theLowerClaim, w.restore())
 	}
 	return decision{}
+}
+
+// diskCameLate reports whether a lower claim that we gave up as having no disk got one on its way out.
+func (w *world) diskCameLate() bool {
+	return w.record.Unprovisioned && (w.lower == nil || terminating(w.lower))
 }
 
 func (w *world) diskMarked() bool {

@@ -10,6 +10,15 @@ import (
 
 // planPublished decides while the upper volume is ours.
 func (w *world) planPublished() decision {
+	d := w.firstOf(stateUnknown, w.withdrawStray)
+	if d.do != rest {
+		return d
+	}
+	return w.planRecorded().after(d.recheck)
+}
+
+// planRecorded decides about the lower claim and the disk that the upper volume records.
+func (w *world) planRecorded() decision {
 	guarded := slices.Contains(w.volume.Finalizers, volumeFinalizer)
 	switch {
 	case !guarded && !terminating(w.volume):
@@ -94,7 +103,7 @@ func (w *world) planInUse() decision {
 	if w.claim.Status.Phase != corev1.ClaimBound || lower.record.Binding {
 		s = statePending
 	}
-	return w.firstOf(s, w.syncDiskPolicy, w.syncVolume, w.withdrawStray,
+	return w.firstOf(s, w.syncDiskPolicy, w.syncVolume,
 		w.syncMetadata, w.syncRequest, w.syncAttributeClass, w.syncStatus, w.warnOfDeletion)
 }
 
@@ -102,7 +111,8 @@ func (w *world) planInUse() decision {
 func (w *world) planRebind() decision {
 	var d decision
 	switch {
-	case w.record.Unprovisioned && w.disk == nil:
+	case w.record.Unprovisioned && (!w.diskOurs() || !retained(w.disk) || terminating(w.disk)):
+		// A disk that came too late to be kept was never used.
 		d = w.createLower(w.newLowerClaim)
 	case !w.diskOurs() || terminating(w.disk):
 		return w.lost("lower claim " + w.record.LowerClaim.name().String() + " was deleted, and its disk was not kept")
@@ -156,18 +166,6 @@ func (w *world) lost(why string) decision {
 		metav1.SetMetaDataAnnotation(&v.ObjectMeta, annLost, why)
 	})
 	return w.once(theLowerClaim|theLowerVolume, d.in(stateLost).warn(reasonLost, "%s: no empty disk is put in its place; %s", why, way))
-}
-
-// withdrawStray deletes a second lower claim for the same upper claim. Pods only ever get the recorded one.
-func (w *world) withdrawStray() decision {
-	for _, stray := range w.strays {
-		unused := stray.record.UpperClaim == w.lower.record.UpperClaim && selectedNode(stray.pvc) == "" &&
-			stray.record.Origin != originAdopted && w.record.LowerClaim == idOf(w.lower.pvc)
-		if unused && !terminating(stray) {
-			return w.once(theUpperVolume|theLowerClaim, w.withdraw(stray))
-		}
-	}
-	return decision{}
 }
 
 func (w *world) warnOfDeletion() decision {

@@ -155,6 +155,8 @@ func (w *world) usableBy(claim *pvc) bool {
 			(!singleNode(w.claim) || w.claim.Annotations[annProjectedTo] == w.Owner)
 	case w.record == nil || terminating(w.volume) && w.claim.Spec.VolumeName == "":
 		return false
+	case w.name != provisionedName(idOf(claim)) && claim.Annotations[volumehelper.AnnBindCompleted] == "":
+		return false // The volume has had another claim, and may yet go to another.
 	case w.record.LowerVolume.Name == "":
 		return w.record.LowerClaim == idOf(w.lower.pvc) && !w.record.Unprovisioned && w.lower.Status.Phase != corev1.ClaimLost
 	}

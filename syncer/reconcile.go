@@ -106,6 +106,9 @@ func (p *pass) witness(w *world) {
 		}
 		tr.sawPublished = tr.sawPublished || w.record != nil
 		tr.sawOrphaned = tr.sawOrphaned && (w.record == nil || !w.inUse())
+		if w.record != nil && w.record.LowerClaim.UID == tr.made {
+			tr.made = ""
+		}
 		tr.since = time.Time{}
 		if waits || w.claim != nil && w.lower == nil && w.volume != nil {
 			tr.since = w.since
@@ -126,7 +129,7 @@ func (p *pass) succeeded(w *world, d decision) {
 		case handBack:
 			tr.handBacks, tr.since = min(tr.handBacks, math.MaxUint8-1)+1, time.Time{}
 		case createLowerClaim:
-			tr.failing = false
+			tr.failing, tr.made = false, p.lowerClaimView.get(idOf(d.claim).name()).UID
 		case deleteLowerClaim:
 			tr.withdrew = true
 		}

@@ -82,7 +82,7 @@ func mirror(volume, disk *pv) {
 
 // syncVolume brings the upper volume up to date with what is below, in one write.
 func (w *world) syncVolume() decision {
-	found := w.diskOurs() && !w.diskReplaced()
+	found := w.diskOurs() && !w.diskReplaced() && (retained(w.disk) || !w.diskCameLate())
 	if w.volume.Status.Phase == corev1.VolumePending && !terminating(w.volume) || w.lower == nil && !found {
 		return decision{} // The binder is about to write a pending volume, and its event will bring us back.
 	}

@@ -27,6 +27,14 @@ type lowerClaim struct {
 	record claimRecord
 }
 
+// stray is a further lower claim made for the same upper volume, with what withdrawing it depends on.
+type stray struct {
+	*lowerClaim
+	class      *storagev1.StorageClass
+	disk       *pv
+	diskRecord *diskRecord
+}
+
 // world is everything that plan decides on. It is about one upper volume, which need not exist yet or any more: the
 // volume's name is the one thing that lasts while claims come, go, and are restored under new UIDs.
 type world struct {
@@ -43,8 +51,8 @@ type world struct {
 	volume *pv
 	record *volumeRecord // Set if volume is ours.
 	lower  *lowerClaim
-	// strays are further lower claims made for this volume, by a second replica or in another lower cluster's place.
-	strays []*lowerClaim
+	// strays come from a second replica, a start from an old list, a restore below, or another lower cluster.
+	strays []stray
 	// disk has the name that the lower claim or the record refers to. It may be somebody else's by now.
 	disk       *pv
 	diskRecord *diskRecord // Set if disk has our mark for this volume.
@@ -85,6 +93,8 @@ const (
 type target struct {
 	name             cache.ObjectName
 	namespaceMissing bool
+	// spare is set if the usual name is taken.
+	spare bool
 	// occupant is the claim that has the name now, and occupantRecord is set if it is ours.
 	occupant       *pvc
 	occupantRecord *claimRecord

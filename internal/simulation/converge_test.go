@@ -77,6 +77,9 @@ func (s *sim) checkClaim(claim *pvc) {
 		return
 	}
 	v := s.volumes[volume.Name]
+	if v == nil || v.site == nil {
+		return // The binder gave it a free volume of the upper cluster's own.
+	}
 	if volume.Annotations[keyLost] != "" {
 		s.count("loss reported")
 		return

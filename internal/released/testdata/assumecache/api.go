@@ -74,7 +74,7 @@ func (c *Cache[T]) Observed(key cache.ObjectName) (T, error) {
 	panic(0)
 }
 
-func (c *Cache[T]) List() []T {
+func (c *Cache[T]) List() ([]T, error) {
 	panic(0)
 }
 

@@ -14,6 +14,19 @@ import (
 	"time"
 )
 
+type Blocker[T Object] struct {
+	Cached func(ctx context.Context, obj T) (Hold, error)
+	Live   func(ctx context.Context, obj T) (Hold, error)
+	Watch  func(wake func(cache.ObjectName)) (stop func(), err error)
+	Forget func(cache.ObjectName)
+}
+
+type Hold struct {
+	By         []string
+	More       int
+	RetryAfter time.Duration
+}
+
 var (
 	ErrTerminating  = errors.New("it is being deleted: refer to another one")
 	ErrNotProtected = errors.New("it is not protected yet: try again later")
@@ -21,6 +34,11 @@ var (
 
 func CheckTarget(target metav1.Object, name string) error {
 	panic(0)
+}
+
+type Cleanup[T Object] struct {
+	Name string
+	Run  func(ctx context.Context, obj T) (retryAfter time.Duration, err error)
 }
 
 type ControllerOptions struct {
@@ -43,8 +61,15 @@ type Recorder interface {
 	Event(obj runtime.Object, eventType, reason, message string)
 }
 
-func EventsV1(recorder eventsRecorder) Recorder {
+func EventsV1(recorder interface {
+	Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any)
+}) Recorder {
 	panic(0)
+}
+
+type Object interface {
+	metav1.Object
+	runtime.Object
 }
 
 type State string
@@ -72,7 +97,12 @@ func (g *Guard[T]) Reconcile(ctx context.Context, obj T) (Outcome, error) {
 	panic(0)
 }
 
-type Held struct {
+type Informer interface {
+	AddEventHandlerWithOptions(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error)
+	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
+}
+
+type HeldObject struct {
 	Key   cache.ObjectName
 	UID   types.UID
 	Since time.Time
@@ -80,17 +110,7 @@ type Held struct {
 	Err error
 }
 
-type Stats struct {
-	Blocked, CleanupPending int
-	Protections, Releases   uint64
-	Conflicts, Errors       uint64
-}
-
-func (g *Guard[T]) Held() []Held {
-	panic(0)
-}
-
-func (g *Guard[T]) Stats() Stats {
+func (g *Guard[T]) Held() []HeldObject {
 	panic(0)
 }
 
@@ -99,11 +119,6 @@ func (g *Guard[T]) Forget(key cache.ObjectName) {
 }
 
 type ListFunc func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error)
-
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
 
 type Options[T Object] struct {
 	Selector    func(T) bool
@@ -115,31 +130,17 @@ type Options[T Object] struct {
 	Clock       clock.WithTicker
 }
 
-type Blocker[T Object] struct {
-	Cached func(ctx context.Context, obj T) (Hold, error)
-	Live   func(ctx context.Context, obj T) (Hold, error)
-	Watch  func(wake func(cache.ObjectName)) (stop func(), err error)
-	_      func()
-}
-
-type Hold struct {
-	By         []string
-	More       int
-	RetryAfter time.Duration
-}
-
-type Cleanup[T Object] struct {
-	Name string
-	Run  func(ctx context.Context, obj T) (retryAfter time.Duration, err error)
-}
-
 type PatchFunc[T Object] func(ctx context.Context, obj T, patch []byte) (T, error)
 
-func PatchNamespaced[T Object, C patcher[T]](client func(namespace string) C) PatchFunc[T] {
+func PatchNamespaced[T Object, C interface {
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+}](client func(namespace string) C) PatchFunc[T] {
 	panic(0)
 }
 
-func PatchClusterScoped[T Object, C patcher[T]](client C) PatchFunc[T] {
+func PatchClusterScoped[T Object, C interface {
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+}](client C) PatchFunc[T] {
 	panic(0)
 }
 
@@ -147,16 +148,11 @@ func PatchWith[T, O Object, Patch, Option any](send func(context.Context, O, Pat
 	panic(0)
 }
 
-type Informer interface {
-	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
-	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
-}
-
 type ReferencesOptions struct {
 	Kind              string
 	Namespaces        []string
 	IgnoreTerminating bool
-	Clock             clock.PassiveClock
+	Clock             clock.Clock
 }
 
 type ReferencesStats struct {
@@ -178,7 +174,18 @@ func (r *References[T]) Stats() ReferencesStats {
 	panic(0)
 }
 
-func (r *References[T]) Close() error {
+func (r *References[T]) Close() {
+	panic(0)
+}
+
+type Stats struct {
+	Blocked, CleanupPending int
+	ReleaseFailing          int
+	Protections, Releases   uint64
+	Conflicts, Errors       uint64
+}
+
+func (g *Guard[T]) Stats() Stats {
 	panic(0)
 }
 
@@ -190,7 +197,7 @@ type SweepOptions struct {
 
 type SweepResult struct {
 	Removed []cache.ObjectName
-	Held    []Held
+	Held    []HeldObject
 }
 
 func (g *Guard[T]) Sweep(ctx context.Context, list ListFunc, options SweepOptions) (SweepResult, error) {
@@ -203,12 +210,4 @@ func (g *Guard[T]) Watch(wake func(cache.ObjectName)) (stop func(), err error) {
 
 func Source[R ~struct{ types.NamespacedName }, T Object](guard *Guard[T]) func(context.Context, workqueue.TypedRateLimitingInterface[R]) error {
 	panic(0)
-}
-
-type eventsRecorder interface {
-	Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any)
-}
-
-type patcher[T Object] interface {
-	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
 }

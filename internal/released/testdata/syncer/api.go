@@ -5,18 +5,18 @@ package syncer
 import (
 	"context"
 	"errors"
+	"github.com/tandem/tandem/finalizer"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 	"time"
 )
 
 type AdoptOptions struct{ DryRun bool }
 
-func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]Result, error) {
+func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]PairResult, error) {
 	panic(0)
 }
 
@@ -46,13 +46,13 @@ type Options struct {
 	OrphanInterval           time.Duration
 	Patience                 time.Duration
 	Workers                  int
-	Recorder                 record.EventRecorder
+	Recorder                 finalizer.Recorder
 	Clock                    clock.WithTicker
 }
 
 type ProjectionOptions struct {
 	Drivers   []string
-	MapSecret func(ctx context.Context, upper corev1.SecretReference) (corev1.SecretReference, error)
+	MapSecret func(ctx context.Context, volume *corev1.PersistentVolume, secret corev1.SecretReference) (corev1.SecretReference, error)
 }
 
 type Orphan struct {
@@ -74,7 +74,7 @@ func (s *Syncer) PreparePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, 
 
 type RetireOptions struct{ DryRun bool }
 
-func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]Result, error) {
+func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResult, error) {
 	panic(0)
 }
 
@@ -106,14 +106,11 @@ func (s *Syncer) Stats() Stats {
 	panic(0)
 }
 
-type Result struct {
+type PairResult struct {
 	UpperVolume string
 	LowerClaim  cache.ObjectName
 	Skipped     string
-}
-
-func (r Result) String() string {
-	panic(0)
+	Err         error
 }
 
 type Syncer struct{ _ func() }

@@ -129,7 +129,7 @@ func (c *Cache[T]) Update(ctx context.Context, base T, mode Mode, write func(con
 	panic(0)
 }
 
-func (c *Cache[T]) Patch(ctx context.Context, obj T, write func(context.Context) (T, error)) (T, error) {
+func (c *Cache[T]) UpdateUnconditionally(ctx context.Context, obj T, write func(context.Context) (T, error)) (T, error) {
 	panic(0)
 }
 
