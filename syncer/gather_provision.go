@@ -13,7 +13,7 @@ func (p *pass) gatherForProvisioning(w *world) {
 	w.upperClass, _ = p.upperClasses.Get(class) // The only error is NotFound.
 	w.placement = p.placementOf(w.claim)
 	if w.lower != nil {
-		w.affinity = p.affinity()
+		w.affinity, w.progress = p.affinity(), p.tracker.recallProgress()
 		return
 	}
 	w.staticMatch = w.volume == nil && w.placement == unplaced && p.binderHasVolumeFor(w.claim, classWaits(w.upperClass))

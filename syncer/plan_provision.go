@@ -160,6 +160,10 @@ func (w *world) publishWhenReady() decision {
 		return decision{do: publish, volume: w.newUpperVolume(), state: statePending}
 	}
 	d := w.waiting("waiting for lower claim %s to be bound: see its Events in the lower cluster", idOf(w.lower.pvc).name())
+	if w.now.Sub(w.progress.last) < w.Patience && w.progress.newest.Sub(w.since) < w.Patience {
+		// It waits its turn in a backlog that is moving. An Event for each such claim would only slow that down.
+		d.notice = notice{}
+	}
 	if !w.failing || !unbound {
 		return d
 	}

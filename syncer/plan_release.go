@@ -74,8 +74,9 @@ func (w *world) removeVolume() decision {
 		d.do = guardVolume
 	}
 	needed := unlessDeleted(theLowerClaim, w.deletedLowerClaim == w.record.LowerClaim.UID)
-	if keeps(w.volume) {
-		needed |= theLowerVolume // This is the last chance to make it safe.
+	if keeps(w.volume) || !w.withdrew {
+		// This is the last chance to make the disk safe, or to find that the lower cluster has kept it.
+		needed |= theLowerVolume
 	}
 	return w.once(needed, d)
 }

@@ -120,6 +120,9 @@ func (p *pass) witness(w *world) {
 }
 
 func (p *pass) succeeded(w *world, d decision) {
+	if d.do == publish {
+		p.tracker.noteProgress(w.since, w.now)
+	}
 	p.tracker.update(p.name, func(tr *track) {
 		if _, found := tr.refusals[d.do]; found {
 			tr.refusals = maps.Clone(tr.refusals)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 )
 
@@ -48,9 +47,7 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	}
 
 	defer s.startRecorder(ctx)()
-	s.queue = workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second),
-		workqueue.TypedRateLimitingQueueConfig[string]{Name: "tandem_syncer_" + s.options.Owner, Clock: s.options.Clock})
+	s.queue = s.newQueue()
 	s.tracker.start(s.queue)
 	var all sync.WaitGroup
 	for range s.options.Workers {

@@ -16,12 +16,15 @@ import (
 
 // BenchmarkTargets measures the syncer between in-memory clusters. Run it with make bench-clusters.
 func BenchmarkTargets(b *testing.B) {
-	var small []footprint
+	var small, big []footprint
 	for range 3 {
-		small = append(small, measure(b, 10_000))
+		small, big = append(small, measure(b, 10_000)), append(big, measure(b, 100_000))
 	}
-	slices.SortFunc(small, func(x, y footprint) int { return int(x.nanoseconds - y.nanoseconds) })
-	base, large := small[1], measure(b, 100_000)
+	median := func(all []footprint) footprint {
+		slices.SortFunc(all, func(x, y footprint) int { return int(x.nanoseconds - y.nanoseconds) })
+		return all[len(all)/2]
+	}
+	base, large := median(small), median(big)
 	benchreport.AtMost("syncer", "time a claim, at 100,000 against 10,000", large.nanoseconds/base.nanoseconds, 1.3, "x")
 	benchreport.AtMost("syncer", "heap a claim with the informers', at 100,000 against 10,000", large.withInformers/base.withInformers, 1.3, "x")
 	benchreport.AtMost("syncer", "own heap a claim, at 100,000 against 10,000", large.own/base.own, 1.3, "x")

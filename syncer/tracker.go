@@ -49,6 +49,7 @@ type tracker struct {
 
 	byState   [stateCount]int
 	withLower int
+	progress  progress
 }
 
 func newTracker() *tracker {
@@ -210,4 +211,19 @@ func (t *tracker) recall(name string) track {
 		return *tr
 	}
 	return track{}
+}
+
+func (t *tracker) recallProgress() progress {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.progress
+}
+
+// noteProgress is told of each claim that gets its volume.
+func (t *tracker) noteProgress(since, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.progress.last = now; since.After(t.progress.newest) {
+		t.progress.newest = since
+	}
 }

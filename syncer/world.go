@@ -71,6 +71,7 @@ type world struct {
 	lowerClass *storagev1.StorageClass
 	// staticMatch is set if the upper binder has an existing volume to give the claim.
 	staticMatch bool
+	progress    progress
 	target      target
 	source      source
 
@@ -78,6 +79,12 @@ type world struct {
 	orphanSince time.Time
 	// orphanBrake is set while too large a share of the lower claims are orphans.
 	orphanBrake bool
+}
+
+// progress is how the lower cluster is getting on with claims in general.
+type progress struct {
+	// last is when a claim last got its volume, and newest is the latest time at which any such claim began to wait.
+	last, newest time.Time
 }
 
 // placement is where the upper scheduler wants a claim.

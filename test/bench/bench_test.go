@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tandem/tandem/internal/benchreport"
 	"github.com/tandem/tandem/syncer"
@@ -40,6 +41,7 @@ func progress(format string, args ...any) { fmt.Printf("  ... "+format+"\n", arg
 // Each measurement gets new clusters, because the binder slows down with every volume that exists.
 func BenchmarkTargets(b *testing.B) {
 	harness.Require(b)
+	ctrllog.SetLogger(klog.Background())
 	klog.LogToStderr(false)
 	klog.SetOutput(io.Discard)
 
