@@ -51,7 +51,7 @@ func (p *pass) targetFor(claim *pvc) target {
 	if upperCluster, _ := p.clusterIDs(); t.occupantRecord != nil && !otherCluster(t.occupantRecord.UpperCluster, upperCluster) {
 		if p.tracker.isThereToStay(t.occupant.Annotations[annUpperVolume], t.name) {
 			p.lowerClaimView.get(t.name)
-			t = at(spareClaimName(p.options.Owner, idOf(claim), namespace))
+			t = at(spareClaimName(p.options.Owner, idOf(claim), namespace, p.name))
 			t.spare = true
 		}
 	}

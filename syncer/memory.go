@@ -34,6 +34,7 @@ type memory struct {
 	sawPublished bool // Our upper volume was seen.
 	sawOrphaned  bool // The lower claim was seen without its upper volume, which has had no claim since.
 	withdrew     bool // We asked for the lower claim to be deleted.
+	dropped      bool // And that request succeeded.
 	failing      bool // The lower cluster's latest warning says that provisioning has failed.
 	forPod       bool // The host has passed a pod that uses the claim.
 }

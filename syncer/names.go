@@ -40,8 +40,8 @@ func lowerClaimName(owner string, upper claimID, lowerNamespace string) cache.Ob
 }
 
 // spareClaimName is used while an earlier lower claim of ours, which is there to stay, has the usual name.
-func spareClaimName(owner string, upper claimID, lowerNamespace string) cache.ObjectName {
-	return cache.NewObjectName(lowerNamespace, withSuffix(upper.Name, digest(owner, upper.Namespace, upper.Name, string(upper.UID))))
+func spareClaimName(owner string, upper claimID, lowerNamespace, upperVolume string) cache.ObjectName {
+	return cache.NewObjectName(lowerNamespace, withSuffix(upper.Name, digest(owner, upper.Namespace, upper.Name, upperVolume)))
 }
 
 // projectedVolumeName is the name of the lower volume that stands for a shared upper one.

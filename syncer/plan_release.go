@@ -74,7 +74,7 @@ func (w *world) removeVolume() decision {
 		d.do = guardVolume
 	}
 	needed := unlessDeleted(theLowerClaim, w.deletedLowerClaim == w.record.LowerClaim.UID)
-	if keeps(w.volume) || !w.withdrew {
+	if keeps(w.volume) || !w.dropped {
 		// This is the last chance to make the disk safe, or to find that the lower cluster has kept it.
 		needed |= theLowerVolume
 	}

@@ -29,7 +29,7 @@ func (w *world) planRecorded() decision {
 		repair := patchVolume(updateVolume, w.volume, func(v *pv) { v.Spec.ClaimRef = idOf(w.claim).ref() })
 		return w.once(theUpperClaim, repair.in(statePending))
 
-	case w.inUse() && terminating(w.volume) && w.claim.Spec.VolumeName == "" && guarded:
+	case w.inUse() && terminating(w.volume) && w.claim.Spec.VolumeName == "" && w.volume.Status.Phase != corev1.VolumeBound && guarded:
 		// The binder passes over a terminating volume. Let it go, and publish the same lower claim again.
 		if d := w.syncDiskPolicy(); d.do != rest {
 			return d.in(statePending)

@@ -179,10 +179,11 @@ func TestEveryStateHasItsStep(t *testing.T) {
 		// In use.
 		{name: "finalizer stripped", edits: edits{func(w *world) { w.volume.Finalizers = nil }}, do: guardVolume},
 		{name: "volume deleted while bound", edits: edits{volumeDeleted}, state: stateBound},
-		{name: "volume deleted before binding", edits: edits{volumeDeleted, func(w *world) { w.claim.Spec.VolumeName = "" }}, reads: theUpperClaim | theLowerVolume, do: guardVolume},
+		{name: "volume deleted before binding", edits: edits{volumeDeleted, func(w *world) { w.claim.Spec.VolumeName, w.volume.Status.Phase = "", corev1.VolumePending }}, reads: theUpperClaim | theLowerVolume, do: guardVolume},
 		{name: "volume removed by force", edits: edits{noVolume}, reads: release | theLowerClaim, do: publish, reason: reasonRecovered},
 		{name: "claim restored", edits: edits{func(w *world) { w.claim.UID = "u2" }}, reads: theUpperClaim, do: updateVolume},
 		{name: "waiting for a pod below", edits: edits{lowerPending}, state: stateBound},
+		{name: "lower claim that may be the one given up", edits: edits{lowerPending, func(w *world) { w.record.Unprovisioned = true; unrecorded(w) }}, reads: theLowerClaim, do: updateVolume},
 		{name: "disk not yet recorded", edits: edits{unrecorded}, do: updateVolume},
 		{name: "label added", edits: edits{func(w *world) { w.claim.Labels = map[string]string{"a": "b"} }}, do: sendMetadata},
 		{name: "resized", edits: edits{func(w *world) { w.claim.Spec.Resources = requesting(resource.MustParse("2Gi")) }}, do: sendRequest},
@@ -203,7 +204,7 @@ func TestEveryStateHasItsStep(t *testing.T) {
 		// Releasing.
 		{name: "claim gone, binder behind", edits: edits{func(w *world) { w.claim = nil }}, state: stateReleasing},
 		{name: "claim seen deleted", edits: edits{noClaim, func(w *world) { w.deletedClaim = "u1" }}, reads: theUpperVolume, do: deleteLowerClaim},
-		{name: "both claims seen to go", edits: edits{noClaim, noLower, func(w *world) { w.deletedClaim, w.deletedLowerClaim, w.withdrew = "u1", "l1", true }}, do: deleteVolume},
+		{name: "both claims seen to go", edits: edits{noClaim, noLower, func(w *world) { w.deletedClaim, w.deletedLowerClaim, w.dropped = "u1", "l1", true }}, do: deleteVolume},
 		{name: "released, Retain above", edits: edits{noClaim, upperRetain}, do: retainDisk},
 		{name: "released, Retain below", edits: edits{noClaim, lowerRetain}, do: updateVolume, reason: reasonRetained},
 		{name: "released, made safe", edits: edits{noClaim, upperRetain, marked}, reads: release | theLowerVolume, do: deleteLowerClaim},

@@ -134,7 +134,7 @@ func (p *pass) succeeded(w *world, d decision) {
 		case createLowerClaim:
 			tr.failing, tr.made = false, p.lowerClaimView.get(idOf(d.claim).name()).UID
 		case deleteLowerClaim:
-			tr.withdrew = true
+			tr.withdrew, tr.dropped = true, true
 		}
 	})
 	p.report(w, d.state, d.notice)

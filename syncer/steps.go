@@ -19,7 +19,11 @@ type hookError struct{ error }
 // carryOut makes a step's requests.
 func (p *pass) carryOut(ctx context.Context, w *world, d decision) error {
 	if d.do == confirm {
-		return p.confirm(ctx, d.read)
+		err := p.confirm(ctx, d.read)
+		if now := p.volumeView.get(clusterScoped(p.name)); now != nil && (w.volume == nil || now.ResourceVersion != w.volume.ResourceVersion) {
+			p.claimView.answers = nil // The volume has changed, perhaps for a claim that was made after we looked.
+		}
+		return err
 	}
 	p.forgetAnswers()
 	switch d.do {

@@ -133,6 +133,8 @@ func (w *world) syncVolume() decision {
 	switch {
 	case recovered:
 		return w.once(theLowerClaim|theLowerVolume, d.tell(reasonRecovered, "volume %s has its disk again", w.name))
+	case w.record.Unprovisioned && !record.Unprovisioned && !found:
+		return w.once(theLowerClaim, d) // The cache may still show the lower claim that we gave up.
 	case overruled:
 		return d.tell(reasonRetained, "volume %s is set to Retain because lower volume %s is: to have the disk deleted, set both to Delete, the lower one first", w.name, w.disk.Name)
 	}

@@ -110,6 +110,8 @@ func (s *sim) checkVolume(volume *pv) {
 	lower, lost := s.lowerClaims[recordOf(volume).LowerClaim.UID], volume.Annotations[keyLost] != ""
 	hasDisk := v.disk != nil && !v.disk.destroyed
 	switch {
+	case lost && v.stale && v.disk == nil && lower.deletedUnbound:
+		// It was made again, from old lists, for a lower claim that had gone.
 	case lost && (hasDisk || v.disk == nil && !lower.sabotaged && lower.givenUp == ""):
 		s.failf("upper %s is not lost", describe(volume))
 	case s.upper.claimOf(volume) != nil, s.takenForRestored(volume):

@@ -55,8 +55,10 @@ func newLedger() ledger {
 
 // volume is an upper volume. Its site is nil if the upper cluster made it.
 type volume struct {
-	name string
-	site *site
+	// stale is set if a syncer that started from old lists made it.
+	stale bool
+	name  string
+	site  *site
 	// disk is set for good once the volume has named one, or a pod has used one.
 	disk *disk
 	// data is what was last written, and writer the claim that it was written through.

@@ -91,7 +91,7 @@ func (s *sim) volumeCreated(by *site, now *pv) {
 	v := s.volumes[now.Name]
 	// A syncer that lags may make a volume again for a claim that has come and gone.
 	if v == nil || v.deletedEarly && v.data == "" || s.upper.claimOf(now) == nil {
-		v = &volume{name: now.Name, site: by, deletedEarly: v != nil && v.deletedEarly}
+		v = &volume{name: now.Name, site: by, deletedEarly: v != nil && v.deletedEarly, stale: by != nil && by.process.stale}
 		s.volumes[now.Name] = v
 	}
 	for _, class := range s.classes {
@@ -172,8 +172,8 @@ func (s *sim) lowerClaimCreated(by *site, claim *pvc) {
 	}
 	s.lowerClaims[claim.UID] = lower
 	s.wrote(by, lower.volume)
-	if lower.stale = by.process.stale; lower.stale && s.volumes[lower.volume] != nil {
-		return // It may know nothing of the volume. No pod and no record may ever get a second disk, which pin checks.
+	if lower.stale = by.process.stale; lower.stale {
+		return // It may know nothing of the volume or its lower claim. No pod and no record may ever get a second disk, which pin checks.
 	}
 	for _, other := range by.lower.Claims() {
 		if l := s.lowerClaims[other.UID]; l != nil && l != lower && !l.stale && l.volume == lower.volume && alive(other) {
