@@ -20,6 +20,9 @@ type pass struct {
 	interests []interest
 	// peeking is set for a look without the volume's lock, which must leave no trace.
 	peeking bool
+	// sought is the lower claim whose disk, if it had one, only a live list can find. searched is set after that list.
+	sought   *claimID
+	searched bool
 
 	claimView      view[*pvc]
 	volumeView     view[*pv]
@@ -41,6 +44,7 @@ func (s *Syncer) newPass(name string) *pass {
 // forgetAnswers is called at each write. A write can take long, so a live read vouches for one write only.
 func (p *pass) forgetAnswers() {
 	p.claimView.answers, p.volumeView.answers, p.lowerClaimView.answers, p.diskView.answers = nil, nil, nil, nil
+	p.searched = false
 }
 
 func (p *pass) await(object objects, name cache.ObjectName) {
@@ -55,6 +59,7 @@ func clusterScoped(name string) cache.ObjectName { return cache.ObjectName{Name:
 // gather builds the world from caches and earlier answers. It makes no request.
 func (p *pass) gather() *world {
 	p.claimView.asked, p.volumeView.asked, p.lowerClaimView.asked, p.diskView.asked, p.interests = nil, nil, nil, nil, nil
+	p.sought = nil
 	tr := p.tracker.recall(p.name)
 	w := &world{Options: &p.options, name: p.name, now: p.options.Clock.Now(), memory: tr.memory, lowerScope: p.lower.Namespace}
 	w.upperCluster, w.lowerCluster = p.clusterIDs()
@@ -92,6 +97,9 @@ func (p *pass) gather() *world {
 	}
 	w.live = p.claimView.live(theUpperClaim) | p.volumeView.live(theUpperVolume) |
 		p.lowerClaimView.live(theLowerClaim) | p.diskView.live(theLowerVolume)
+	if p.sought != nil {
+		w.live &^= theLowerVolume
+	}
 	return w
 }
 
@@ -210,6 +218,14 @@ func (p *pass) gatherDisk(w *world) {
 		p.await(theLowerClaim, w.record.LowerClaim.name())
 		for _, disk := range p.lowerVolumes.byIndex(indexLooseDisks, looseOfClaim(w.record.LowerClaim.UID)) {
 			name = disk.Name
+		}
+		for _, disk := range p.diskView.answers {
+			if disk != nil && w.record.LowerClaim.is(disk.Spec.ClaimRef) {
+				name = disk.Name
+			}
+		}
+		if name == "" && !w.record.Unprovisioned && !p.searched {
+			p.sought = &w.record.LowerClaim
 		}
 	}
 	if name == "" {

@@ -230,3 +230,23 @@ func TestProvisioningThatTimesOutIsNotStartedAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestUnrecordedDiskIsFoundThoughTheInformerLacksIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up, _ := newCluster(t, syncer.Provisioner, storagev1.VolumeBindingImmediate)
+		down, _ := newCluster(t, driver, storagev1.VolumeBindingWaitForFirstConsumer)
+		upper, lower, below := admin{t, up}, admin{t, down}, connect(down)
+		s, _ := serve(t, connect(up), below, validOptions())
+		upper.addClaim("db", "disks", "")
+		below.Client.(*fakecluster.Client).HoldWatches(fakecluster.Volumes)
+		_, err := down.Client("scheduler").CoreV1().PersistentVolumeClaims("default").Patch(t.Context(), "db", types.MergePatchType,
+			[]byte(`{"metadata":{"annotations":{"volume.kubernetes.io/selected-node":"real"}}}`), metav1.PatchOptions{})
+		lower.done(err)
+		disk := down.Claim("default", "db").Spec.VolumeName
+		lower.patchVolume(disk, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+		lower.deleteClaim("db")
+		if claim := down.Claim("default", "db"); s.Stats().Lost != 0 || claim == nil || claim.Spec.VolumeName != disk {
+			t.Errorf("got %+v, and lower claim %v", s.Stats(), claim)
+		}
+	})
+}

@@ -77,7 +77,7 @@ func (p *pass) confirm(ctx context.Context, read objects) error {
 		object  objects
 		confirm func(context.Context) error
 	}{
-		{theLowerClaim, p.lowerClaimView.confirm}, {theLowerVolume, p.diskView.confirm},
+		{theLowerClaim, p.lowerClaimView.confirm}, {theLowerVolume, p.confirmDisk},
 		{theUpperClaim, p.claimView.confirm}, {theUpperVolume, p.volumeView.confirm},
 	} {
 		if read&v.object != 0 {
@@ -87,6 +87,23 @@ func (p *pass) confirm(ctx context.Context, read objects) error {
 		}
 	}
 	return nil
+}
+
+// confirmDisk lists the lower volumes if a lower claim has gone before its disk was recorded, which is rare.
+func (p *pass) confirmDisk(ctx context.Context) error {
+	if p.sought != nil {
+		disks, err := listAll[*pv](ctx, &p.counters, metav1.ListOptions{}, p.lower.Client.CoreV1().PersistentVolumes().List)
+		if err != nil {
+			return fmt.Errorf("list the lower volumes: %w", err)
+		}
+		for name, disk := range disks {
+			if p.sought.is(disk.Spec.ClaimRef) {
+				p.diskView.remember(name, disk)
+			}
+		}
+		p.searched = true
+	}
+	return p.diskView.confirm(ctx)
 }
 
 // guard adds the finalizer to a live volume, or takes it off a terminating one that the plan is done with.
