@@ -27,7 +27,7 @@ func TestExpansionGoesDownAndItsProgressComesUp(t *testing.T) {
 	}
 	lower.disks.Release(f.id)
 	f.up.awaitCapacity("db", "3Gi")
-	equal(t, "volume's capacity", f.up.volume(volume).Spec.Capacity.Storage().String(), "3Gi")
+	f.up.awaitVolume(volume, "to have 3Gi", func(v *pv) bool { return v.Spec.Capacity.Storage().String() == "3Gi" })
 	data.assertIntact()
 	r.assertQuiet()
 }
@@ -98,7 +98,7 @@ func TestModesAndAttributeClassGoDown(t *testing.T) {
 		return ptr.Deref(c.Status.CurrentVolumeAttributesClassName, "") == f.id+"-gold" && c.Status.ModifyVolumeStatus == nil
 	})
 	equal(t, "lower attribute class", *f.down.claim("db").Spec.VolumeAttributesClassName, f.id+"-gold-below")
-	equal(t, "volume's attribute class", *f.up.volume(volume).Spec.VolumeAttributesClassName, f.id+"-gold")
+	f.up.awaitVolume(volume, "to have the new attribute class", func(v *pv) bool { return *v.Spec.VolumeAttributesClassName == f.id+"-gold" })
 	r.assertQuiet()
 
 	f.up.patchClaim("db", `{"spec":{"volumeAttributesClassName":"unlisted"}}`)
