@@ -41,13 +41,13 @@ try() {
     shift 2
   done
   build mutant || { echo "DOES NOT COMPILE" && return 1; }
-  TANDEM_SEED= TANDEM_SEEDS=$seeds "$TMPDIR/mutant" >"$TMPDIR/log" 2>&1 && { echo "SURVIVED $seeds seeds" && return 1; }
+  TANDEM_SEED= TANDEM_SEEDS=$seeds "$TMPDIR/mutant" -test.run Promises >"$TMPDIR/log" 2>&1 && { echo "SURVIVED $seeds seeds" && return 1; }
   # Only a broken promise counts, and only in a seed that the syncer as it is gets through.
   if ! line=$(grep -a -m1 -o 'seed [0-9]* broke a promise: .*' "$TMPDIR/log"); then
     echo "FAILED WITHOUT BREAKING A PROMISE: $(grep -a -m1 -v '^ *---' "$TMPDIR/log")" && return 1
   fi
   read -r _ seed _ <<<"$line"
-  TANDEM_SEED=$seed "$TMPDIR/original" >/dev/null 2>&1 || { echo "SEED $seed FAILS WITHOUT THE MUTATION" && return 1; }
+  TANDEM_SEED=$seed "$TMPDIR/original" -test.run Promises >/dev/null 2>&1 || { echo "SEED $seed FAILS WITHOUT THE MUTATION" && return 1; }
   echo "caught by seed $seed: ${line#*promise: }"
 }
 
