@@ -21,8 +21,15 @@ func BenchmarkTargets(b *testing.B) {
 		small, big = append(small, measure(b, 10_000)), append(big, measure(b, 100_000))
 	}
 	median := func(all []footprint) footprint {
-		slices.SortFunc(all, func(x, y footprint) int { return int(x.nanoseconds - y.nanoseconds) })
-		return all[len(all)/2]
+		var times, heaps, owns []float64
+		for _, f := range all {
+			times, heaps, owns = append(times, f.nanoseconds), append(heaps, f.withInformers), append(owns, f.own)
+		}
+		middle := func(values []float64) float64 {
+			slices.Sort(values)
+			return values[len(values)/2]
+		}
+		return footprint{middle(times), middle(heaps), middle(owns)}
 	}
 	base, large := median(small), median(big)
 	benchreport.AtMost("syncer", "time a claim, at 100,000 against 10,000", large.nanoseconds/base.nanoseconds, 1.3, "x")
