@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Assumption is the handle to the objects of one call of Assume.
+// Assumption is the handle to the objects of one call of Assume or AssumeAgain.
 type Assumption[T metav1.Object] struct {
 	cache *Cache[T]
 	parts []part[T]
@@ -29,7 +29,16 @@ type part[T metav1.Object] struct {
 // Each must be a deep copy of what Get returns now. The error is the API's Conflict if an object is assumed already or
 // the copy is out of date, and NotFound if it is gone. An assumption lasts until it is committed or restored, the
 // object changes on the server, or Options.TTL is over.
-func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) {
+func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) { return c.assume(objs, false) }
+
+// AssumeAgain is Assume for objects that may be assumed already, such as a claim that a second pod shares. It reserves
+// nothing against other callers of AssumeAgain, while Assume stays refused until all assumptions have ended.
+//
+// Readers see the latest assumption that is still open. Each has its own handle and time limit, and restoring one
+// leaves the others as they are. A change on the server, or its answer, ends them all.
+func (c *Cache[T]) AssumeAgain(objs ...T) (*Assumption[T], error) { return c.assume(objs, true) }
+
+func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 	a := &Assumption[T]{cache: c}
 	if a.parts = a.single[:]; len(objs) != 1 {
 		a.parts = make([]part[T], len(objs))
@@ -55,7 +64,7 @@ func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) {
 	}
 	c.settle()
 	for i := range a.parts {
-		if err := c.admit(&a.parts[i].entry, len(objs) == 1); err != nil {
+		if err := c.admit(&a.parts[i].entry, len(objs) == 1, again); err != nil {
 			return nil, err
 		}
 	}
@@ -66,7 +75,7 @@ func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) {
 }
 
 // admit checks that e may be assumed, and sets its base.
-func (c *Cache[T]) admit(e *entry[T], single bool) error {
+func (c *Cache[T]) admit(e *entry[T], single, again bool) error {
 	stored := c.resolve(e.key)
 	top := c.overlay.top(e.key)
 	e.base = shown(top, stored)
@@ -76,7 +85,7 @@ func (c *Cache[T]) admit(e *entry[T], single bool) error {
 		return fmt.Errorf("assumecache: %s is the cache's own object, which all readers share: change a DeepCopy of it", e.key)
 	case e.base == nil:
 		return c.notFound(e.key.Name)
-	case top != nil && top.kind == assumed:
+	case top != nil && top.kind == assumed && !again:
 		cause = errAssumed
 	case obj.GetUID() != e.base.GetUID() || obj.GetResourceVersion() != e.base.GetResourceVersion():
 		cause = errStale
@@ -84,14 +93,19 @@ func (c *Cache[T]) admit(e *entry[T], single bool) error {
 		if single && top == nil {
 			e.alone = stored
 		}
-		return nil
+		err := traitsOf(obj).checkKind(e.key, traitsOf(e.base))
+		if top != nil && top.kind == assumed {
+			e.base = top.base
+		}
+		return err
 	}
 	c.stats.Conflicts++
 	return apierrors.NewConflict(c.options.Resource, e.key.Name, cause)
 }
 
 // Commit replaces an assumed object with the server's answer to writing it, which then shows as after RecordUpdate.
-// The handle's other objects stay assumed. The only errors are an answer for none of its objects and a closed cache.
+// The handle's other objects stay assumed. An answer that RecordUpdate would refuse, or that is for none of its objects,
+// is an error and changes nothing.
 //
 // Committing an object that was already committed or restored changes nothing. If the assumption has ended by itself,
 // the answer counts only if its version proves it newer than what readers see.
@@ -122,6 +136,9 @@ func (c *Cache[T]) commit(p *part[T], answer T) error {
 	}
 	if p.finished {
 		return nil
+	}
+	if err := c.verify(update, p.key, answer); err != nil {
+		return err
 	}
 	p.finished = true
 	c.settle()

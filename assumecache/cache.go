@@ -56,7 +56,7 @@ type Stats struct {
 	Assumed int
 	// Recorded is the number of objects with a write that the informer has not confirmed.
 	Recorded int
-	// Conflicts counts the calls of Assume and Write that were refused with a Conflict.
+	// Conflicts counts the calls of Assume, AssumeAgain and Write that were refused with a Conflict.
 	Conflicts uint64
 	// Restored counts the assumptions that were taken back.
 	Restored uint64
@@ -83,6 +83,7 @@ type Cache[T metav1.Object] struct {
 	// version is the store's version as last read, or empty if it has no numeric one. It is read before any object, so
 	// that an object read afterwards is at least as new.
 	version string
+	traits  traits // those of the first object that the informer delivered
 	changed keySet // owed to OnChange
 	tended  uint64 // the overlay's serial when the worker last looked
 	working bool

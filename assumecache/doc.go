@@ -8,7 +8,9 @@
 //
 //   - A read, by key or by index, is never older than the informer's store, even inside another handler of that
 //     informer, and never older than a recorded write.
-//   - An object has at most one open assumption. A second one, or one made from a stale copy, is a Conflict.
+//   - Assuming an object that is assumed already, or from a stale copy, is a Conflict. [Cache.AssumeAgain] shares one.
+//   - An argument that would make the cache lie is an error: a dry run's answer to a create, an object of another
+//     kind, such as a Scale, or a delete with only a name.
 //   - A late answer never moves an object backwards or brings a deleted one back.
 //   - Nothing is evicted for lack of room. What the informer never confirms ends when the version of its store passes
 //     the write, or after [Options.TTL].
@@ -20,6 +22,8 @@
 // Assumptions exclude the users of one Cache, not other caches or processes: only the server's own version check does
 // that. A list is fresh for each object in it, but is not a snapshot of one instant. An informer that lags by more than
 // Options.TTL shows its older copy again.
+//
+// The cache sees no requests, so it cannot recognize the dry run of an update or a delete. Do not record those.
 //
 // Objects are shared, as a lister's are. Never change one that a Cache returned or was given.
 //

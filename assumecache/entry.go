@@ -18,8 +18,8 @@ const (
 	buried                  // the informer saw obj go, and its store has no version by which to know late answers
 )
 
-// An entry lays one object over the store. A key has at most one assumption, on top of at most one entry of another
-// kind, which is called its write.
+// An entry lays one object over the store. A key has a stack of assumptions, seldom more than one, on top of at most
+// one entry of another kind, which is called its write.
 type entry[T metav1.Object] struct {
 	key  cache.ObjectName
 	obj  T
@@ -32,6 +32,8 @@ type entry[T metav1.Object] struct {
 	version string
 	// base is, for an assumption, the copy that it changes, and for a write, the store's copy when last looked at.
 	base metav1.Object
+	// covered is, for an assumption, the earlier one that it hides. Both have the same base.
+	covered *entry[T]
 	// earlier holds the unconfirmed writes that this one replaced, oldest first, where versions cannot identify them.
 	earlier []metav1.Object
 	// alone is the store's copy if this is an assumption of that one object, made with no write beneath it. Get may

@@ -58,11 +58,13 @@ func (o *overlay[T]) top(key cache.ObjectName) *entry[T] {
 	return o.writes.items[key]
 }
 
-// add takes the place of the key's entry in the same layer, if there is one.
+// add puts an assumption on top of the key's others, and a write in the place of the key's write.
 func (o *overlay[T]) add(e *entry[T]) {
 	o.directory.add(e) // First, so that the key never looks vacant in between.
 	layer := o.layer(e.kind)
-	if old := layer.items[e.key]; old != nil {
+	if old := layer.items[e.key]; e.kind == assumed {
+		e.covered = old
+	} else if old != nil {
 		o.remove(old)
 	}
 	layer.put(e.key, e)
@@ -83,7 +85,18 @@ func (o *overlay[T]) add(e *entry[T]) {
 }
 
 func (o *overlay[T]) remove(e *entry[T]) {
-	o.layer(e.kind).remove(e.key)
+	layer := o.layer(e.kind)
+	switch above := layer.items[e.key]; {
+	case above != e:
+		for above.covered != e {
+			above = above.covered
+		}
+		above.covered = e.covered
+	case e.covered != nil:
+		layer.put(e.key, e.covered)
+	default:
+		layer.remove(e.key)
+	}
 	if e.older == nil {
 		o.oldest = e.newer
 	} else {
@@ -107,7 +120,7 @@ func (o *overlay[T]) remove(e *entry[T]) {
 			}
 		}
 	}
-	e.live, e.older, e.newer, e.postings, e.base = false, nil, nil, nil, nil
+	e.live, e.older, e.newer, e.postings, e.base, e.covered = false, nil, nil, nil, nil, nil
 	o.directory.remove(e)
 }
 

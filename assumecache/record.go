@@ -1,13 +1,10 @@
 package assumecache
 
 import (
-	"errors"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/internal/removal"
 )
 
@@ -20,15 +17,18 @@ const (
 )
 
 // RecordCreate shows the server's answer to a create until the informer has caught up. An answer older than what
-// readers see is ignored. The only errors are a nil or nameless object and a closed cache.
+// readers see is ignored. It is an error to pass the answer to a dry run, or an object of another kind than the
+// informer's, such as a Scale.
 func (c *Cache[T]) RecordCreate(answer T) error { return c.lockAndRecord(create, answer) }
 
 // RecordUpdate is RecordCreate for the answer to an update, a patch or an apply, of the status too. The answer to
 // removing the last finalizer of a terminating object hides that object.
+//
+// Never record a dry run: its answer to an update looks like a write that was stored.
 func (c *Cache[T]) RecordUpdate(answer T) error { return c.lockAndRecord(update, answer) }
 
 // RecordDelete hides obj, the latest known copy of an object that the host has deleted. It does not affect a later
-// object of the same name. The only errors are a nil or nameless object and a closed cache.
+// object of the same name. Where objects have UIDs, one with only a name is an error: it cannot say which was deleted.
 //
 // An object with finalizers is not gone yet, and hiding it would only make it come back. Readers see it with a deletion
 // timestamp instead. The cache cannot foresee a grace period, or a finalizer that it has not been shown: such an
@@ -45,6 +45,9 @@ func (c *Cache[T]) lockAndRecord(v verb, obj T) error {
 	defer c.mu.Unlock()
 	if c.closed {
 		return errClosed
+	}
+	if err := c.verify(v, key, obj); err != nil {
+		return err
 	}
 	c.record(v, key, obj, nil)
 	return nil
@@ -72,7 +75,7 @@ func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bo
 		return false
 	}
 	c.add(e)
-	if a := c.overlay.assumptions.items[key]; a != nil && !same(a.base, shown(e, stored)) {
+	for a := c.overlay.assumptions.items[key]; a != nil && !same(a.base, shown(e, stored)); a = c.overlay.assumptions.items[key] {
 		c.end(a, a != own)
 	}
 	return true
@@ -101,7 +104,7 @@ func (c *Cache[T]) describe(v verb, key cache.ObjectName, obj T, old *entry[T], 
 		if latest.GetDeletionTimestamp() != nil {
 			return nil
 		}
-		if sameUID(latest, obj) && newer(latest.GetResourceVersion(), e.version) {
+		if version := numeric(latest.GetResourceVersion()); sameUID(latest, obj) && version != "" && !newer(e.version, version) {
 			obj = latest
 		}
 	}
@@ -128,15 +131,4 @@ func (c *Cache[T]) deletion(key cache.ObjectName, obj T) *entry[T] {
 		}
 	}
 	return e
-}
-
-// keyOf checks an object that the host passed in.
-func keyOf[T metav1.Object](obj T) (cache.ObjectName, error) {
-	if informers.IsNil(obj) {
-		return cache.ObjectName{}, errors.New("assumecache: the object is nil")
-	}
-	if obj.GetName() == "" {
-		return cache.ObjectName{}, errors.New("assumecache: the object has no name: pass the server's answer to a successful write")
-	}
-	return cache.MetaObjectToName(obj), nil
 }

@@ -77,7 +77,8 @@ func (c *Cache[T]) review(key cache.ObjectName, stored metav1.Object) {
 			}
 		}
 	}
-	if e := c.overlay.assumptions.items[key]; e != nil && !same(e.base, shown(c.overlay.writes.items[key], stored)) {
+	beneath := shown(c.overlay.writes.items[key], stored)
+	for e := c.overlay.assumptions.items[key]; e != nil && !same(e.base, beneath); e = c.overlay.assumptions.items[key] {
 		c.end(e, false)
 	}
 }
@@ -137,6 +138,9 @@ func (c *Cache[T]) onEvent(item any, gone bool) {
 	defer c.mu.Unlock()
 	if c.closed {
 		return
+	}
+	if c.traits.goType == nil {
+		c.traits = traitsOf(obj)
 	}
 	if key := cache.MetaObjectToName(obj); gone || c.overlay.top(key) != nil {
 		c.readVersion()
