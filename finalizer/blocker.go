@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,10 @@ type Hold struct {
 	// RetryAfter, if positive, is when to ask again even though nothing woke the object. Set alone, it means that
 	// the answer is not known yet, and causes no Event.
 	RetryAfter time.Duration
+
+	// Advice, beside By or More, says why the wait will not end by itself, and names the way out. It ends the Event,
+	// which is then a Warning.
+	Advice string
 }
 
 func (h Hold) named() bool { return len(h.By) > 0 || h.More != 0 }
@@ -75,7 +80,8 @@ func (g *Guard[T]) askCaches(ctx context.Context, obj T) (Hold, error) {
 		if err != nil {
 			return Hold{}, err
 		}
-		all = Hold{append(all.By, hold.By...), all.More + hold.More, soonest(all.RetryAfter, hold.RetryAfter)}
+		// One piece of advice at a time fits an Event. The next shows once that one has been followed.
+		all = Hold{append(all.By, hold.By...), all.More + hold.More, soonest(all.RetryAfter, hold.RetryAfter), cmp.Or(all.Advice, hold.Advice)}
 	}
 	return all, nil
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // A Cleanup is work that must be done before an object goes.
@@ -14,6 +17,8 @@ type Cleanup[T Object] struct {
 	// Run does the work and returns zero and nil when it is done. A positive retryAfter says "not yet" without an
 	// error. Every attempt starts again from the first cleanup, and may be given an outdated copy of an object that is
 	// gone already, so Run must be safe to repeat and should know objects by UID.
+	//
+	// Nothing can be created in a terminating namespace, and the object's may be one.
 	Run func(ctx context.Context, obj T) (retryAfter time.Duration, err error)
 }
 
@@ -21,6 +26,9 @@ type Cleanup[T Object] struct {
 func (g *Guard[T]) runCleanups(ctx context.Context, obj T) (Hold, error) {
 	for _, cleanup := range g.options.Cleanups {
 		after, err := contain(ctx, func() (time.Duration, error) { return cleanup.Run(ctx, obj) })
+		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			err = fmt.Errorf("%w: no retry can succeed there, so have the cleanup create it in another namespace, or do without it", err)
+		}
 		if err != nil {
 			return Hold{By: []string{cleanup.Name}}, fmt.Errorf("cleanup %q failed: %w", cleanup.Name, err)
 		}

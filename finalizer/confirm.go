@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -28,9 +30,24 @@ const (
 type question struct {
 	uid     types.UID
 	asked   time.Time
-	answer  sample
+	answer  finding
 	expires time.Time // Zero until there is an answer.
 	recheck time.Duration
+}
+
+// A scope is the namespaces that one list covers. Each has its own pace, and fails by itself.
+type scope struct {
+	listing chan struct{} // Non-nil during a live list, and closed at its end.
+	err     error         // That of the last list.
+	pacer   pacer
+}
+
+// scopeOf returns the one namespace to list for a target, or "" for all that the options name.
+func (r *References[T]) scopeOf(target cache.ObjectName) string {
+	if r.sameNamespace {
+		return target.Namespace
+	}
+	return ""
 }
 
 // live answers from a list. When lists are being paced it asks the caller to come back rather than wait: a host with a
@@ -40,19 +57,25 @@ func (r *References[T]) live(ctx context.Context, target T) (Hold, error) {
 		return Hold{}, errors.New("the references blocker answers only for terminating objects")
 	}
 	key := cache.MetaObjectToName(target)
+	namespace := r.scopeOf(key)
 	for {
 		synced := r.handle.HasSynced()
 		r.mu.Lock()
-		hold, settled, err := r.answer(key, target.GetUID(), synced)
-		listing := r.listing
+		s := r.scopes[namespace]
+		if s == nil {
+			s = &scope{}
+			r.scopes[namespace] = s
+		}
+		hold, settled, err := r.answer(s, key, target.GetUID(), synced)
+		listing := s.listing
 		if settled {
 			r.mu.Unlock()
 			return hold, err
 		}
 		if listing == nil {
-			questions := r.beginList()
+			questions := r.beginList(s, namespace)
 			r.mu.Unlock()
-			if err := r.list(ctx, questions); err != nil {
+			if err := r.list(ctx, s, namespace, questions); err != nil {
 				return Hold{}, err
 			}
 			continue
@@ -67,11 +90,11 @@ func (r *References[T]) live(ctx context.Context, target T) (Hold, error) {
 }
 
 // answer makes sure of a question for the target, and settles the call if that takes no list. r.mu is held.
-func (r *References[T]) answer(key cache.ObjectName, uid types.UID, synced bool) (hold Hold, settled bool, err error) {
+func (r *References[T]) answer(s *scope, key cache.ObjectName, uid types.UID, synced bool) (hold Hold, settled bool, err error) {
 	if r.closed {
 		return Hold{}, true, errClosed
 	}
-	if found := r.index.lookup(key); synced && found.count > 0 {
+	if found := r.lookUp(key, uid); synced && found.all.count > 0 {
 		return found.hold(r.kind), true, nil
 	}
 	q := r.questions[key]
@@ -81,68 +104,69 @@ func (r *References[T]) answer(key cache.ObjectName, uid types.UID, synced bool)
 	}
 	now := r.clock.Now()
 	q.asked = now
-	r.pacer.ask(now)
+	s.pacer.ask(now)
 	switch {
 	case now.Before(q.expires):
 		if hold = q.answer.hold(r.kind); hold.holds() {
 			hold.RetryAfter = q.expires.Sub(now)
 		}
 		return hold, true, nil
-	case !now.Before(r.pacer.next):
+	case !now.Before(s.pacer.next):
 		return Hold{}, false, nil
-	case r.listErr != nil:
-		return Hold{}, true, r.listErr
+	case s.err != nil:
+		return Hold{}, true, s.err
 	default:
 		hold = q.answer.hold(r.kind) // What the last list found, if anything, is still the best explanation.
-		hold.RetryAfter = r.pacer.next.Sub(now)
+		hold.RetryAfter = s.pacer.next.Sub(now)
 		return hold, true, nil
 	}
 }
 
 // beginList returns the questions that the new list will answer. r.mu is held.
-func (r *References[T]) beginList() map[cache.ObjectName]*question {
+func (r *References[T]) beginList(s *scope, namespace string) map[cache.ObjectName]*question {
 	now := r.clock.Now()
 	open := map[cache.ObjectName]*question{}
 	for key, q := range r.questions {
 		switch {
 		case now.Sub(q.asked) > abandonAfter:
 			delete(r.questions, key)
-		case !now.Before(q.expires):
+		case !now.Before(q.expires) && r.scopeOf(key) == namespace:
 			open[key] = q
 		}
 	}
-	r.listing = make(chan struct{})
+	s.listing = make(chan struct{})
+	maps.DeleteFunc(r.scopes, func(_ string, other *scope) bool { return other.listing == nil && other.pacer.quiet(now) })
 	r.lists++
 	return open
 }
 
-func (r *References[T]) list(ctx context.Context, questions map[cache.ObjectName]*question) error {
+func (r *References[T]) list(ctx context.Context, s *scope, namespace string, questions map[cache.ObjectName]*question) error {
 	found := map[cache.ObjectName]sample{}
-	err := r.scan(ctx, func(referrer cache.ObjectName, targets []cache.ObjectName) {
-		for _, target := range targets {
-			if questions[target] != nil {
-				found[target] = found[target].with(referrer)
+	err := r.scan(ctx, namespace, func(referrer cache.ObjectName, to links) {
+		for _, key := range slices.Concat(to.targets, to.owners) {
+			if questions[targetOf(key)] != nil {
+				found[key] = found[key].with(referrer)
 			}
 		}
 	})
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	close(r.listing)
+	close(s.listing)
 	now := r.clock.Now()
-	r.listing, r.listErr = nil, nil
-	r.pacer.end(now, len(questions))
+	s.listing, s.err = nil, nil
+	s.pacer.end(now, len(questions))
 	if err != nil {
 		r.listErrors++
 		err = fmt.Errorf("list every %s: %w", r.kind, err)
 		if ctx.Err() == nil { // One caller's end is not the others' error.
-			r.listErr = err
+			s.err = err
 		}
 		return err
 	}
 	for key, q := range questions {
-		q.answer, q.expires = found[key], now.Add(freeFor)
-		if q.answer.count > 0 {
+		q.answer, q.expires = finding{found[key], found[ownerKey(key, q.uid)]}, now.Add(freeFor)
+		if q.answer.all.count > 0 {
 			q.recheck = min(max(2*q.recheck, minRecheck), maxRecheck)
 			q.expires = now.Add(q.recheck)
 		}

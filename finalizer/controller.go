@@ -75,6 +75,8 @@ func (c *Controller[T]) Run(ctx context.Context) error {
 
 	r := &run[T]{
 		guard:   c.guard,
+		limiter: c.options.RateLimiter,
+		undone:  map[cache.ObjectName]undoneWrite{},
 		pending: map[cache.ObjectName]*T{},
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(c.options.RateLimiter,
 			workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: c.options.QueueName, Clock: c.guard.options.Clock}),
@@ -117,13 +119,22 @@ func (c *Controller[T]) Run(ctx context.Context) error {
 
 // run is the state of one call to Run.
 type run[T Object] struct {
-	guard *Guard[T]
-	queue workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	guard   *Guard[T]
+	queue   workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	limiter workqueue.TypedRateLimiter[cache.ObjectName]
 
 	mu sync.Mutex
 	// pending holds the newest copy of each object that is not settled. Reading the informer's store instead would let
 	// a wake that arrives between a write and its event repeat the cleanups and the write.
 	pending map[cache.ObjectName]*T
+	undone  map[cache.ObjectName]undoneWrite
+}
+
+// An undoneWrite keeps the event of a write that a webhook undid from starting the next attempt ahead of its backoff.
+// A webhook that also stamps the object would otherwise have the controller write as fast as it can.
+type undoneWrite struct {
+	version string
+	retry   time.Time
 }
 
 func (r *run[T]) set(key cache.ObjectName, obj T) {
@@ -150,8 +161,17 @@ func (r *run[T]) next(ctx context.Context) bool {
 		return false
 	}
 	r.mu.Lock()
-	obj := r.pending[key]
+	obj, last := r.pending[key], r.undone[key]
+	wait := last.retry.Sub(r.guard.options.Clock.Now())
+	early := obj != nil && wait > 0 && (*obj).GetResourceVersion() == last.version
+	if obj == nil || wait <= 0 {
+		delete(r.undone, key)
+	}
 	r.mu.Unlock()
+	if early {
+		r.queue.AddAfter(key, wait)
+		return true
+	}
 	if obj == nil {
 		r.guard.Forget(key)
 		r.queue.Forget(key)
@@ -168,18 +188,29 @@ func (r *run[T]) next(ctx context.Context) bool {
 	case err != nil:
 		// Not utilruntime.HandleError: its global throttle sleeps for years inside a testing/synctest bubble.
 		klog.FromContext(ctx).Error(err, "Reconciling a finalizer failed", "object", key)
-		r.queue.AddRateLimited(key)
+		r.backOff(key, err)
 	case outcome.State == Blocked || outcome.State == CleanupPending:
 		r.wait(key, outcome)
 	default:
 		r.queue.Forget(key)
 		r.mu.Lock()
+		delete(r.undone, key)
 		if r.pending[key] == obj {
 			delete(r.pending, key)
 		}
 		r.mu.Unlock()
 	}
 	return true
+}
+
+func (r *run[T]) backOff(key cache.ObjectName, err error) {
+	wait := r.limiter.When(key)
+	if undone, ok := errors.AsType[*undoneError](err); ok {
+		r.mu.Lock()
+		r.undone[key] = undoneWrite{undone.version, r.guard.options.Clock.Now().Add(wait)}
+		r.mu.Unlock()
+	}
+	r.queue.AddAfter(key, wait)
 }
 
 // private copies an informer's object if a function of the host may get to see it. controller-runtime's Patch, for

@@ -11,11 +11,13 @@
 //     While referrers keep changing, Events come ever further apart.
 //   - Protecting takes one write and releasing takes one. Each is a merge patch of the finalizers alone that carries
 //     the object's UID and version, so it cannot undo another writer's change, hit a namesake or create an object.
+//   - The server's answer is the truth. A write that a webhook undid is an error, and is tried again.
 //   - The selector decides what gets the finalizer, never what is released.
 //   - A terminating object without the finalizer gets no write and no cleanup.
 //   - A guard never runs two cleanups of one object at once.
 //   - Shutting down strips nothing. [Guard.Sweep] is for uninstalling.
 //
 // It does not promise that a cleanup runs only once. Nor can a finalizer stop a referrer that is made while its
-// target is being released: see [CheckTarget].
+// target is being released: see [CheckTarget]. And the server carries out a delete that it had begun before the
+// finalizer was added, although the guard is told that the object is protected.
 package finalizer

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"github.com/tandem/tandem/internal/informers"
 )
@@ -21,8 +23,6 @@ const (
 	namesShown = 3
 	// maxMessage is the limit of the events.k8s.io API, in bytes.
 	maxMessage = 1024
-
-	reasonBlocked = "DeletionBlocked"
 )
 
 // A Recorder records Events. client-go's record.EventRecorder is one, and [EventsV1] makes one from its successor.
@@ -60,14 +60,38 @@ func (g *Guard[T]) report(ctx context.Context, obj T, outcome Outcome, err error
 	// Neither a shutdown nor an outdated copy is a fault of the object.
 	if g.options.Recorder != nil && !errors.Is(ctx.Err(), context.Canceled) && !errors.Is(err, errOutdated) && !undecided(outcome, err) {
 		n.eventType, n.reason, n.message = explain(outcome, err)
-		n.message = shorten(g.name + " holds this object" + n.message)
+		n.message = g.name + " holds this object" + n.message
+		advice := ""
+		if outcome.Advice != "" {
+			// Long names must not crowd out the way out.
+			n.eventType, advice = corev1.EventTypeWarning, shorten("; "+outcome.Advice, maxMessage*3/4)
+		}
+		n.message = shorten(n.message, maxMessage-len(advice)) + advice
 	}
 	send, wait := g.ledger.update(cache.MetaObjectToName(obj), outcome, err, n, g.options.Clock.Now())
 	if send {
-		g.options.Recorder.Event(obj, n.eventType, n.reason, n.message)
+		g.options.Recorder.Event(g.withKind(ctx, obj), n.eventType, g.options.Reasons.replace(n.reason), n.message)
 	}
 	// A longer wait would put off the Controller's polling of a blocker without Watch.
 	return min(wait, fallbackRetry)
+}
+
+// withKind returns obj in a form from which a recorder can make a reference.
+func (g *Guard[T]) withKind(ctx context.Context, obj T) runtime.Object {
+	kind := g.options.Kind
+	if kind.Empty() {
+		kind = metav1.SchemeGroupVersion.WithKind("PartialObjectMetadata")
+		partial, ok := Object(obj).(*metav1.PartialObjectMetadata)
+		if !ok || partial.Kind != "" && partial.Kind != kind.Kind {
+			return obj
+		}
+		g.kindMissing.Do(func() {
+			klog.FromContext(ctx).Error(nil, "Events name the wrong kind, so kubectl describe will not show them: set Options.Kind", "finalizer", g.name)
+		})
+	}
+	copied := obj.DeepCopyObject()
+	copied.GetObjectKind().SetGroupVersionKind(kind)
+	return copied
 }
 
 func explain(outcome Outcome, err error) (eventType, reason, message string) {
@@ -75,13 +99,13 @@ func explain(outcome Outcome, err error) (eventType, reason, message string) {
 	case err == nil && outcome.State == Blocked:
 		return corev1.EventTypeNormal, reasonBlocked, " while it is blocked by " + summarize(outcome.Hold)
 	case err == nil:
-		return corev1.EventTypeNormal, "CleanupPending", " until cleanup " + strconv.Quote(outcome.By[0]) + " is done"
+		return corev1.EventTypeNormal, reasonCleanupPending, " until cleanup " + strconv.Quote(outcome.By[0]) + " is done"
 	case outcome.State == Blocked:
-		reason = "BlockerFailed"
+		reason = reasonBlockerFailed
 	case outcome.State == CleanupPending:
-		reason = "CleanupFailed"
+		reason = reasonCleanupFailed
 	default:
-		reason = "ReleaseFailed"
+		reason = reasonReleaseFailed
 	}
 	return corev1.EventTypeWarning, reason, " and will try again: " + err.Error()
 }
@@ -99,10 +123,10 @@ func summarize(hold Hold) string {
 	}
 }
 
-func shorten(message string) string {
+func shorten(message string, limit int) string {
 	const ellipsis = "..."
-	if len(message) <= maxMessage {
+	if len(message) <= limit {
 		return message
 	}
-	return strings.ToValidUTF8(message[:maxMessage-len(ellipsis)], "") + ellipsis
+	return strings.ToValidUTF8(message[:limit-len(ellipsis)], "") + ellipsis
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -57,11 +58,14 @@ type Guard[T Object] struct {
 	options Options[T]
 	ledger  ledger
 	turns   turns
+	// kindMissing logs once that Options.Kind is needed.
+	kindMissing sync.Once
 
 	protections, releases, conflicts, failures atomic.Uint64
 }
 
-// New returns a guard for the finalizer called name, which must have a domain, as in "example.com/in-use".
+// New returns a guard for the finalizer called name. That should have a domain, as in "example.com/in-use". Custom
+// resources also accept a name without one, so New refuses it only for the built-in types of k8s.io/api.
 func New[T Object](name string, patch PatchFunc[T], options Options[T]) (*Guard[T], error) {
 	if patch == nil {
 		return nil, errors.New("finalizer: the patch function or its client is nil")
@@ -87,81 +91,98 @@ func New[T Object](name string, patch PatchFunc[T], options Options[T]) (*Guard[
 // With an error, the outcome says where the object still stands, its RetryAfter is zero, and the caller retries with
 // backoff. If obj was out of date, the error satisfies apierrors.IsConflict: decide again on a newer copy.
 func (g *Guard[T]) Reconcile(ctx context.Context, obj T) (Outcome, error) {
+	_, outcome, err := g.Step(ctx, obj)
+	return outcome, err
+}
+
+// Step is [Guard.Reconcile] for a caller that goes on to write the object, and so needs its new version. It also returns
+// the server's answer if the guard got one, even beside an error, and otherwise obj. After [Released] the object may
+// be gone.
+func (g *Guard[T]) Step(ctx context.Context, obj T) (latest T, outcome Outcome, err error) {
 	if informers.IsNil(obj) {
-		return Outcome{State: NotProtected}, errors.New("finalizer: the object is nil")
+		return obj, Outcome{State: NotProtected}, errors.New("finalizer: the object is nil")
 	}
 	key := cache.MetaObjectToName(obj)
-	var outcome Outcome
-	var err error
 	switch {
 	case obj.GetDeletionTimestamp() == nil:
 		g.Forget(key) // A namesake may have been held.
-		outcome.State, err = g.protect(ctx, obj)
+		latest, outcome.State, err = g.protect(ctx, obj)
 	case g.has(obj):
-		outcome, err = g.attempt(ctx, key, obj)
+		latest, outcome, err = g.attempt(ctx, key, obj)
 	default:
 		g.Forget(key)
-		outcome.State = NotProtected
+		latest, outcome.State = obj, NotProtected
 	}
 	if err == nil {
-		return outcome, nil
+		return latest, outcome, nil
 	}
 	if !errors.Is(err, errOutdated) {
 		g.failures.Add(1)
 	}
-	return outcome, fmt.Errorf("finalizer: %s on %s: %w", g.name, key, err)
+	return latest, outcome, fmt.Errorf("finalizer: %s on %s: %w", g.name, key, err)
 }
 
-func (g *Guard[T]) protect(ctx context.Context, obj T) (State, error) {
-	state := NotProtected
-	if g.has(obj) {
-		state = Protected
-	}
+func (g *Guard[T]) protect(ctx context.Context, obj T) (T, State, error) {
+	state := g.liveState(obj)
 	switch {
 	case g.options.ReleaseOnly:
-		return state, nil
+		return obj, state, nil
 	case state == Protected:
 		if !slices.ContainsFunc(obj.GetFinalizers(), g.isFormer) {
-			return state, nil
+			return obj, state, nil
 		}
 	case g.options.Selector != nil:
 		selected, err := contain(ctx, func() (bool, error) { return g.options.Selector(obj), nil })
 		if err != nil {
-			return state, fmt.Errorf("selector failed: %w", err)
+			return obj, state, fmt.Errorf("selector failed: %w", err)
 		}
 		if !selected {
-			return state, nil
+			return obj, state, nil
 		}
 	}
-	gone, err := g.write(ctx, obj, append(g.others(obj), g.name))
+	latest, gone, err := g.write(ctx, obj, append(g.others(obj), g.name))
 	if err != nil {
-		return state, fmt.Errorf("protect failed: %w", err)
+		if errors.As(err, new(*undoneError)) {
+			state = g.liveState(latest)
+		}
+		return latest, state, fmt.Errorf("protect failed: %w", err)
 	}
 	if gone {
-		return NotProtected, nil
+		return latest, NotProtected, nil
 	}
 	g.protections.Add(1)
-	return Protected, nil
+	return latest, Protected, nil
+}
+
+func (g *Guard[T]) liveState(obj T) State {
+	if g.has(obj) {
+		return Protected
+	}
+	return NotProtected
 }
 
 // attempt tries to release obj in its turn, and records the result.
-func (g *Guard[T]) attempt(ctx context.Context, key cache.ObjectName, obj T) (Outcome, error) {
+func (g *Guard[T]) attempt(ctx context.Context, key cache.ObjectName, obj T) (T, Outcome, error) {
 	if err := g.turns.take(ctx, key); err != nil {
-		return Outcome{State: Protected}, err
+		return obj, Outcome{State: Protected}, err
 	}
 	defer g.turns.end(key)
 	// The entry comes first, so that a wake is not filtered out between a blocker's answer and its record.
 	g.ledger.open(obj, g.options.Clock.Now())
-	outcome, err := g.finalize(ctx, obj)
-	if outcome.State == Released {
-		g.Forget(key)
-	} else {
-		outcome.RetryAfter = soonest(outcome.RetryAfter, g.report(ctx, obj, outcome, err))
+	latest := obj
+	outcome, err := g.prepare(ctx, obj)
+	if err == nil && !outcome.holds() {
+		if latest, outcome, err = g.release(ctx, obj); err == nil {
+			return latest, outcome, nil
+		}
+		err = fmt.Errorf("release failed: %w", err)
 	}
-	return outcome, err
+	outcome.RetryAfter = soonest(outcome.RetryAfter, g.report(ctx, obj, outcome, err))
+	return latest, outcome, err
 }
 
-func (g *Guard[T]) finalize(ctx context.Context, obj T) (Outcome, error) {
+// prepare asks the blockers and runs the cleanups. It returns the zero outcome if obj may be released.
+func (g *Guard[T]) prepare(ctx context.Context, obj T) (Outcome, error) {
 	if hold, err := g.askBlockers(ctx, obj); err != nil || hold.holds() {
 		return Outcome{Blocked, hold}, err
 	}
@@ -172,14 +193,21 @@ func (g *Guard[T]) finalize(ctx context.Context, obj T) (Outcome, error) {
 	if hold, err := g.askCaches(ctx, obj); err != nil || hold.holds() {
 		return Outcome{Blocked, hold}, err
 	}
-	gone, err := g.write(ctx, obj, g.others(obj))
+	return Outcome{}, nil
+}
+
+// release removes the finalizer, and asks nobody.
+func (g *Guard[T]) release(ctx context.Context, obj T) (T, Outcome, error) {
+	key := cache.MetaObjectToName(obj)
+	latest, gone, err := g.write(ctx, obj, g.others(obj))
 	if err != nil {
-		return Outcome{State: Protected}, fmt.Errorf("release failed: %w", err)
+		return latest, Outcome{State: Protected}, err
 	}
 	if !gone {
 		g.releases.Add(1)
 	}
-	return Outcome{State: Released}, nil
+	g.Forget(key)
+	return latest, Outcome{State: Released}, nil
 }
 
 // soonest returns the earlier of two delays, of which zero means never. A negative b, as time.Until gives for a moment

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/fake"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -187,6 +188,9 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 		`name "Example.com/x y" is invalid`:      build("Example.com/x y", options{}),
 		`name "in-use" has no domain`:            build("in-use", options{}),
 		`FormerNames[0] "orphan" belongs to`:     build(name, options{FormerNames: []string{"orphan"}}),
+		"Options.Reasons.CleanupFailed":          build(name, options{Reasons: finalizer.Reasons{CleanupFailed: "two words"}}),
+		"lacks a version or a kind":              build(name, options{Kind: schema.GroupVersionKind{Kind: "Secret"}}),
+		"both SameNamespace and Namespaces":      errorOf(finalizer.NewReferences[secret](newFeed(), w.list, secretsOf, finalizer.ReferencesOptions{SameNamespace: true, Namespaces: []string{"a"}})),
 		"is the present name":                    build(name, options{FormerNames: []string{name}}),
 		"Options.Blockers[0].Live is nil":        build(name, options{Blockers: blockers{{Cached: free}}}),
 		"Options.Cleanups[0].Name is empty":      build(name, options{Cleanups: cleanups{{}}}),

@@ -3,11 +3,13 @@ package finalizer
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 )
@@ -35,6 +37,13 @@ type Options[T Object] struct {
 	// to five minutes apart. The default records nothing.
 	Recorder Recorder
 
+	// Reasons replaces the reasons of those Events.
+	Reasons Reasons
+
+	// Kind is the objects' kind, for Events. It is needed where neither the objects nor the recorder's scheme tell it,
+	// as with the metadata client: kubectl describe does not find an Event about a PartialObjectMetadata.
+	Kind schema.GroupVersionKind
+
 	// Clock defaults to the real clock.
 	Clock clock.WithTicker
 }
@@ -43,10 +52,15 @@ func (o Options[T]) validate(name string) error {
 	if err := validateName(name); err != nil {
 		return fmt.Errorf("name %q %w", name, err)
 	}
-	if !strings.Contains(name, "/") {
-		return fmt.Errorf("name %q has no domain: use one like %q", name, "example.com/"+name)
+	if !strings.Contains(name, "/") && isBuiltIn(reflect.TypeFor[T]()) {
+		return fmt.Errorf("name %q has no domain, which built-in kinds require: use one like %q", name, "example.com/"+name)
 	}
-	// A former name needs no domain, since custom resources accept names without one.
+	if err := o.Reasons.validate(); err != nil {
+		return err
+	}
+	if !o.Kind.Empty() && (o.Kind.Version == "" || o.Kind.Kind == "") {
+		return fmt.Errorf("Options.Kind %q lacks a version or a kind", o.Kind)
+	}
 	for i, former := range o.FormerNames {
 		if err := validateName(former); err != nil {
 			return fmt.Errorf("Options.FormerNames[%d] %q %w", i, former, err)
@@ -69,6 +83,10 @@ func (o Options[T]) validate(name string) error {
 		}
 	}
 	return nil
+}
+
+func isBuiltIn(t reflect.Type) bool {
+	return t.Kind() == reflect.Pointer && strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/api/")
 }
 
 func validateName(name string) error {

@@ -19,9 +19,14 @@ type pacer struct {
 	shared bool      // Whether the last list had several targets.
 }
 
-// ask notes that a target wants an answer. Workers that are still picking up the last list's answers are not quiet.
+// quiet reports whether the pacer may start afresh. Workers still picking up the last list's answers are not quiet.
+func (p *pacer) quiet(now time.Time) bool {
+	return now.Sub(p.next) > maxGap && now.Sub(p.asked) > maxGap
+}
+
+// ask notes that a target wants an answer.
 func (p *pacer) ask(now time.Time) {
-	if now.Sub(p.next) > maxGap && now.Sub(p.asked) > maxGap {
+	if p.quiet(now) {
 		*p = pacer{}
 	}
 	p.asked = now

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +16,10 @@ import (
 )
 
 // A PatchFunc sends a JSON merge patch for obj, the object that was given to [Guard.Reconcile], and returns the
-// server's answer. The guard itself uses only the error; the answer is for a host that wraps the call.
+// server's answer, by which the guard notices an admission webhook that undid the write.
+//
+// Decode the answer into a new object. If the function returns nil, or obj itself with its version unchanged, the guard
+// has no answer to judge, and takes the write on trust.
 //
 // When the patch removes an object's last finalizer, the object is gone, and the answer still has the old version.
 type PatchFunc[T Object] func(ctx context.Context, obj T, patch []byte) (T, error)
@@ -72,9 +76,22 @@ func PatchWith[T, O Object, Patch, Option any](send func(context.Context, O, Pat
 // errOutdated tells a conflict on the guard's own write from one that a cleanup met.
 var errOutdated = errors.New("the copy decided on is out of date")
 
+// An undoneError is a write that the server accepted, and whose answer shows that it did not happen.
+type undoneError struct {
+	// version is that of the answer. It is new if the webhook changed something else.
+	version string
+	cause   string
+}
+
+func (e *undoneError) Error() string {
+	return "the server accepted the patch, but " + e.cause + ": have the mutating webhook or policy responsible leave this finalizer alone"
+}
+
 // write replaces obj's finalizers. A merge patch replaces the whole list, so it is the version that keeps other
 // controllers' entries safe. A JSON patch with tests could do so too, but its failure is not reported as a conflict.
-func (g *Guard[T]) write(ctx context.Context, obj T, finalizers []string) (gone bool, err error) {
+//
+// latest is the server's answer if there is one, also beside an undoneError, and otherwise obj.
+func (g *Guard[T]) write(ctx context.Context, obj T, finalizers []string) (latest T, gone bool, err error) {
 	type metadata struct {
 		// Fake clients leave both preconditions empty.
 		UID             types.UID `json:"uid,omitempty"`
@@ -83,19 +100,37 @@ func (g *Guard[T]) write(ctx context.Context, obj T, finalizers []string) (gone 
 	}
 	patch, err := json.Marshal(map[string]metadata{"metadata": {obj.GetUID(), obj.GetResourceVersion(), finalizers}})
 	if err != nil {
-		return false, err
+		return obj, false, err
 	}
-	name := obj.GetName()
-	_, err = contain(ctx, func() (T, error) { return g.patch(ctx, obj, patch) })
+	name, version := obj.GetName(), obj.GetResourceVersion()
+	answer, err := contain(ctx, func() (T, error) { return g.patch(ctx, obj, patch) })
 	switch {
 	case isGone(err, name):
-		return true, nil
+		return obj, true, nil
 	case apierrors.IsConflict(err):
 		g.conflicts.Add(1)
-		return false, fmt.Errorf("%w: %w", errOutdated, err)
+		return obj, false, fmt.Errorf("%w: %w", errOutdated, err)
+	case err != nil:
+		return obj, false, err
+	case informers.IsNil(answer) || answer.GetName() != name || sameObject(answer, obj) && answer.GetResourceVersion() == version:
+		return obj, false, nil
 	default:
-		return false, err
+		return answer, false, g.checkAnswer(answer, slices.Contains(finalizers, g.name))
 	}
+}
+
+// checkAnswer returns an error unless answer has the finalizer just if that is wanted, and has no former name.
+func (g *Guard[T]) checkAnswer(answer T, wanted bool) error {
+	finalizers := answer.GetFinalizers()
+	if wanted && !slices.Contains(finalizers, g.name) {
+		return &undoneError{answer.GetResourceVersion(), "stored the object without " + g.name}
+	}
+	for _, name := range finalizers {
+		if g.isFormer(name) || name == g.name && !wanted {
+			return &undoneError{answer.GetResourceVersion(), "kept " + name + " on the object"}
+		}
+	}
+	return nil
 }
 
 // isGone tells a missing object from a missing resource, which a client with a wrong path also reports as NotFound.

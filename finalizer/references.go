@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -25,6 +26,11 @@ type ReferencesOptions struct {
 
 	// Namespaces are listed one by one, for a host that may not list across namespaces. The default is one list of all.
 	Namespaces []string
+
+	// SameNamespace lists only the target's namespace, for referrers that cannot refer across namespaces. That is
+	// cheaper in a large cluster, and needs no right to list elsewhere. For a cluster-scoped target all are listed.
+	// It cannot be combined with Namespaces.
+	SameNamespace bool
 
 	// IgnoreTerminating lets a target go though terminating objects refer to it. That breaks cycles, but a referrer's
 	// own cleanup can then no longer count on its target.
@@ -45,23 +51,24 @@ type ReferencesStats struct {
 // References holds targets of type T while objects of one kind refer to them. It answers "blocked" from an index that
 // it keeps from the referrers' informer, and "free" only from a live list that began after the target was deleted.
 type References[T Object] struct {
-	kind  string
-	clock clock.Clock
-	// scan visits each referrer of a live list with its targets.
-	scan   func(ctx context.Context, visit func(referrer cache.ObjectName, targets []cache.ObjectName)) error
+	kind          string
+	clock         clock.Clock
+	sameNamespace bool
+	// scan visits each referrer of a live list of one scope.
+	scan   func(ctx context.Context, scope string, visit func(referrer cache.ObjectName, to links)) error
 	handle cache.ResourceEventHandlerRegistration
 	detach func() error
 	// waited is set once the index has had its time to fill.
 	waited atomic.Bool
 
-	mu        sync.Mutex // Never held during a request or a call to the host.
-	closed    bool
-	index     index
+	mu     sync.Mutex // Never held during a request or a call to the host.
+	closed bool
+	index  index
+	// owned has the referrers again that their target owns, under the target's ownerKey.
+	owned     index
 	watchers  []*func(cache.ObjectName) // Replaced, never modified.
 	questions map[cache.ObjectName]*question
-	listing   chan struct{} // Non-nil during a live list, and closed at its end.
-	listErr   error         // That of the last list.
-	pacer     pacer
+	scopes    map[string]*scope // By the result of scopeOf.
 
 	lists, listErrors uint64
 }
@@ -83,38 +90,46 @@ func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(
 		return nil, errors.New("finalizer: the list function is nil")
 	case targets == nil:
 		return nil, errors.New("finalizer: the targets function is nil")
+	case options.SameNamespace && len(options.Namespaces) > 0:
+		return nil, errors.New("finalizer: ReferencesOptions has both SameNamespace and Namespaces: choose one")
 	}
-	r := &References[T]{kind: options.Kind, clock: options.Clock, index: newIndex(), questions: map[cache.ObjectName]*question{}}
+	r := &References[T]{
+		kind: options.Kind, clock: options.Clock, sameNamespace: options.SameNamespace,
+		index: newIndex(), owned: newIndex(), questions: map[cache.ObjectName]*question{}, scopes: map[string]*scope{},
+	}
 	if r.kind == "" {
 		r.kind = kindOf[R]()
 	}
 	if informers.IsNil(r.clock) {
 		r.clock = clock.RealClock{}
 	}
-	targetsOf := func(ctx context.Context, referrer R) ([]cache.ObjectName, error) {
+	linksOf := func(ctx context.Context, referrer R) (links, error) {
 		if options.IgnoreTerminating && referrer.GetDeletionTimestamp() != nil {
-			return nil, nil
+			return links{}, nil
 		}
 		keys, err := contain(ctx, func() ([]cache.ObjectName, error) { return slices.Clone(targets(referrer)), nil })
 		if err != nil {
-			return nil, fmt.Errorf("targets of %s %s: %w", r.kind, cache.MetaObjectToName(referrer), err)
+			return links{}, fmt.Errorf("targets of %s %s: %w", r.kind, cache.MetaObjectToName(referrer), err)
 		}
-		slices.SortFunc(keys, compareKeys)
-		return slices.Compact(keys), nil
+		return newLinks(referrer, keys), nil
 	}
-	namespaces := namespacesToList(options.Namespaces)
-	r.scan = func(ctx context.Context, visit func(cache.ObjectName, []cache.ObjectName)) error {
+	everywhere := namespacesToList(options.Namespaces)
+	r.scan = func(ctx context.Context, scope string, visit func(cache.ObjectName, links)) error {
+		namespaces := everywhere
+		if scope != "" {
+			namespaces = []string{scope}
+		}
 		return eachListed(ctx, list, namespaces, func(referrer R) error {
-			keys, err := targetsOf(ctx, referrer)
-			visit(cache.MetaObjectToName(referrer), keys)
+			to, err := linksOf(ctx, referrer)
+			visit(cache.MetaObjectToName(referrer), to)
 			return err
 		})
 	}
 	handle, err := subscribe(referrers, func(key cache.ObjectName, referrer R) {
 		// Leaving out a referrer that cannot be read is safe: the live list fails on it, and that holds every target.
-		keys, _ := targetsOf(context.Background(), referrer)
-		r.setTargets(key, keys)
-	}, func(key cache.ObjectName) { r.setTargets(key, nil) }, klog.Background())
+		to, _ := linksOf(context.Background(), referrer)
+		r.setLinks(key, to)
+	}, func(key cache.ObjectName) { r.setLinks(key, links{}) }, klog.Background())
 	if err != nil {
 		return nil, fmt.Errorf("finalizer: add a handler to the referrers' informer: %w", err)
 	}
@@ -147,18 +162,23 @@ func (r *References[T]) Stats() ReferencesStats {
 // It may be called twice.
 func (r *References[T]) Close() {
 	r.mu.Lock()
-	r.closed, r.index = true, newIndex()
+	r.closed, r.index, r.owned = true, newIndex(), newIndex()
 	clear(r.questions)
 	r.mu.Unlock()
 	// Removing fails only for a handle of another informer, and a closed blocker ignores events in any case.
 	_ = r.detach()
 }
 
-func (r *References[T]) setTargets(referrer cache.ObjectName, targets []cache.ObjectName) {
+func (r *References[T]) setLinks(referrer cache.ObjectName, to links) {
 	r.mu.Lock()
 	var changed []cache.ObjectName
 	if !r.closed {
-		changed = r.index.set(referrer, targets)
+		changed = r.index.set(referrer, to.targets)
+		for _, owner := range r.owned.set(referrer, to.owners) {
+			if target := targetOf(owner); !slices.Contains(changed, target) {
+				changed = append(changed, target)
+			}
+		}
 	}
 	for _, target := range changed {
 		// The answer, given or under way, may be older than this change.
@@ -181,7 +201,16 @@ func (r *References[T]) cached(ctx context.Context, target T) (Hold, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.index.lookup(cache.MetaObjectToName(target)).hold(r.kind), nil
+	return r.lookUp(cache.MetaObjectToName(target), target.GetUID()).hold(r.kind), nil
+}
+
+// lookUp returns what the indexes know of a target. r.mu is held.
+func (r *References[T]) lookUp(key cache.ObjectName, uid types.UID) finding {
+	found := finding{all: r.index.lookup(key)}
+	if len(r.owned.referrers) > 0 {
+		found.owned = r.owned.lookup(ownerKey(key, uid))
+	}
+	return found
 }
 
 // awaitSync gives the index a moment to fill, once, so that a restart does not cost a list for targets still blocked.

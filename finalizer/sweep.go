@@ -140,15 +140,8 @@ func (g *Guard[T]) foretell(ctx context.Context, obj T) (Outcome, error) {
 }
 
 func (g *Guard[T]) strip(ctx context.Context, obj T) (Outcome, error) {
-	gone, err := g.write(ctx, obj, g.others(obj))
-	if err != nil {
-		return Outcome{State: Protected}, err
-	}
-	if !gone {
-		g.releases.Add(1)
-	}
-	g.Forget(cache.MetaObjectToName(obj))
-	return Outcome{State: Released}, nil
+	_, outcome, err := g.release(ctx, obj)
+	return outcome, err
 }
 
 func (g *Guard[T]) pause(ctx context.Context, d time.Duration) error {

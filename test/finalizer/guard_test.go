@@ -209,6 +209,19 @@ func TestFormerNamesAreSwappedOrRemovedInOneWrite(t *testing.T) {
 	}
 }
 
+func TestCustomResourceKeepsANameWithoutADomainAndIsWrittenAgainFromTheAnswer(t *testing.T) {
+	t.Parallel()
+	s, guard := newSpace(t), plainGuard("gardener", options{})
+	q, _, err := guard.Step(t.Context(), s.create(quota, "q", ""))
+	s.ok(err)
+	q.SetLabels(map[string]string{"written": "again"})
+	must(s.api(quota).Update(t.Context(), q, metav1.UpdateOptions{}))
+	s.delete(quota, "q")
+	s.awaitFinalizers("q", "gardener")
+	must(guard.Reconcile(t.Context(), s.get(quota, "q")))
+	s.awaitGone("q")
+}
+
 func TestMetadataClientProtectsAndSweeps(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t)

@@ -76,13 +76,17 @@ func (s space) newHost(o hostOptions) *host {
 	}, quotasOf, o.references))
 	s.Cleanup(h.refs.Close)
 
-	broadcaster := record.NewBroadcaster()
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: cluster.Client.CoreV1().Events("")})
-	s.Cleanup(broadcaster.Shutdown)
-	o.guard.Recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "test"})
+	o.guard.Recorder = s.recorder()
 	o.guard.Blockers = []finalizer.Blocker[object]{h.refs.Blocker()}
 	h.guard = must(finalizer.New(name, finalizer.PatchNamespaced(client.Resource(quota.resource()).Namespace), o.guard))
 	return h
+}
+
+func (s space) recorder() record.EventRecorder {
+	broadcaster := record.NewBroadcaster()
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: cluster.Client.CoreV1().Events("")})
+	s.Cleanup(broadcaster.Shutdown)
+	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "test"})
 }
 
 func (s space) startHost(o hostOptions) *host {
