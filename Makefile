@@ -1,8 +1,12 @@
-.PHONY: test lint api api-record soak mutate test-versions bench bench-clusters demo
+.PHONY: test test-quick lint api api-record soak mutate test-versions bench bench-clusters demo
 
 # Every module's tests, with the race detector. TESTFLAGS go to go test: make test TESTFLAGS='-run Retain -v'
 test:
 	@hack/test.sh $(TESTFLAGS)
+
+# The tests that need no control plane.
+test-quick:
+	@hack/test.sh --quick $(TESTFLAGS)
 
 # go vet and golangci-lint on every module.
 lint:

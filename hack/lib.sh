@@ -69,6 +69,37 @@ own_tmpdir() {
   trap 'rm -rf "$TMPDIR"' EXIT
 }
 
+# timed STAGE COMMAND... runs the command and says how long it took, also in the file that STAGE_TIMES names.
+timed() {
+  local stage=$1 began=$SECONDS outcome=ok
+  shift
+  say "Starting: $stage"
+  "$@" || outcome=FAIL
+  printf '%-4s %4ds  %s\n' "$outcome" $((SECONDS - began)) "$stage" | tee -a "${STAGE_TIMES:-/dev/null}" >&2
+  [[ $outcome == ok ]]
+}
+
+# each_module VERB COMMAND MODULE... runs the command in every one of the modules, and fails if it failed in any.
+each_module() {
+  local verb=$1 command=$2 module status=0
+  shift 2
+  for module; do
+    (cd "$module" && timed "$verb $module" "$command") || status=1
+  done
+  return "$status"
+}
+
+# side_by_side FIRST SECOND runs two commands at once, and fails if either does. The second one's output is shown last.
+# Nothing flows through the pipe. It is there because a job started with & would ignore Ctrl-C.
+side_by_side() {
+  local log status=0
+  log=$(mktemp)
+  "$2" >"$log" 2>&1 | "$1" || status=1
+  cat "$log"
+  rm "$log"
+  return "$status"
+}
+
 # go_test runs tests uncached, since Go cannot see a change in the binaries that they start.
 # make lint does the vetting, debug tables take long to link, and most tests wait more than they work.
 go_test() { go test -race -count=1 -vet=off -ldflags=-w -parallel=8 -timeout=20m "$@"; }

@@ -14,14 +14,10 @@ fi
 GOFLAGS="$(go env GOFLAGS) -race"
 export GOFLAGS
 
-failed=
-for module in $(modules); do
-  say "Linting $module"
-  (cd "$module" && go vet ./...) || failed+=" $module (go vet)"
-  (cd "$module" && "$tools/$name/bin/golangci-lint" run ./...) || failed+=" $module (golangci-lint)"
-done
+vet() { go vet ./...; }
+lint() { "$tools/$name/bin/golangci-lint" run ./...; }
 
-if [[ -n $failed ]]; then
-  say "FAIL: findings in:$failed"
-  exit 1
-fi
+status=0
+each_module "go vet" vet $(modules) || status=1
+each_module golangci-lint lint $(modules) || status=1
+exit "$status"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every module's tests. Arguments go to go test.
+# Runs every module's tests, or with --quick those that need no control plane. Other arguments go to go test.
 source "$(dirname "$0")/lib.sh"
 
 explain_skip() {
@@ -8,22 +8,30 @@ explain_skip() {
   say "that holds etcd, kube-apiserver, kube-controller-manager and kube-scheduler ($kubernetes_version)."
 }
 
-KUBEBUILDER_ASSETS=$(find_assets)
-export KUBEBUILDER_ASSETS
-if [[ -z $KUBEBUILDER_ASSETS && ${CI:-} == true ]]; then
-  explain_skip "FAIL: CI=true forbids skipping"
-  exit 1
+quick=false
+if [[ ${1:-} == --quick ]]; then
+  quick=true
+  shift
+  unset KUBEBUILDER_ASSETS CI # Tests that need a control plane then skip themselves.
+else
+  KUBEBUILDER_ASSETS=$(find_assets)
+  export KUBEBUILDER_ASSETS
+  if [[ -z $KUBEBUILDER_ASSETS && ${CI:-} == true ]]; then
+    explain_skip "FAIL: CI=true forbids skipping"
+    exit 1
+  fi
 fi
+
+flags=("$@")
+test_module() { go_test ./... ${flags[@]+"${flags[@]}"}; }
+# The library's tests compute, while the other modules' mostly wait for control planes.
+library() { each_module test test_module .; }
+other_modules() { each_module test test_module $(modules | tail -n +2); }
 
 own_tmpdir
-failed=
-for module in $(modules); do
-  say "Testing $module"
-  (cd "$module" && go_test ./... "$@") || failed+=" $module"
-done
+status=0
+side_by_side library other_modules || status=1
 
-[[ -n $KUBEBUILDER_ASSETS ]] || explain_skip SKIPPED
-if [[ -n $failed ]]; then
-  say "FAIL: tests failed in:$failed"
-  exit 1
-fi
+$quick || [[ -n $KUBEBUILDER_ASSETS ]] || explain_skip SKIPPED
+((status == 0)) || say "FAIL: some tests failed"
+exit "$status"
