@@ -2,39 +2,22 @@ package syncer
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
 	"github.com/tandem/tandem/finalizer"
 	borrow "github.com/tandem/tandem/internal/informers"
 )
 
-// Cluster is the host's connection to one cluster.
-type Cluster struct {
-	// Client makes the requests.
-	Client kubernetes.Interface
-
-	// Informers supplies the informers for claims, volumes, storage classes and namespaces, and upstairs for nodes.
-	// It may be running, and shared with the host and other syncers. Call its Start method after New.
-	Informers informers.SharedInformerFactory
-
-	// Namespace is the namespace that Informers is limited to, if it is.
-	Namespace string
-}
-
 // Options configure a Syncer. Owner, Classes and one of Nodes and NodeSelector are required.
+//
+// ServeNamespace, MapNamespace and CopyKey are called often, also from event handlers. They must not block, and must
+// give the same answer for the life of the Syncer.
 type Options struct {
 	// Owner marks what this syncer makes, in both clusters. It must be a valid label value, stay the same across
 	// restarts, and be used for one pair of clusters only.
@@ -72,7 +55,7 @@ type Options struct {
 	// MapDataSource translates a data source other than a claim in the same namespace, such as a snapshot or a
 	// populator, into its lower counterpart. An error is shown on the claim, and the call is retried with backoff.
 	// The hook must not change claim, and it alone decides whether a reference to another namespace is allowed.
-	// The default refuses such claims.
+	// Its context ends after 30 seconds. The default refuses such claims.
 	MapDataSource func(ctx context.Context, claim *corev1.PersistentVolumeClaim, source corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
 
 	// Mirror gives upper volumes the lower volume's source, mount options and labels instead of a stand-in, where the
@@ -114,71 +97,8 @@ type ProjectionOptions struct {
 	Drivers []string
 
 	// MapSecret gives the lower secret for one that an upper volume refers to. Secrets are never copied. The hook
-	// must not change volume. The default refuses volumes that refer to a secret.
+	// must not change volume, and its context ends after 30 seconds. The default refuses volumes that refer to a secret.
 	MapSecret func(ctx context.Context, volume *corev1.PersistentVolume, secret corev1.SecretReference) (corev1.SecretReference, error)
-}
-
-// problems collects what is wrong with a constructor's arguments, so that all of it is reported at once.
-type problems []string
-
-func (p *problems) addIf(wrong bool, format string, args ...any) {
-	if wrong {
-		*p = append(*p, fmt.Sprintf(format, args...))
-	}
-}
-
-func (p *problems) invalid(option, value string, reasons []string) {
-	p.addIf(len(reasons) > 0, "Options.%s: %q is invalid: %s", option, value, strings.Join(reasons, ", "))
-}
-
-func validate(upper, lower Cluster, o Options) error {
-	var p problems
-	p.addIf(borrow.IsNil(upper.Client), "upper.Client is nil")
-	p.addIf(borrow.IsNil(upper.Informers), "upper.Informers is nil")
-	p.addIf(borrow.IsNil(lower.Client), "lower.Client is nil")
-	p.addIf(borrow.IsNil(lower.Informers), "lower.Informers is nil")
-	p.addIf(len(p) == 0 && upper.Informers == lower.Informers, "upper.Informers and lower.Informers are the same factory")
-
-	p.addIf(o.Owner == "", "Options.Owner is empty")
-	p.invalid("Owner", o.Owner, validation.IsValidLabelValue(o.Owner))
-	p.addIf(len(o.Nodes) == 0 && len(o.NodeSelector) == 0, "Options.Nodes and Options.NodeSelector are both empty")
-	p.addIf(len(o.Nodes) > 0 && len(o.NodeSelector) > 0, "Options.Nodes and Options.NodeSelector are both set")
-	for _, node := range o.Nodes {
-		p.invalid("Nodes", node, validation.IsDNS1123Subdomain(node))
-	}
-	if _, err := labels.ValidatedSelectorFromSet(o.NodeSelector); err != nil {
-		p.addIf(true, "Options.NodeSelector: %v", err)
-	}
-	p.addIf(len(o.Classes) == 0, "Options.Classes is empty")
-	for _, class := range keysAndValues(o.Classes) {
-		if class != "" {
-			p.invalid("Classes", class, validation.IsDNS1123Subdomain(class))
-		}
-	}
-	for _, class := range keysAndValues(o.AttributeClasses) {
-		p.invalid("AttributeClasses", class, validation.IsDNS1123Subdomain(class))
-	}
-	if o.Projection != nil {
-		for _, driver := range o.Projection.Drivers {
-			p.invalid("Projection.Drivers", driver, validation.IsDNS1123Subdomain(strings.ToLower(driver)))
-			p.addIf(driver == standInDriver, "Options.Projection.Drivers: %q is the stand-in, which reaches no storage", driver)
-		}
-	}
-	p.addIf(o.DeleteOrphansAfter < 0, "Options.DeleteOrphansAfter is negative")
-	p.addIf(!(o.MaxOrphanShare >= 0 && o.MaxOrphanShare <= 1), "Options.MaxOrphanShare is not between 0 and 1")
-	p.addIf(o.OrphanInterval < 0, "Options.OrphanInterval is negative")
-	p.addIf(o.Patience < 0, "Options.Patience is negative")
-	p.addIf(o.Workers < 0, "Options.Workers is negative")
-	if len(p) > 0 {
-		return errors.New("syncer: " + strings.Join(p, "; "))
-	}
-	return nil
-}
-
-func keysAndValues(m map[string]string) []string {
-	all := slices.AppendSeq(slices.Collect(maps.Keys(m)), maps.Values(m))
-	slices.Sort(all)
-	return slices.Compact(all)
 }
 
 // withDefaults also copies the maps and slices, which the host may go on to change.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -18,14 +18,14 @@ var (
 
 // Ready is closed once Run has seen both clusters and serves claims. It stays open if Run ends before that, so wait
 // for the context too.
-func (s *Syncer) Ready() <-chan struct{} { return s.ready }
+func (s *Syncer) Ready() <-chan struct{} { return s.volumes.Ready() }
 
 // Run serves claims until ctx is done or Retire is called, then returns nil and leaves no goroutine or handler.
 // Stopping changes nothing in either cluster.
 //
 // A Syncer runs once: make a new one to start again. To discard one that never ran, call Run with a context that is done.
 func (s *Syncer) Run(ctx context.Context) (err error) {
-	ctx, stop := context.WithCancel(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("owner", s.options.Owner)))
+	ctx, stop := context.WithCancel(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("owner", s.owner)))
 	defer stop()
 	s.mu.Lock()
 	again := s.running != nil
@@ -38,7 +38,7 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	}
 	defer close(s.stopped)
 	defer func() {
-		if err = s.detachAll(); err != nil {
+		if err = s.detach(); err != nil {
 			err = fmt.Errorf("syncer: %w", err)
 		}
 	}()
@@ -46,21 +46,7 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 		return nil
 	}
 
-	defer s.startRecorder(ctx)()
-	s.queue = s.newQueue()
-	s.tracker.start(s.queue)
-	var all sync.WaitGroup
-	for range s.options.Workers {
-		all.Go(func() { s.work(ctx) })
-	}
-	all.Go(func() { s.watchWarnings(ctx) })
-	all.Go(func() { s.sweepOrphans(ctx) })
-	close(s.ready)
-	klog.FromContext(ctx).V(1).Info("Serving claims")
-
-	<-ctx.Done()
-	s.queue.ShutDown()
-	all.Wait()
+	s.volumes.Run(ctx)
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
@@ -70,9 +56,9 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 
 // waitForInformers says now and then what it waits for, since a factory that was not started looks like a slow cluster.
 func (s *Syncer) waitForInformers(ctx context.Context) bool {
-	reminder := s.options.Clock.NewTicker(30 * time.Second)
+	reminder := s.clock.NewTicker(30 * time.Second)
 	defer reminder.Stop()
-	for _, informer := range s.synced {
+	for _, informer := range slices.Concat(s.upper.Synced(), s.lower.Synced()) {
 		for !cache.IsDone(informer) {
 			select {
 			case <-informer.Done():
@@ -89,7 +75,7 @@ func (s *Syncer) waitForInformers(ctx context.Context) bool {
 // enter admits a call from the host while Run serves. The context that it returns also ends with Run.
 func (s *Syncer) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
 	select {
-	case <-s.ready:
+	case <-s.Ready():
 	case <-s.stopped:
 		return nil, nil, errStopped
 	default:
@@ -104,4 +90,20 @@ func (s *Syncer) enter(ctx context.Context) (_ context.Context, leave func(), er
 	ctx, cancel := context.WithCancel(ctx)
 	unlink := context.AfterFunc(s.running, cancel)
 	return ctx, func() { unlink(); cancel(); s.calls.Done() }, nil
+}
+
+// stopRun ends Run and waits for it, or makes sure that it never starts.
+func (s *Syncer) stopRun(ctx context.Context) error {
+	done, cancel := context.WithCancel(ctx)
+	cancel()
+	if err := s.Run(done); !errors.Is(err, errAlreadyRun) {
+		return err
+	}
+	s.stop()
+	select {
+	case <-s.stopped:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -1,8 +1,9 @@
 package syncer
 
 import (
-	"sync/atomic"
 	"time"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
 )
 
 // Stats are a syncer's counts, for the host's metrics.
@@ -35,30 +36,23 @@ type Stats struct {
 	BindTime time.Duration
 }
 
-type counters struct {
-	reconciles, reads, writes, errors, binds atomic.Uint64
-	bindTime                                 atomic.Int64
-}
-
 // Stats returns the current counts.
 func (s *Syncer) Stats() Stats {
-	s.tracker.mu.Lock()
-	n := s.tracker.byState
-	s.tracker.mu.Unlock()
+	n := s.volumes.Counts()
 	return Stats{
-		Pending:               n[statePending],
-		Bound:                 n[stateBound],
-		Projected:             n[stateProjected],
-		Releasing:             n[stateReleasing],
-		Retained:              n[stateRetained],
-		Lost:                  n[stateLost],
-		Orphans:               len(s.tracker.orphanedClaims()) + len(s.orphanedDisks()),
-		OrphanDeletionStopped: s.deletionStopped(),
-		Reconciles:            s.counters.reconciles.Load(),
-		Reads:                 s.counters.reads.Load(),
-		Writes:                s.counters.writes.Load(),
-		Errors:                s.counters.errors.Load(),
-		Binds:                 s.counters.binds.Load(),
-		BindTime:              time.Duration(s.counters.bindTime.Load()),
+		Pending:               n.ByState[plan.Pending],
+		Bound:                 n.ByState[plan.Bound],
+		Projected:             n.ByState[plan.Projected],
+		Releasing:             n.ByState[plan.Releasing],
+		Retained:              n.ByState[plan.Retained],
+		Lost:                  n.ByState[plan.Lost],
+		Orphans:               n.Orphans,
+		OrphanDeletionStopped: n.OrphanDeletionStopped,
+		Reconciles:            n.Reconciles,
+		Reads:                 s.requests.Reads.Load(),
+		Writes:                s.requests.Writes.Load(),
+		Errors:                s.requests.Errors.Load(),
+		Binds:                 n.Binds,
+		BindTime:              n.BindTime,
 	}
 }

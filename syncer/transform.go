@@ -13,9 +13,9 @@ import (
 func Transform(obj any) (any, error) {
 	var meta *metav1.ObjectMeta
 	switch o := obj.(type) {
-	case *pvc:
+	case *corev1.PersistentVolumeClaim:
 		meta = &o.ObjectMeta
-	case *pv:
+	case *corev1.PersistentVolume:
 		meta = &o.ObjectMeta
 	case *corev1.Namespace:
 		meta = &o.ObjectMeta

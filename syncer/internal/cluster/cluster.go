@@ -1,0 +1,97 @@
+package cluster
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+)
+
+// Short names for the two kinds that nearly every line handles.
+type (
+	pvc = corev1.PersistentVolumeClaim
+	pv  = corev1.PersistentVolume
+)
+
+// Informers has one informer for each kind. Nodes may be nil.
+type Informers struct {
+	Claims, Volumes, StorageClasses, Namespaces, Nodes cache.SharedIndexInformer
+}
+
+// Counters count requests, without those of informers.
+type Counters struct{ Reads, Writes, Errors atomic.Uint64 }
+
+// Cluster is one cluster's kinds.
+type Cluster struct {
+	Client kubernetes.Interface
+	// Namespace is the namespace that the informer of claims is limited to, if it is.
+	Namespace string
+
+	Claims     *Kind[*pvc]
+	Volumes    *Kind[*pv]
+	Namespaces *Kind[*corev1.Namespace]
+	// Nodes is nil if there is no informer of nodes.
+	Nodes corelisters.NodeLister
+
+	informers Informers
+	classes   storagelisters.StorageClassLister
+	counters  *Counters
+	clock     clock.Clock
+
+	// synced must all be done before any decision. detach undoes what was added to the informers, in reverse.
+	synced []cache.DoneChecker
+	detach []func() error
+}
+
+// New adds caches to the informers, which may be running. It starts nothing. Call Close even if it fails.
+func New(client kubernetes.Interface, namespace string, informers Informers, clock clock.Clock, counters *Counters) (*Cluster, error) {
+	api := client.CoreV1()
+	c := &Cluster{
+		Client: client, Namespace: namespace, informers: informers, counters: counters, clock: clock,
+		classes: storagelisters.NewStorageClassLister(informers.StorageClasses.GetIndexer()),
+	}
+	if informers.Nodes != nil {
+		c.Nodes = corelisters.NewNodeLister(informers.Nodes.GetIndexer())
+	}
+	c.Claims = &Kind[*pvc]{client: func(namespace string) typedClient[*pvc] { return api.PersistentVolumeClaims(namespace) }}
+	c.Volumes = &Kind[*pv]{client: func(string) typedClient[*pv] { return api.PersistentVolumes() }}
+	c.Namespaces = &Kind[*corev1.Namespace]{client: func(string) typedClient[*corev1.Namespace] { return api.Namespaces() }}
+	return c, errors.Join(c.Claims.open(c, informers.Claims), c.Volumes.open(c, informers.Volumes), c.Namespaces.open(c, informers.Namespaces))
+}
+
+// Synced returns what must be done before the caches show the cluster, and the handlers have heard of all of it.
+func (c *Cluster) Synced() []cache.DoneChecker { return c.synced }
+
+// Close removes every handler. Requests still work afterwards, and cached reads do not.
+func (c *Cluster) Close() (err error) {
+	for _, detach := range slices.Backward(c.detach) {
+		err = errors.Join(err, detach())
+	}
+	return err
+}
+
+// ID returns the UID of kube-system, from the cache. It tells one cluster from another.
+func (c *Cluster) ID() types.UID {
+	if system := c.Namespaces.Get(Named(metav1.NamespaceSystem)); system != nil {
+		return system.UID
+	}
+	return ""
+}
+
+// Class returns a storage class from the cache, or nil.
+func (c *Cluster) Class(name string) *storagev1.StorageClass {
+	class, _ := c.classes.Get(name) // The only error is NotFound.
+	return class
+}
+
+// Named is the name of an object that has no namespace.
+func Named(name string) cache.ObjectName { return cache.ObjectName{Name: name} }

@@ -1,0 +1,65 @@
+package cluster
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+)
+
+// Inventory is a live listing of one cluster, for the calls that work without informers.
+type Inventory struct {
+	ID      types.UID
+	Claims  map[cache.ObjectName]*pvc
+	Volumes map[cache.ObjectName]*pv
+}
+
+// Survey lists the cluster's claims and volumes.
+func (c *Cluster) Survey(ctx context.Context) (found Inventory, err error) {
+	if found.ID, err = c.ReadID(ctx); err != nil {
+		return Inventory{}, err
+	}
+	if found.Claims, err = listAll[*pvc](ctx, c.counters, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumeClaims(c.Namespace).List); err != nil {
+		return Inventory{}, err
+	}
+	found.Volumes, err = c.ListVolumes(ctx)
+	return found, err
+}
+
+// ListVolumes asks the API server for all volumes.
+func (c *Cluster) ListVolumes(ctx context.Context) (map[cache.ObjectName]*pv, error) {
+	return listAll[*pv](ctx, c.counters, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumes().List)
+}
+
+// ReadID is ID from the API server. It lists, because that needs no permission beyond the informer's.
+func (c *Cluster) ReadID(ctx context.Context) (types.UID, error) {
+	options := metav1.ListOptions{FieldSelector: "metadata.name=" + metav1.NamespaceSystem}
+	found, err := listAll[*corev1.Namespace](ctx, c.counters, options, c.Client.CoreV1().Namespaces().List)
+	if system := found[Named(metav1.NamespaceSystem)]; system != nil {
+		return system.UID, err
+	}
+	return "", err
+}
+
+func listAll[T metav1.Object, L runtime.Object](ctx context.Context, c *Counters, options metav1.ListOptions,
+	list func(context.Context, metav1.ListOptions) (L, error)) (map[cache.ObjectName]T, error) {
+	all := map[cache.ObjectName]T{}
+	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		c.Reads.Add(1)
+		return list(ctx, options)
+	}).EachListItem(ctx, options, func(item runtime.Object) error {
+		obj := item.(T)
+		all[cache.MetaObjectToName(obj)] = obj
+		return nil
+	})
+	if err != nil {
+		c.Errors.Add(1)
+	}
+	return all, err
+}

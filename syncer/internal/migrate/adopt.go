@@ -1,0 +1,138 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+func markedByTensileKube(obj metav1.Object) bool {
+	return obj.GetAnnotations()[record.AnnTensileKube] == "true"
+}
+
+// Adopt does the work of syncer.Syncer.Adopt.
+func (p *Pair) Adopt(ctx context.Context, dryRun bool) ([]Result, error) {
+	upper, upperErr := p.Upper.Survey(ctx)
+	lower, lowerErr := p.Lower.Survey(ctx)
+	if err := errors.Join(upperErr, lowerErr); err != nil {
+		return nil, fmt.Errorf("list what there is to adopt: %w", err)
+	}
+	var t tally
+	paired := map[cache.ObjectName]bool{}
+	for _, volume := range sortedValues(upper.Volumes) {
+		if !markedByTensileKube(volume) || record.OwnerOf(volume) == p.Owner {
+			continue
+		}
+		pair := adoption{Pair: p, volume: volume, disk: lower.Volumes[cluster.Named(volume.Name)], upperCluster: upper, lowerCluster: lower}
+		result := Result{UpperVolume: volume.Name}
+		if ref := volume.Spec.ClaimRef; ref != nil {
+			name := cache.NewObjectName(ref.Namespace, ref.Name)
+			if pair.claim, pair.lower = upper.Claims[name], lower.Claims[name]; pair.lower != nil {
+				result.LowerClaim, paired[name] = name, true
+			}
+		}
+		var err error
+		if result.Skipped = pair.objection(); result.Skipped == "" && !dryRun {
+			// The lower claim goes first. If the process dies in between, it is an orphan that is never deleted, since its
+			// upper volume exists.
+			if err = edit(ctx, p.Lower.Claims, pair.lower, pair.markLowerClaim); err == nil {
+				err = edit(ctx, p.Upper.Volumes, volume, pair.markVolume)
+			}
+		}
+		t.add(result, err)
+	}
+	for _, claim := range sortedValues(lower.Claims) {
+		if name := cache.MetaObjectToName(claim); markedByTensileKube(claim) && record.OwnerOf(claim) == "" && !paired[name] {
+			t.add(Result{LowerClaim: name, Skipped: "no upper volume with tensile-kube's mark is bound to a claim of this name"}, nil)
+		}
+	}
+	return t.done("adoption")
+}
+
+// adoption is four objects that tensile-kube may have paired. All but volume may be nil.
+type adoption struct {
+	*Pair
+	claim, lower               *pvc
+	volume, disk               *pv
+	upperCluster, lowerCluster cluster.Inventory
+}
+
+// objection is why the pair cannot be taken, if it cannot.
+func (a *adoption) objection() string {
+	switch {
+	case record.OwnerOf(a.volume) != "":
+		return fmt.Sprintf("it is owned by %q", record.OwnerOf(a.volume))
+	case a.claim == nil || !record.IDOf(a.claim).Is(a.volume.Spec.ClaimRef) || a.claim.Spec.VolumeName != a.volume.Name:
+		return "it is not bound to an upper claim"
+	case !a.ServeNamespace(a.claim.Namespace):
+		return "its namespace is not served"
+	case a.MapNamespace(a.claim.Namespace) != a.claim.Namespace:
+		return "its namespace is mapped to another, where pods would not find the lower claim"
+	case a.lower == nil:
+		return "this lower cluster has no claim of its claim's name"
+	case !markedByTensileKube(a.lower):
+		return "the lower claim does not have tensile-kube's mark"
+	case record.OwnerOf(a.lower) != "" && (record.OwnerOf(a.lower) != a.Owner || a.lower.Annotations[record.AnnUpperVolume] != a.volume.Name):
+		return fmt.Sprintf("the lower claim is owned by %q, for another volume", record.OwnerOf(a.lower))
+	case a.disk == nil || a.lower.Spec.VolumeName != a.volume.Name || !record.IDOf(a.lower).Is(a.disk.Spec.ClaimRef):
+		return "the lower claim is not bound to a lower volume of the same name"
+	case !markedByTensileKube(a.disk):
+		return "the lower volume does not have tensile-kube's mark"
+	case !equality.Semantic.DeepEqual(a.volume.Spec.PersistentVolumeSource, a.disk.Spec.PersistentVolumeSource):
+		return "the lower volume has another source"
+	case record.Terminating(a.claim) || record.Terminating(a.volume) || record.Terminating(a.lower) || record.Terminating(a.disk):
+		return "one of its claims and volumes is being deleted"
+	}
+	return ""
+}
+
+func (a *adoption) markLowerClaim(c *pvc) {
+	stored := record.LowerClaim{
+		UpperCluster: a.upperCluster.ID,
+		UpperClaim:   record.IDOf(a.claim),
+		Origin:       record.OriginAdopted,
+		Retain:       record.Keeps(a.volume),
+		Sent:         record.Sent{Request: c.Spec.Resources.Requests.Storage().String()},
+	}
+	if record.AttributeClassOf(&c.Spec) != "" {
+		stored.Sent.AttributeClass = record.AttributeClassOf(&a.claim.Spec)
+	}
+	record.MetadataOf(a.claim, a.CopyKey).ApplyTo(&c.ObjectMeta, &stored.Sent)
+	c.Annotations[record.AnnUpperVolume] = a.volume.Name
+	stored.Mark(&c.ObjectMeta, a.Owner)
+}
+
+func (a *adoption) markVolume(v *pv) {
+	record.UpperVolume{
+		UpperCluster:      a.upperCluster.ID,
+		LowerCluster:      a.lowerCluster.ID,
+		Created:           v.CreationTimestamp.Unix(),
+		LowerClaim:        record.IDOf(a.lower),
+		LowerVolume:       record.DiskOf(a.disk),
+		UpperClaimUID:     a.claim.UID,
+		FormerProvisioner: v.Annotations[volumehelper.AnnDynamicallyProvisioned],
+	}.Mark(&v.ObjectMeta, a.Owner)
+	v.Annotations[volumehelper.AnnDynamicallyProvisioned] = record.Provisioner
+	delete(v.Annotations, volumehelper.AnnMigratedTo) // It outranks provisioned-by.
+	delete(v.Annotations, record.AnnRetiredBy)
+	v.Finalizers = append(slices.DeleteFunc(v.Finalizers, a.copiedFinalizer), record.VolumeFinalizer)
+}
+
+// copiedFinalizer reports whether a finalizer came from the lower cluster, so that nothing upstairs would remove it.
+func (a *adoption) copiedFinalizer(name string) bool {
+	if name == "kubernetes.io/pv-protection" {
+		return false
+	}
+	return slices.Contains(a.disk.Finalizers, name) || strings.HasPrefix(name, "external-attacher/") || name == record.VolumeFinalizer ||
+		name == volumehelper.PVDeletionProtectionFinalizer || name == volumehelper.PVDeletionInTreeProtectionFinalizer
+}

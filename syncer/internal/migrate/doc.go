@@ -1,0 +1,8 @@
+// Package migrate has the calls that take over a pair of clusters, or let go of it, all at once. They list both
+// clusters live, and so work with or without a running controller.
+//
+// Invariants:
+//   - A call may die after any write, and can be repeated.
+//   - One volume's failure does not stop the others.
+//   - A dry run writes nothing.
+package migrate

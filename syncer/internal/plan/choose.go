@@ -1,0 +1,31 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// ChooseLowerClaim picks the lower claim that the record stands for. Two replicas that see the same claims pick the same.
+func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume) (chosen *LowerClaim, strays []*LowerClaim) {
+	const unfit = 3
+	rank := func(c *LowerClaim) int {
+		switch {
+		case stored != nil && stored.LowerClaim == c.ID():
+			return 0
+		case stored != nil && !stored.Unprovisioned && (c.Spec.VolumeName == "" || c.Spec.VolumeName != stored.LowerVolume.Name):
+			return unfit
+		case record.Terminating(c):
+			return 2
+		}
+		return 1
+	}
+	slices.SortFunc(all, func(a, b *LowerClaim) int {
+		return cmp.Or(rank(a)-rank(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+	if len(all) == 0 || rank(all[0]) == unfit {
+		return nil, all
+	}
+	return all[0], all[1:]
+}

@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// State is where an upper volume stands, for Stats.
+type State uint8
+
+// The states.
+const (
+	Unknown State = iota // Not reconciled yet.
+	NotOurs
+	Pending
+	Bound
+	Releasing
+	Retained
+	Lost
+	Projected
+	Orphaned
+	StateCount
+)
+
+// HoldsItsName reports whether a lower claim in this state stays until a person acts.
+func (s State) HoldsItsName() bool { return s == Orphaned || s == Retained || s == Lost }
+
+// The reasons of our Events, each explained in docs/events.md. A claim that is served without trouble gets none.
+const (
+	ReasonWaiting       = "WaitingForLowerCluster"
+	ReasonUnservable    = "Unservable"
+	ReasonNameTaken     = "LowerNameTaken"
+	ReasonRefused       = "RequestRefused"
+	ReasonRequestFailed = "RequestFailed"
+	ReasonDeletedBelow  = "DeletedBelow"
+	ReasonLost          = "VolumeLost"
+	ReasonRecovered     = "VolumeRecovered"
+	ReasonRetained      = "VolumeRetained"
+	ReasonOrphaned      = "Orphaned"
+	ReasonOrphanDeleted = "OrphanDeleted"
+	ReasonDamagedRecord = "DamagedRecord"
+)
+
+// Notice is an Event to record.
+type Notice struct{ Type, Reason, Message string }
+
+// Decision is the next step, or the reason why there is none.
+type Decision struct {
+	Step Step
+	// Read is what ReadLive reads.
+	Read Objects
+	// Claim or Volume is the object to create or delete, or the one that Patch applies to.
+	Claim  *pvc
+	Volume *pv
+	// Patch is a merge patch without its preconditions.
+	Patch string
+
+	// State holds if there is no step, or it cannot be taken for now.
+	State State
+	// Notice is recorded once the step is done.
+	Notice Notice
+	// Recheck asks for another look after this long, for a decision that time alone will change.
+	Recheck time.Duration
+}
+
+// Resting is the decision to do nothing.
+func Resting(s State) Decision { return Decision{State: s} }
+
+// In sets the state.
+func (d Decision) In(s State) Decision {
+	d.State = s
+	return d
+}
+
+// Warn adds a Warning Event.
+func (d Decision) Warn(reason, format string, args ...any) Decision {
+	d.Notice = Notice{corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...)}
+	return d
+}
+
+// Tell adds a Normal Event.
+func (d Decision) Tell(reason, format string, args ...any) Decision {
+	d.Notice = Notice{corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...)}
+	return d
+}
+
+// After asks for another look no later than this.
+func (d Decision) After(wait time.Duration) Decision {
+	if wait > 0 && (d.Recheck == 0 || wait < d.Recheck) {
+		d.Recheck = wait
+	}
+	return d
+}
+
+// PatchClaim is the step that makes a change to a claim, or no step if that changes nothing.
+func PatchClaim(step Step, claim *pvc, change func(*pvc)) Decision {
+	if patch := record.Diff(claim, change); patch != "" {
+		return Decision{Step: step, Claim: claim, Patch: patch}
+	}
+	return Decision{}
+}
+
+// PatchVolume is PatchClaim for a volume.
+func PatchVolume(step Step, volume *pv, change func(*pv)) Decision {
+	if patch := record.Diff(volume, change); patch != "" {
+		return Decision{Step: step, Volume: volume, Patch: patch}
+	}
+	return Decision{}
+}

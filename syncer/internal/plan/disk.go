@@ -1,0 +1,117 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// DiskBound reports whether the lower claim and the disk name each other.
+func (w *World) DiskBound() bool {
+	return w.Lower != nil && w.Disk != nil && w.Lower.Spec.VolumeName == w.Disk.Name && w.Lower.ID().Is(w.Disk.Spec.ClaimRef)
+}
+
+// DiskReplaced reports whether the volume of the recorded name is not the recorded disk.
+func (w *World) DiskReplaced() bool {
+	return w.Record != nil && w.Record.LowerVolume.Name != "" && !w.Record.LowerVolume.Is(w.Disk)
+}
+
+// diskOurs reports whether the disk is bound to our lower claim, or has had no other claim since it last was.
+func (w *World) diskOurs() bool {
+	switch {
+	case w.DiskBound():
+		return true
+	case w.Disk == nil || w.Record == nil || w.DiskReplaced():
+		return false
+	}
+	ref, last := w.Disk.Spec.ClaimRef, w.Record.LowerClaim
+	if last.Is(ref) || w.DiskRecord != nil && w.DiskRecord.LowerClaim.Is(ref) {
+		return true
+	}
+	// Somebody has cleared the claimRef or its UID, so it no longer says who used the disk last. It is not ours if it
+	// may have been scrubbed, was made again without our mark, has another's mark, or was seen with another claim.
+	remade := w.Record.LowerVolume.UID != w.Disk.UID
+	if !record.Retained(w.Disk) || w.DiskRecord == nil && (remade || record.OwnerOf(w.Disk) != "") || w.Volume.Annotations[record.AnnLost] != "" {
+		return false
+	}
+	return ref == nil || ref.UID == "" && cache.NewObjectName(ref.Namespace, ref.Name) == last.ObjectName()
+}
+
+// retainIsOurs reports whether the disk has a note from us of the policy to go back to.
+func (w *World) retainIsOurs() bool { return w.DiskRecord != nil && w.DiskRecord.FormerPolicy != "" }
+
+// lowerRetains reports whether the lower cluster itself says Retain.
+func (w *World) lowerRetains() bool {
+	return w.diskOurs() && record.Retained(w.Disk) && !w.retainIsOurs()
+}
+
+// syncDiskPolicy passes Retain down as soon as it is set, so that the disk also survives a deletion below, and takes
+// it back when the upper volume does.
+func syncDiskPolicy(w *World) Decision {
+	switch {
+	case !w.diskOurs() || w.Disk.Status.Phase == corev1.VolumePending:
+		// The binder is about to write a pending volume, and its event will bring us back.
+	case (record.Keeps(w.Volume) || w.diskCameLate()) && !record.Retained(w.Disk):
+		return Retain(w)
+	case !record.Keeps(w.Volume) && w.retainIsOurs() && w.InUse() && w.DiskBound() && !record.Terminating(w.Lower) &&
+		!w.Lower.Record.Binding && w.Lower.Record.UpperClaim == record.IDOf(w.Claim):
+		return restore(w)
+	}
+	return Decision{}
+}
+
+// diskCameLate reports whether a lower claim that we gave up as having no disk got one on its way out.
+func (w *World) diskCameLate() bool {
+	return w.Record.Unprovisioned && (w.Lower == nil || record.Terminating(w.Lower))
+}
+
+func (w *World) diskMarked() bool {
+	return w.DiskRecord != nil && (w.Disk.Spec.ClaimRef == nil || w.DiskRecord.LowerClaim.Is(w.Disk.Spec.ClaimRef))
+}
+
+// Retain sets the disk to Retain, with our mark.
+func Retain(w *World) Decision {
+	return PatchVolume(RetainDisk, w.Disk, func(v *pv) {
+		var claim record.ClaimID
+		if ref := v.Spec.ClaimRef; ref != nil {
+			claim = record.ClaimID{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}
+		}
+		markDisk(w, v, claim)
+	})
+}
+
+// markDisk sets Retain, and notes the policy that this replaces.
+func markDisk(w *World, v *pv, claim record.ClaimID) {
+	stored := record.Disk{LowerClaim: claim}
+	if w.DiskRecord != nil {
+		stored.FormerPolicy, stored.Projected = w.DiskRecord.FormerPolicy, w.DiskRecord.Projected
+	}
+	if !record.Retained(v) {
+		stored.FormerPolicy = v.Spec.PersistentVolumeReclaimPolicy
+	}
+	v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	stored.Mark(&v.ObjectMeta, w.Owner)
+	metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnUpperVolume, w.Name)
+}
+
+// restore undoes our Retain. If somebody else has undone it, the note still has to go, or we would take their next
+// Retain for ours.
+func restore(w *World) Decision {
+	return PatchVolume(RestoreDiskPolicy, w.Disk, func(v *pv) {
+		if record.Retained(v) {
+			v.Spec.PersistentVolumeReclaimPolicy = w.DiskRecord.FormerPolicy
+		}
+		record.Unmark(&v.ObjectMeta)
+	})
+}
+
+// Reserve points the disk at the lower claim that was made for it. The claim comes first so that the reference has a
+// UID: by name alone, any claim of that name could take the disk.
+func Reserve(w *World) Decision {
+	return PatchVolume(ReserveDisk, w.Disk, func(v *pv) {
+		v.Spec.ClaimRef = w.Lower.ID().Ref()
+		markDisk(w, v, w.Lower.ID())
+	}).In(Pending)
+}

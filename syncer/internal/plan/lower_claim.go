@@ -1,0 +1,108 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Requesting is a request for storage of a size.
+func Requesting(size resource.Quantity) corev1.VolumeResourceRequirements {
+	return corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}}
+}
+
+// newLowerClaim describes a claim for a new disk, or says why there cannot be one yet. A data source that only the
+// host can translate is still the upper one.
+func newLowerClaim(w *World) (*pvc, Decision) {
+	upper := w.Claim.Spec.DeepCopy()
+	pending := Resting(Pending)
+	class, mapped := w.Classes[volumehelper.GetPersistentVolumeClaimClass(w.Claim)]
+	if !mapped {
+		return nil, pending.Warn(ReasonUnservable, "%q has no lower class for this claim's class: add it to the host's class map", w.Owner)
+	}
+	spec := corev1.PersistentVolumeClaimSpec{
+		AccessModes:      upper.AccessModes,
+		Selector:         upper.Selector,
+		Resources:        upper.Resources,
+		VolumeMode:       upper.VolumeMode,
+		StorageClassName: &class,
+	}
+	if name := record.AttributeClassOf(upper); name != "" {
+		if w.AttributeClasses[name] == "" {
+			return nil, cannotServe(w, unmappedAttributeClass(w).In(Pending))
+		}
+		spec.VolumeAttributesClassName = ptr.To(w.AttributeClasses[name])
+	}
+	switch source, clone := DataSourceOf(upper), CloneSourceOf(w.Claim); {
+	case source == nil:
+	case clone == "" && !w.MapsDataSources:
+		return nil, cannotServe(w, pending.Warn(ReasonUnservable,
+			"data source %s %s has no counterpart in the lower cluster of %q: the host must set Options.MapDataSource", source.Kind, source.Name, w.Owner))
+	case clone == "":
+		SetDataSource(&spec, *source)
+	case w.Source.Pending:
+		return nil, waiting(w, "waiting for claim %s, which this one clones, to exist and be bound", clone)
+	case w.Source.Lower.Namespace != w.Target.Name.Namespace:
+		return nil, cannotServe(w, pending.Warn(ReasonUnservable,
+			"claim %s, which this one clones, has no disk in namespace %s of the lower cluster of %q: clone it where it lives",
+			clone, w.Target.Name.Namespace, w.Owner))
+	default:
+		SetDataSource(&spec, corev1.TypedObjectReference{Kind: source.Kind, Name: w.Source.Lower.Name})
+	}
+	return LowerClaimWith(w, "", spec), Decision{}
+}
+
+func unmappedAttributeClass(w *World) Decision {
+	return Decision{}.Warn(ReasonUnservable, "%q has no lower attribute class for %q: use another, or add it to the host's Options.AttributeClasses",
+		w.Owner, record.AttributeClassOf(&w.Claim.Spec))
+}
+
+// newReboundClaim describes a claim that fits the kept disk and can bind to no other. What the upper claim asks
+// beyond that goes down once it is bound.
+func newReboundClaim(w *World) (*pvc, Decision) {
+	size := *w.Claim.Spec.Resources.Requests.Storage()
+	if capacity := *w.Disk.Spec.Capacity.Storage(); capacity.Cmp(size) < 0 {
+		size = capacity
+	}
+	return LowerClaimWith(w, record.OriginRebound, corev1.PersistentVolumeClaimSpec{
+		AccessModes:               slices.Clone(w.Claim.Spec.AccessModes),
+		Resources:                 Requesting(size),
+		VolumeMode:                w.Disk.Spec.VolumeMode,
+		StorageClassName:          ptr.To(volumehelper.GetPersistentVolumeClass(w.Disk)),
+		VolumeAttributesClassName: w.Disk.Spec.VolumeAttributesClassName,
+		VolumeName:                w.Disk.Name,
+	}), Decision{}
+}
+
+// LowerClaimWith describes a lower claim at the target, with our marks.
+func LowerClaimWith(w *World, from record.Origin, spec corev1.PersistentVolumeClaimSpec) *pvc {
+	claim := &pvc{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   w.Target.Name.Namespace,
+			Name:        w.Target.Name.Name,
+			Annotations: map[string]string{record.AnnUpperVolume: w.Name},
+		},
+		Spec: spec,
+	}
+	stored := record.LowerClaim{
+		UpperCluster: w.UpperCluster,
+		UpperClaim:   record.IDOf(w.Claim),
+		UpperVersion: w.Claim.ResourceVersion,
+		Origin:       from,
+		Retain:       classRetains(w.UpperClass),
+		Binding:      spec.VolumeName != "",
+		Sent:         record.Sent{Request: spec.Resources.Requests.Storage().String(), AttributeClass: record.AttributeClassOf(&w.Claim.Spec)},
+	}
+	if from == record.OriginRebound {
+		stored.Sent.AttributeClass = ptr.Deref(w.Volume.Spec.VolumeAttributesClassName, "")
+	}
+	record.MetadataOf(w.Claim, w.CopyKey).ApplyTo(&claim.ObjectMeta, &stored.Sent)
+	stored.Mark(&claim.ObjectMeta, w.Owner)
+	return claim
+}

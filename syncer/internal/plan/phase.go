@@ -1,0 +1,154 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Phase is where an upper volume is in its life. It follows from the objects alone, and exactly one holds.
+type Phase uint8
+
+// The phases. Each needs a row in phases.
+const (
+	Damaged       Phase = iota // A record of ours cannot be read.
+	DeletePending              // The informer has not seen our delete of the upper volume yet.
+
+	// There is no upper volume of ours.
+	NothingMade   // Nor is there a lower claim.
+	Withdrawing   // The lower claim is being deleted.
+	NameLost      // The upper volume is somebody else's.
+	VolumeMissing // The claim names the upper volume, which does not exist.
+	ClaimGone     // The claim that the lower claim was made for does not exist.
+	ClaimMoved    // That claim is to be served elsewhere.
+	Unpublished   // That claim waits for its upper volume.
+
+	// The upper volume is ours, and has a claim.
+	DeletedUnbound // The volume was deleted before the binder had bound it.
+	LowerGone      // There is no lower claim.
+	LowerDeleted   // The lower claim is being deleted.
+	Reassigned     // The lower claim was made for a claim of another name.
+	Serving
+
+	// The upper volume is ours, and has no claim.
+	ClaimRestored  // A claim names it, and it names that claim but for the UID.
+	AwaitingBinder // Its claim has gone, and the binder has yet to say Released.
+	Released       // The binder has said so, or the volume was deleted while it was free.
+	Spare          // It is free for a later claim.
+
+	phaseCount
+)
+
+var phases = [phaseCount]func(*World) Decision{
+	Damaged:       planDamaged,
+	DeletePending: func(*World) Decision { return Resting(Releasing) },
+
+	NothingMade:   planFirstLowerClaim,
+	Withdrawing:   planWithdrawing,
+	NameLost:      planNameLost,
+	VolumeMissing: planVolumeMissing,
+	ClaimGone:     planClaimGone,
+	ClaimMoved:    planClaimMoved,
+	Unpublished:   planUnpublished,
+
+	DeletedUnbound: planDeletedUnbound,
+	LowerGone:      protected(planRebind),
+	LowerDeleted:   protected(planLowerDeleted),
+	Reassigned:     protected(planReassigned),
+	Serving:        protected(planServing),
+
+	ClaimRestored:  protected(planClaimRestored),
+	AwaitingBinder: protected(planAwaitingBinder),
+	Released:       protected(planRelease),
+	Spare:          protected(planSpare),
+}
+
+// PhaseOf names a world's phase.
+func PhaseOf(w *World) Phase {
+	switch {
+	case w.Damage != nil:
+		return Damaged
+	case w.DeletePending:
+		return DeletePending
+	case w.Record == nil:
+		return phaseWithoutVolume(w)
+	case w.InUse():
+		return phaseWithClaim(w)
+	}
+	return phaseWithoutClaim(w)
+}
+
+func phaseWithoutVolume(w *World) Phase {
+	switch {
+	case w.Lower == nil:
+		return NothingMade
+	case record.Terminating(w.Lower):
+		return Withdrawing
+	case w.Volume != nil:
+		return NameLost
+	case w.Claim != nil && w.Claim.Spec.VolumeName == w.Name:
+		return VolumeMissing
+	case w.Claim == nil || record.IDOf(w.Claim) != w.Lower.Record.UpperClaim:
+		return ClaimGone
+	case w.Claim.Spec.VolumeName != "" || !w.WantedHere():
+		return ClaimMoved
+	}
+	return Unpublished
+}
+
+func phaseWithClaim(w *World) Phase {
+	switch {
+	case record.Terminating(w.Volume) && w.Claim.Spec.VolumeName == "" && w.Volume.Status.Phase != corev1.VolumeBound &&
+		slices.Contains(w.Volume.Finalizers, record.VolumeFinalizer):
+		return DeletedUnbound
+	case w.Lower == nil:
+		return LowerGone
+	case record.Terminating(w.Lower):
+		return LowerDeleted
+	case w.Lower.Record.UpperClaim.ObjectName() != record.IDOf(w.Claim).ObjectName():
+		return Reassigned
+	}
+	return Serving
+}
+
+func phaseWithoutClaim(w *World) Phase {
+	switch {
+	case claimRestored(w):
+		return ClaimRestored
+	case w.released(), record.Terminating(w.Volume) && !w.Reserved():
+		return Released
+	case w.Reserved():
+		return AwaitingBinder
+	}
+	return Spare
+}
+
+// claimRestored reports whether the claim and the volume name each other but for the UID. Once the lower claim has
+// been given up, binding the volume again is for an administrator to allow, as with any released volume.
+func claimRestored(w *World) bool {
+	if w.Claim == nil || w.Claim.Spec.VolumeName != w.Name || record.Terminating(w.Volume) {
+		return false
+	}
+	if !w.Reserved() {
+		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
+		return w.Claim.Annotations[volumehelper.AnnBindCompleted] != ""
+	}
+	return w.Lower != nil && !record.Terminating(w.Lower) && w.Lower.Record.UpperClaim.ObjectName() == record.IDOf(w.Claim).ObjectName()
+}
+
+func planDamaged(w *World) Decision {
+	return Resting(Lost).Warn(ReasonDamagedRecord, "%v: nothing is changed until it is restored, or a release that can read it runs", w.Damage)
+}
+
+// protected puts our finalizer back on the upper volume before anything else is decided.
+func protected(decide func(*World) Decision) func(*World) Decision {
+	return func(w *World) Decision {
+		if record.Terminating(w.Volume) || slices.Contains(w.Volume.Finalizers, record.VolumeFinalizer) {
+			return decide(w)
+		}
+		return PatchVolume(ProtectUpperVolume, w.Volume, func(v *pv) { record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, true) }).In(Pending)
+	}
+}

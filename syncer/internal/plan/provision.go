@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// planFirstLowerClaim makes the first lower claim for an upper claim.
+func planFirstLowerClaim(w *World) Decision {
+	claim := w.Claim
+	if claim == nil || w.Volume != nil || claim.Spec.VolumeName != "" || record.VolumeNameOf(claim) != w.Name ||
+		record.Terminating(claim) || !w.Serves(claim) {
+		return Resting(NotOurs)
+	}
+	if !w.WantedHere() {
+		if w.HandBacks > 0 && w.Placement == Unplaced {
+			return Resting(Pending) // Remember the attempts: the scheduler may choose us again.
+		}
+		return Resting(NotOurs)
+	}
+	if class := volumehelper.GetPersistentVolumeClaimClass(claim); class != "" && w.UpperClass == nil {
+		return Resting(Pending).Warn(ReasonUnservable, "upper class %q does not exist: create it with provisioner %s", class, record.Provisioner)
+	}
+	if w.StaticMatch {
+		// Making a disk now would race with the binder, and the claim might miss the data that it was meant to get.
+		return Resting(Pending).After(w.Patience)
+	}
+	return CreateLower(w, newLowerClaim, w.SawPublished)
+}
+
+// CreateLower takes the next step towards the lower claim that build describes. again is set if there may
+// have been an earlier one.
+func CreateLower(w *World, build func(*World) (*pvc, Decision), again bool) Decision {
+	name, occupant := w.Target.Name, w.Target.OccupantRecord
+	pending := Resting(Pending)
+	if reasons := validation.IsDNS1123Label(name.Namespace); len(reasons) > 0 {
+		return cannotServe(w, pending.Warn(ReasonUnservable, "namespace %s is mapped to %q, which is invalid (%s): correct the host's namespace mapping",
+			w.Claim.Namespace, name.Namespace, strings.Join(reasons, ", ")))
+	}
+	switch {
+	case w.LowerScope != "" && w.LowerScope != name.Namespace:
+		return cannotServe(w, pending.Warn(ReasonUnservable, "namespace %s is mapped to %s, but the lower informers watch only %s: correct the host's namespace mapping",
+			w.Claim.Namespace, name.Namespace, w.LowerScope))
+	case w.Target.Occupant == nil:
+	case occupant == nil:
+		return cannotServe(w, pending.Warn(ReasonNameTaken,
+			"lower claim %s already exists and is not owned by %q: delete it, or map this namespace elsewhere", name, w.Owner))
+	case record.OtherCluster(occupant.UpperCluster, w.UpperCluster) && !record.Terminating(w.Target.Occupant):
+		return pending.Warn(ReasonNameTaken,
+			"lower claim %s holds the disk of a claim of this name in another upper cluster: to get that disk, create this claim with volumeName %s; to start empty, delete the lower claim",
+			name, w.Target.Occupant.Annotations[record.AnnUpperVolume])
+	default:
+		return waiting(w, "waiting for an earlier lower claim %s to go: look for a lower pod that still uses it", name)
+	}
+	claim, instead := build(w)
+	switch {
+	case claim == nil:
+		return instead
+	case !w.Target.NamespaceMissing && (again || w.Target.Spare):
+		// Under the usual name, the API server refuses a second lower claim. Under a spare one only a live read can.
+		return Decision{Step: RecreateLowerClaim, Claim: claim, State: Pending}
+	case !w.Target.NamespaceMissing:
+		return Decision{Step: CreateLowerClaim, Claim: claim, State: Pending}
+	case w.DisableNamespaceCreation:
+		return cannotServe(w, pending.Warn(ReasonUnservable, "lower namespace %s does not exist: create it", name.Namespace))
+	}
+	return Decision{Step: CreateNamespace, Claim: claim, State: Pending}
+}
+
+// cannotServe turns a wait into handing the claim back, if the scheduler could choose another node for it.
+func cannotServe(w *World, d Decision) Decision {
+	if w.Volume != nil || w.Placement != PlacedHere || w.Claim.Spec.VolumeName != "" || w.ForPod {
+		return d
+	}
+	if left := w.Since.Add(w.patience()).Sub(w.Now); w.HandBacks > 0 && left > 0 {
+		return d.After(left)
+	}
+	back := PatchClaim(HandBack, w.Claim, func(c *pvc) { delete(c.Annotations, volumehelper.AnnSelectedNode) })
+	if instead, refused := unlessRefused(w, back); refused {
+		return d.After(instead.Recheck)
+	}
+	back.State, back.Notice = d.State, d.Notice
+	return back
+}

@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Provisioning is the part of a World that is gathered only while a claim lacks its volume or its lower claim.
+type Provisioning struct {
+	Placement  Placement
+	Affinity   *corev1.VolumeNodeAffinity
+	UpperClass *storagev1.StorageClass
+	// StaticMatch is set if the upper binder has an existing volume to give the claim.
+	StaticMatch bool
+	Progress    Progress
+	Target      Target
+	Source      Source
+}
+
+// Placement is where the upper scheduler wants a claim.
+type Placement uint8
+
+// The placements.
+const (
+	Unplaced Placement = iota
+	PlacedHere
+	PlacedElsewhere
+)
+
+// Progress is how the lower cluster is getting on with claims in general.
+type Progress struct {
+	// Last is when a claim last got its volume, and Newest is the latest time at which any such claim began to wait.
+	Last, Newest time.Time
+}
+
+// Target is where a new lower claim would go.
+type Target struct {
+	Name             cache.ObjectName
+	NamespaceMissing bool
+	// Spare is set if the usual name is taken.
+	Spare bool
+	// Occupant is the claim that has the name now, and OccupantRecord is set if it is ours.
+	Occupant       *pvc
+	OccupantRecord *record.LowerClaim
+}
+
+// Source is the claim that a new claim is to be cloned from.
+type Source struct {
+	Lower cache.ObjectName // Set if it is in our lower cluster.
+	// Pending is set if it does not exist or is not bound yet.
+	Pending bool
+}
+
+// WantedHere reports whether the claim, which has no volume, is to get one from this lower cluster.
+func (w *World) WantedHere() bool {
+	return w.Placement == PlacedHere || w.Placement == Unplaced && (w.ForPod || !ClassWaits(w.UpperClass))
+}
+
+// patience doubles each time that the claim was handed back to the scheduler, so that a claim with nowhere else to go
+// costs fewer and fewer requests.
+func (w *World) patience() time.Duration { return w.Patience << min(w.HandBacks, 6) }
+
+func classRetains(class *storagev1.StorageClass) bool {
+	return class != nil && class.ReclaimPolicy != nil && *class.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+}
+
+// ClassWaits takes a class that does not exist to bind at once, as the binder does.
+func ClassWaits(class *storagev1.StorageClass) bool {
+	return class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+}
+
+// SelectedNode returns the node that a scheduler has chosen for a claim, or "".
+func SelectedNode(claim *pvc) string { return claim.Annotations[volumehelper.AnnSelectedNode] }

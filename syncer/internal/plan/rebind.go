@@ -1,0 +1,60 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// planRebind gives the claim its disk back after the lower claim has gone.
+func planRebind(w *World) Decision {
+	var d Decision
+	switch {
+	case w.Record.Unprovisioned && (!w.diskOurs() || !record.Retained(w.Disk) || record.Terminating(w.Disk)):
+		// A disk that came too late to be kept was never used.
+		d = CreateLower(w, newLowerClaim, true)
+	case !w.diskOurs() || record.Terminating(w.Disk):
+		return lost(w, "lower claim "+w.Record.LowerClaim.ObjectName().String()+" was deleted, and its disk was not kept")
+	case !record.Retained(w.Disk) && record.Keeps(w.Volume):
+		return Retain(w).In(Pending)
+	case !record.Retained(w.Disk):
+		return lost(w, "lower claim "+w.Record.LowerClaim.ObjectName().String()+" was deleted, and its disk was not kept")
+	case w.Disk.Status.Phase == corev1.VolumeBound:
+		// Usually the binder has yet to see the claim go, or we have yet to see it come.
+		return waiting(w, "lower volume %s is still bound to %s, which is gone or has lost our marks: if it exists, restore its label %s and its annotations",
+			w.Disk.Name, w.Record.LowerClaim.ObjectName(), record.LabelOwner)
+	case w.Record.LowerVolume.Name == "":
+		return syncVolume(w).In(Pending)
+	default:
+		d = CreateLower(w, newReboundClaim, true)
+	}
+	switch {
+	case record.Terminating(w.Claim) || w.Claim.Spec.VolumeName == "":
+		return Resting(Pending)
+	case !w.ServeNamespace(w.Claim.Namespace):
+		return Resting(Pending).Warn(ReasonUnservable, "%q does not serve namespace %s: bind volume %s in another", w.Owner, w.Claim.Namespace, w.Name)
+	case d.Step == RecreateLowerClaim && w.Record.UpperClaimUID == w.Claim.UID:
+		d = d.Warn(ReasonDeletedBelow, "lower claim %s was deleted, and is made again for the disk that was kept", w.Record.LowerClaim.ObjectName())
+	}
+	return d
+}
+
+// lost marks the upper volume, after a live look. The mark comes off again if the disk turns up.
+func lost(w *World, why string) Decision {
+	way := "restore the lower volume, or delete this claim and start again"
+	if record.OtherCluster(w.Record.LowerCluster, w.LowerCluster) {
+		why = "volume " + w.Name + " was made in another lower cluster, and this one does not have its disk"
+		way = "point " + w.Owner + " at the right cluster"
+	}
+	if w.Volume.Annotations[record.AnnLost] != "" && (w.Record.LostInUse || !w.InUse()) {
+		return Resting(Lost)
+	}
+	d := PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
+		stored := *w.Record
+		stored.LostInUse = w.InUse()
+		stored.Mark(&v.ObjectMeta, w.Owner)
+		metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnLost, why)
+	})
+	return d.In(Lost).Warn(ReasonLost, "%s: no empty disk is put in its place; %s", why, way)
+}

@@ -1,0 +1,62 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// planServing keeps the four objects in step while the upper volume has a claim.
+func planServing(w *World) Decision {
+	switch lower := w.Lower; {
+	case lower.Spec.VolumeName == "":
+		// The lower cluster waits for a pod.
+	case w.Disk == nil && w.Record.LowerVolume.Name == "" && lower.Status.Phase != corev1.ClaimLost:
+		return Resting(Pending) // The informer of volumes is behind that of claims.
+	case w.Disk == nil:
+		return lost(w, "lower volume "+lower.Spec.VolumeName+" was deleted")
+	case w.DiskReplaced() || !w.diskOurs():
+		return lost(w, "lower volume "+w.Disk.Name+" is now another disk, or another claim's")
+	case !w.DiskBound():
+		return Reserve(w)
+	}
+	s := Bound
+	if w.Claim.Status.Phase != corev1.ClaimBound || w.Lower.Record.Binding {
+		s = Pending
+	}
+	return FirstOf(w, s, syncDiskPolicy, syncVolume, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion)
+}
+
+// planClaimRestored gives the volume its claim's new UID. Left alone, the binder calls the claim Lost.
+func planClaimRestored(w *World) Decision {
+	return PatchVolume(RepairClaimRef, w.Volume, func(v *pv) { v.Spec.ClaimRef = record.IDOf(w.Claim).Ref() }).In(Pending)
+}
+
+// planDeletedUnbound lets a volume go that the binder passes over, so that the same lower claim is published again.
+func planDeletedUnbound(w *World) Decision {
+	if d := syncDiskPolicy(w); d.Step != NoStep {
+		return d.In(Pending)
+	}
+	if w.diskOurs() && record.Retained(w.Disk) && !w.diskMarked() {
+		return Retain(w).In(Pending) // Should the lower claim go too, only the mark leads to the disk.
+	}
+	return unprotectVolume(w).In(Pending)
+}
+
+func planLowerDeleted(w *World) Decision {
+	d := FirstOf(w, Pending, syncDiskPolicy, syncVolume)
+	if d.Step != NoStep || w.Lower.Record.UpperClaim.ObjectName() != record.IDOf(w.Claim).ObjectName() || w.Record.UpperClaimUID != w.Claim.UID {
+		return d
+	}
+	return d.Warn(ReasonDeletedBelow, "lower claim %s is being deleted: to keep the disk, set volume %s to Retain now", w.Lower.ID().ObjectName(), w.Name)
+}
+
+// planReassigned frees the disk for a claim whose pods need it under another name, perhaps in another namespace.
+func planReassigned(w *World) Decision { return dropLowerClaim(w, true) }
+
+func warnOfDeletion(w *World) Decision {
+	if !w.DiskBound() || !record.Terminating(w.Disk) {
+		return Decision{}
+	}
+	return Decision{}.Warn(ReasonDeletedBelow, "lower volume %s is being deleted, and will go when this claim does: copy the data off it", w.Disk.Name)
+}

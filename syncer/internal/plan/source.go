@@ -1,0 +1,34 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// DataSourceOf reads the two data source fields as one. The API server fills each from the other where it can.
+func DataSourceOf(spec *corev1.PersistentVolumeClaimSpec) *corev1.TypedObjectReference {
+	if old := spec.DataSource; spec.DataSourceRef == nil && old != nil {
+		return &corev1.TypedObjectReference{APIGroup: old.APIGroup, Kind: old.Kind, Name: old.Name}
+	}
+	return spec.DataSourceRef
+}
+
+// SetDataSource sets both data source fields.
+func SetDataSource(spec *corev1.PersistentVolumeClaimSpec, source corev1.TypedObjectReference) {
+	spec.DataSourceRef, spec.DataSource = &source, nil
+	if ptr.Deref(source.Namespace, "") == "" { // The older field cannot name a namespace, and must then be empty.
+		spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name}
+	}
+}
+
+// CloneSourceOf returns the name of the claim, in the same namespace, that a claim is to be a clone of.
+func CloneSourceOf(claim *pvc) string {
+	source := DataSourceOf(&claim.Spec)
+	if source == nil || ptr.Deref(source.APIGroup, "") != "" || source.Kind != "PersistentVolumeClaim" ||
+		!slices.Contains([]string{"", claim.Namespace}, ptr.Deref(source.Namespace, "")) {
+		return ""
+	}
+	return source.Name
+}

@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// comesUp reports whether a condition is one that a resizer or a kubelet writes. Upstairs the syncer stands for both.
+func comesUp(condition corev1.PersistentVolumeClaimCondition) bool {
+	switch condition.Type {
+	case corev1.PersistentVolumeClaimResizing, corev1.PersistentVolumeClaimFileSystemResizePending,
+		corev1.PersistentVolumeClaimControllerResizeError, corev1.PersistentVolumeClaimNodeResizeError,
+		corev1.PersistentVolumeClaimVolumeModifyingVolume, corev1.PersistentVolumeClaimVolumeModifyVolumeError:
+		return true
+	default:
+		return false
+	}
+}
+
+// syncStatus shows the lower claim's size and the progress of its changes on the upper claim. Phase and access modes
+// are the upper binder's.
+func syncStatus(w *World) Decision {
+	// The volume is updated first, as a resizer does it, and that waits while it is pending.
+	if w.Claim.Status.Phase != corev1.ClaimBound || w.Lower.Status.Phase != corev1.ClaimBound || w.Volume.Status.Phase == corev1.VolumePending {
+		return Decision{}
+	}
+	lower, status := w.Lower.Status.DeepCopy(), w.Claim.Status.DeepCopy()
+	status.Capacity = lower.Capacity
+	status.AllocatedResources = lower.AllocatedResources
+	status.AllocatedResourceStatuses = lower.AllocatedResourceStatuses
+	status.Conditions = slices.DeleteFunc(status.Conditions, comesUp)
+	for _, condition := range lower.Conditions {
+		if comesUp(condition) {
+			status.Conditions = append(status.Conditions, condition)
+		}
+	}
+	if class := currentAttributeClass(w); class != "" {
+		status.CurrentVolumeAttributesClassName = &class
+	}
+	status.ModifyVolumeStatus = nil
+	if modify := lower.ModifyVolumeStatus; modify != nil && modify.TargetVolumeAttributesClassName == record.AttributeClassOf(&w.Lower.Spec) {
+		status.ModifyVolumeStatus = &corev1.ModifyVolumeStatus{
+			TargetVolumeAttributesClassName: w.Lower.Record.Sent.AttributeClass,
+			Status:                          modify.Status,
+		}
+	}
+	showRefusal(w, status, syncRequest(w), corev1.PersistentVolumeClaimControllerResizeError)
+	showRefusal(w, status, syncAttributeClass(w), corev1.PersistentVolumeClaimVolumeModifyVolumeError)
+
+	if equality.Semantic.DeepEqual(status, &w.Claim.Status) {
+		return Decision{}
+	}
+	return PatchClaim(UpdateStatus, w.Claim, func(c *pvc) { c.Status = *status })
+}
+
+// showRefusal adds a condition for a change that the lower API server did not even accept.
+func showRefusal(w *World, status *corev1.PersistentVolumeClaimStatus, change Decision, kind corev1.PersistentVolumeClaimConditionType) {
+	r, found := w.Refusals[change.Step]
+	if !found || r.Patch != change.Patch {
+		return
+	}
+	condition := corev1.PersistentVolumeClaimCondition{
+		Type: kind, Status: corev1.ConditionTrue, Reason: ReasonRefused, Message: r.Message,
+		LastTransitionTime: metav1.NewTime(r.Since).Rfc3339Copy(),
+	}
+	sameKind := func(c corev1.PersistentVolumeClaimCondition) bool { return c.Type == kind }
+	if i := slices.IndexFunc(w.Claim.Status.Conditions, sameKind); i >= 0 && w.Claim.Status.Conditions[i].Reason == ReasonRefused {
+		condition.LastTransitionTime = w.Claim.Status.Conditions[i].LastTransitionTime
+	}
+	status.Conditions = append(slices.DeleteFunc(status.Conditions, sameKind), condition)
+}
+
+// currentAttributeClass is the upper name of the attribute class that was last sent, once the disk has it.
+func currentAttributeClass(w *World) string {
+	if w.Lower == nil {
+		return ""
+	}
+	current := ptr.Deref(w.Lower.Status.CurrentVolumeAttributesClassName, "")
+	if current == "" || current != record.AttributeClassOf(&w.Lower.Spec) {
+		return ""
+	}
+	return w.Lower.Record.Sent.AttributeClass
+}

@@ -1,0 +1,131 @@
+package plan
+
+// Objects is a set of the four objects that make up a served claim.
+type Objects uint8
+
+// The members of Objects.
+const (
+	TheUpperClaim Objects = 1 << iota
+	TheUpperVolume
+	TheLowerClaim
+	TheLowerVolume
+
+	bothUpper = TheUpperClaim | TheUpperVolume
+	bothLower = TheLowerClaim | TheLowerVolume
+)
+
+// Step is something that the syncer can do. Each is one request, but for ReadLive, which is one for each object.
+type Step uint8
+
+// The steps. Each needs a row in rules.
+const (
+	NoStep Step = iota
+	ReadLive
+
+	CreateNamespace
+	CreateLowerClaim
+	RecreateLowerClaim // The caches may not show an earlier lower claim, or that the upper claim has been served.
+	SendMetadata
+	SendRequest
+	SendAttributeClass
+	DestroyLowerClaim // Its disk goes with it.
+	DeleteLowerClaim  // Its disk, if it has one, stays.
+
+	RetainDisk
+	KeepDisk // Retain, because the lower claim is about to go.
+	RestoreDiskPolicy
+	ReserveDisk
+
+	CreateUpperVolume
+	RecreateUpperVolume // The caches may not show an earlier upper volume, or that the lower claim has gone.
+	UpdateUpperVolume
+	RecordDiskFate // The disk is lost, is found again, or was never made.
+	RepairClaimRef
+	ProtectUpperVolume
+	DeleteUpperVolume
+	UnprotectUpperVolume
+
+	UpdateStatus
+	HandBack
+
+	LockClaim
+	CreateProjection
+	DeleteProjectedClaim
+	DeleteProjection
+
+	stepCount
+)
+
+// Verb is the kind of request that a step makes.
+type Verb uint8
+
+// The verbs.
+const (
+	Create Verb = iota + 1
+	Patch
+	PatchStatus
+	// PatchAndWake is a patch whose watch event is needed: it may remove the object, or others wait for it.
+	PatchAndWake
+	Delete
+)
+
+// Rule says how a step is carried out.
+type Rule struct {
+	// Text completes "cannot ..." in an Event.
+	Text string
+	Verb Verb
+	// Object is what the step writes to. It is zero for the lower namespace.
+	Object Objects
+	// Reads must have been read live, since the last write, for the step to be taken.
+	Reads Objects
+	// OrSeenDeleted is those of Reads for which it will do that a watch showed the object being deleted.
+	OrSeenDeleted Objects
+}
+
+// rules is the one place that says which live reads a step needs. A write also carries its own object's UID and
+// version, so that object needs no read for the write's sake.
+var rules = [stepCount]Rule{
+	NoStep:   {Text: "rest"},
+	ReadLive: {Text: "read live"},
+
+	CreateNamespace:    {"create the lower namespace", Create, 0, 0, 0},
+	CreateLowerClaim:   {"create the lower claim", Create, TheLowerClaim, 0, 0},
+	RecreateLowerClaim: {"create the lower claim", Create, TheLowerClaim, bothUpper | TheLowerClaim, 0},
+	SendMetadata:       {"update the lower claim's labels and annotations", Patch, TheLowerClaim, 0, 0},
+	SendRequest:        {"resize the lower claim", Patch, TheLowerClaim, 0, 0},
+	SendAttributeClass: {"change the lower claim's attribute class", Patch, TheLowerClaim, 0, 0},
+	DestroyLowerClaim:  {"delete the lower claim", Delete, TheLowerClaim, bothUpper, TheUpperClaim},
+	DeleteLowerClaim:   {"delete the lower claim", Delete, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
+
+	RetainDisk:        {"retain the lower volume", Patch, TheLowerVolume, 0, 0},
+	KeepDisk:          {"retain the lower volume", Patch, TheLowerVolume, bothUpper, TheUpperClaim},
+	RestoreDiskPolicy: {"restore the lower volume's reclaim policy", Patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
+	ReserveDisk:       {"bind the lower volume again", Patch, TheLowerVolume, bothLower, 0},
+
+	CreateUpperVolume:    {"create the upper volume", Create, TheUpperVolume, 0, 0},
+	RecreateUpperVolume:  {"create the upper volume", Create, TheUpperVolume, bothUpper | TheLowerClaim, 0},
+	UpdateUpperVolume:    {"update the upper volume", Patch, TheUpperVolume, 0, 0},
+	RecordDiskFate:       {"update the upper volume", PatchAndWake, TheUpperVolume, bothLower, 0},
+	RepairClaimRef:       {"update the upper volume", Patch, TheUpperVolume, TheUpperClaim, 0},
+	ProtectUpperVolume:   {"update the upper volume's finalizer", Patch, TheUpperVolume, 0, 0},
+	DeleteUpperVolume:    {"delete the upper volume", Delete, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
+	UnprotectUpperVolume: {"update the upper volume's finalizer", PatchAndWake, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
+
+	UpdateStatus: {"update the upper claim's status", PatchStatus, TheUpperClaim, 0, 0},
+	HandBack:     {"hand the upper claim back to the scheduler", Patch, TheUpperClaim, 0, 0},
+
+	LockClaim:            {"mark the upper claim as projected", Patch, TheUpperClaim, 0, 0},
+	CreateProjection:     {"create the lower volume", Create, TheLowerVolume, 0, 0},
+	DeleteProjectedClaim: {"delete the lower claim", Delete, TheLowerClaim, bothUpper | TheLowerVolume, 0},
+	DeleteProjection:     {"delete the lower volume", Delete, TheLowerVolume, TheLowerClaim, 0},
+}
+
+// Rule returns the step's row of the table.
+func (s Step) Rule() Rule { return rules[s] }
+
+func (s Step) String() string { return rules[s].Text }
+
+// MissingReads returns the objects that must still be read live before the step may be taken.
+func (s Step) MissingReads(w *World) Objects {
+	return rules[s].Reads &^ w.Live &^ (rules[s].OrSeenDeleted & w.seenDeleted())
+}

@@ -1,0 +1,144 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// newUpperVolume describes the volume that the upper binder will bind the claim to. Our provisioned-by keeps the
+// upper controller manager from ever reclaiming it, whatever its source.
+func newUpperVolume(w *World) *pv {
+	claim := w.Claim.Spec.DeepCopy()
+	volume := &pv{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        w.Name,
+			Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: record.Provisioner},
+			Finalizers:  []string{record.VolumeFinalizer},
+		},
+		Spec: corev1.PersistentVolumeSpec{
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: record.StandInDriver, VolumeHandle: w.Name},
+			},
+			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *claim.Resources.Requests.Storage()},
+			AccessModes:                   claim.AccessModes,
+			VolumeMode:                    claim.VolumeMode,
+			StorageClassName:              volumehelper.GetPersistentVolumeClaimClass(w.Claim),
+			ClaimRef:                      record.IDOf(w.Claim).Ref(),
+			NodeAffinity:                  w.Affinity,
+			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+		},
+	}
+	if class := record.AttributeClassOf(claim); class != "" {
+		volume.Spec.VolumeAttributesClassName = &class
+	}
+	stored := record.UpperVolume{
+		UpperCluster:  w.UpperCluster,
+		LowerCluster:  w.LowerCluster,
+		Created:       w.Now.Unix(),
+		LowerClaim:    w.Lower.ID(),
+		UpperClaimUID: w.Claim.UID,
+	}
+	lowerRetains := classRetains(w.LowerClass)
+	if w.DiskBound() {
+		lowerRetains = record.Retained(w.Disk)
+		stored.LowerVolume = record.DiskOf(w.Disk)
+		volume.Spec.Capacity[corev1.ResourceStorage] = *w.Disk.Spec.Capacity.Storage()
+		if w.Mirror {
+			mirror(volume, w.Disk.DeepCopy())
+		}
+	}
+	if lowerRetains || w.Lower.Record.Retain || classRetains(w.UpperClass) {
+		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	}
+	stored.Mark(&volume.ObjectMeta, w.Owner)
+	return volume
+}
+
+// mirror leaves out the labels that say where the disk is: upstairs they would make the virtual node unschedulable.
+func mirror(volume, disk *pv) {
+	volume.Spec.PersistentVolumeSource = disk.Spec.PersistentVolumeSource
+	volume.Spec.MountOptions = disk.Spec.MountOptions
+	var topology []string
+	if affinity := disk.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+		for _, term := range affinity.Required.NodeSelectorTerms {
+			for _, requirement := range term.MatchExpressions {
+				topology = append(topology, requirement.Key)
+			}
+		}
+	}
+	for key, value := range disk.Labels {
+		located := strings.HasPrefix(key, "topology.") || strings.HasPrefix(key, "failure-domain.") || slices.Contains(topology, key)
+		if !located && !record.StaysInItsCluster(key) {
+			metav1.SetMetaDataLabel(&volume.ObjectMeta, key, value)
+		}
+	}
+}
+
+// syncVolume brings the upper volume up to date with what is below, in one write.
+func syncVolume(w *World) Decision {
+	found := w.diskOurs() && !w.DiskReplaced() && (record.Retained(w.Disk) || !w.diskCameLate())
+	if w.Volume.Status.Phase == corev1.VolumePending && !record.Terminating(w.Volume) || w.Lower == nil && !found {
+		return Decision{} // The binder is about to write a pending volume, and its event will bring us back.
+	}
+	stored := *w.Record
+	stored.LowerCluster = w.LowerCluster
+	if w.Lower != nil && (w.DiskBound() || stored.LowerVolume.Name == "") {
+		stored.LowerClaim = w.Lower.ID()
+	}
+	if w.InUse() && w.Lower != nil && !record.Terminating(w.Lower) {
+		stored.UpperCluster, stored.UpperClaimUID, stored.Unprovisioned = w.UpperCluster, w.Claim.UID, false
+		if w.volumeRemade() {
+			stored.Created = w.Volume.CreationTimestamp.Unix()
+		}
+	}
+	capacity, policy := *w.Volume.Spec.Capacity.Storage(), w.Volume.Spec.PersistentVolumeReclaimPolicy
+	if found {
+		stored.LowerVolume, stored.Unprovisioned = record.DiskOf(w.Disk), false
+		capacity = *w.Disk.Spec.Capacity.Storage()
+		if w.lowerRetains() {
+			policy = corev1.PersistentVolumeReclaimRetain
+		}
+	}
+	attributeClass := ptr.Deref(w.Volume.Spec.VolumeAttributesClassName, "")
+	if class := currentAttributeClass(w); class != "" {
+		attributeClass = class
+	}
+	// A disk that is on its way out is still lost.
+	recovered := w.Volume.Annotations[record.AnnLost] != "" && (found && record.Retained(w.Disk) && !record.Terminating(w.Disk) ||
+		w.Lower != nil && !record.Terminating(w.Lower) && (found || w.Lower.Spec.VolumeName == ""))
+	stored.LostInUse = stored.LostInUse && !recovered
+
+	overruled := policy != w.Volume.Spec.PersistentVolumeReclaimPolicy
+	if stored == *w.Record && !overruled && !recovered && capacity.Equal(*w.Volume.Spec.Capacity.Storage()) &&
+		attributeClass == ptr.Deref(w.Volume.Spec.VolumeAttributesClassName, "") {
+		return Decision{}
+	}
+	d := PatchVolume(UpdateUpperVolume, w.Volume, func(v *pv) {
+		stored.Mark(&v.ObjectMeta, w.Owner)
+		v.Spec.Capacity = corev1.ResourceList{corev1.ResourceStorage: capacity}
+		v.Spec.PersistentVolumeReclaimPolicy = policy
+		if attributeClass != "" {
+			v.Spec.VolumeAttributesClassName = &attributeClass
+		}
+		if recovered {
+			delete(v.Annotations, record.AnnLost)
+		}
+	})
+	switch {
+	case recovered:
+		d.Step = RecordDiskFate
+		return d.Tell(ReasonRecovered, "volume %s has its disk again", w.Name)
+	case w.Record.Unprovisioned && !stored.Unprovisioned && !found:
+		d.Step = RecordDiskFate // The cache may still show the lower claim that we gave up.
+	case overruled:
+		return d.Tell(ReasonRetained, "volume %s is set to Retain because lower volume %s is: to have the disk deleted, set both to Delete, the lower one first", w.Name, w.Disk.Name)
+	}
+	return d
+}

@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Short names for the two kinds that nearly every line handles.
+type (
+	pvc = corev1.PersistentVolumeClaim
+	pv  = corev1.PersistentVolume
+)
+
+// World is everything that the plan decides on. It is about one upper volume, which need not exist yet or any more:
+// the volume's name is the one thing that lasts while claims come, go, and are restored under new UIDs.
+type World struct {
+	*Settings
+	Name string
+	Now  time.Time
+	Memory
+
+	// UpperCluster and LowerCluster are the UIDs of the two kube-system namespaces.
+	UpperCluster, LowerCluster types.UID
+
+	// Claim has the name that the volume or lower claim refers to. It may be a later claim of that name.
+	Claim  *pvc
+	Volume *pv
+	Record *record.UpperVolume // Set if Volume is ours.
+	// ForeignRecord is set if Volume is another owner's.
+	ForeignRecord *record.UpperVolume
+	Lower         *LowerClaim
+	// Strays come from a second replica, a start from an old list, a restore below, or another lower cluster.
+	Strays []Stray
+	// Disk is the lower volume of the name that Lower or Record refers to. It may be somebody else's by now.
+	Disk       *pv
+	DiskRecord *record.Disk // Set if Disk has our mark for this volume.
+	LowerClass *storagev1.StorageClass
+
+	// Live is the objects that were read from, or written to, their API server since the last write to any other.
+	Live Objects
+	// DeletePending is set if the informer has not seen our delete of the upper volume yet.
+	DeletePending bool
+	// Damage is why a record of ours cannot be read.
+	Damage error
+
+	Provisioning
+
+	// OrphanSince is when this process found the lower claim orphaned.
+	OrphanSince time.Time
+	// OrphanBrake is set while too large a share of the lower claims are orphans.
+	OrphanBrake bool
+}
+
+// LowerClaim is a lower claim of ours.
+type LowerClaim struct {
+	*corev1.PersistentVolumeClaim
+	Record record.LowerClaim
+}
+
+// ID identifies the claim.
+func (c *LowerClaim) ID() record.ClaimID { return record.IDOf(c.PersistentVolumeClaim) }
+
+// Stray is a further lower claim made for the same upper volume, with what withdrawing it depends on.
+type Stray struct {
+	*LowerClaim
+	Class      *storagev1.StorageClass
+	Disk       *pv
+	DiskRecord *record.Disk
+}
+
+// InUse reports whether the upper volume is bound, or being bound, to a claim that exists.
+func (w *World) InUse() bool {
+	return w.Claim != nil && record.IDOf(w.Claim).Is(w.Volume.Spec.ClaimRef) &&
+		(w.Claim.Spec.VolumeName == "" || w.Claim.Spec.VolumeName == w.Name)
+}
+
+// Reserved reports whether the upper volume names one particular claim, existing or not.
+func (w *World) Reserved() bool {
+	return w.Volume.Spec.ClaimRef != nil && w.Volume.Spec.ClaimRef.UID != ""
+}
+
+// released does not trust the phase alone, which lags behind an edit of the claimRef.
+func (w *World) released() bool {
+	phase := w.Volume.Status.Phase
+	return w.Reserved() && !w.InUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
+}
+
+// volumeRemade reports whether the upper volume is a later copy of the one that its record was written for.
+func (w *World) volumeRemade() bool {
+	return w.Volume.CreationTimestamp.After(time.Unix(w.Record.Created, 0).Add(remadeAfter))
+}
+
+// remadeAfter allows for a slow request, and for clocks that differ.
+const remadeAfter = 5 * time.Minute

@@ -1,0 +1,75 @@
+package record
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+	"k8s.io/utils/ptr"
+)
+
+// Short names for the two kinds that nearly every line handles.
+type (
+	pvc = corev1.PersistentVolumeClaim
+	pv  = corev1.PersistentVolume
+)
+
+// Terminating reports whether an object has been deleted, and is held by a finalizer.
+func Terminating(obj metav1.Object) bool { return obj.GetDeletionTimestamp() != nil }
+
+// Keeps reports whether a volume's data is to outlive its claim. It treats Recycle like Retain: a stand-in cannot be
+// scrubbed, and in doubt the data stays.
+func Keeps(volume *pv) bool {
+	return volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete
+}
+
+// Retained reports whether a volume's policy is Retain.
+func Retained(volume *pv) bool {
+	return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+}
+
+// AttributeClassOf returns the VolumeAttributesClass that a claim asks for, or "".
+func AttributeClassOf(spec *corev1.PersistentVolumeClaimSpec) string {
+	return ptr.Deref(spec.VolumeAttributesClassName, "")
+}
+
+// SetFinalizer adds or removes a finalizer.
+func SetFinalizer(meta *metav1.ObjectMeta, name string, present bool) {
+	if !present {
+		meta.Finalizers = slices.DeleteFunc(meta.Finalizers, func(other string) bool { return other == name })
+	} else if !slices.Contains(meta.Finalizers, name) {
+		meta.Finalizers = append(meta.Finalizers, name)
+	}
+}
+
+// Patchable is a claim or a volume.
+type Patchable[T any] interface {
+	*pvc | *pv
+	metav1.ObjectMetaAccessor
+	DeepCopy() T
+}
+
+// Diff returns the merge patch that makes a change to obj, or "" if it changes nothing. Writes are patches because an
+// update would erase what an informer transform dropped, and fields that only a newer server knows.
+func Diff[T Patchable[T]](obj T, change func(T)) string {
+	encode := func(obj T) []byte {
+		// Removing the last key of a map would patch the map away, and with it the keys that a transform hid from us.
+		meta := obj.GetObjectMeta().(*metav1.ObjectMeta)
+		metav1.SetMetaDataLabel(meta, KeyPrefix, "")
+		metav1.SetMetaDataAnnotation(meta, KeyPrefix, "")
+		meta.ManagedFields = nil
+		text, _ := json.Marshal(obj) // API objects always marshal.
+		return text
+	}
+	after := obj.DeepCopy()
+	change(after)
+	original := encode(obj.DeepCopy())
+	// Its errors are for malformed JSON and for conflicts with a third document, and there is neither.
+	patch, _ := jsonmergepatch.CreateThreeWayJSONMergePatch(original, encode(after), original)
+	if string(patch) == "{}" {
+		return ""
+	}
+	return string(patch)
+}

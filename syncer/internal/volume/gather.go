@@ -1,0 +1,175 @@
+package volume
+
+import (
+	"errors"
+	"slices"
+
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// gather builds the world from caches and earlier answers. It makes no request.
+func (p *pass) gather() *plan.World {
+	for _, v := range p.views() {
+		v.Begin()
+	}
+	p.interests, p.sought = nil, nil
+	tr := p.tracker.recall(p.name)
+	w := &plan.World{Settings: &p.Settings, Name: p.name, Now: p.Clock.Now(), Memory: tr.Memory, UpperCluster: p.upper.ID(), LowerCluster: p.lower.ID()}
+	p.doubted = tr.doubted
+	if w.Since.IsZero() {
+		w.Since = w.Now
+	}
+	if tr.state == plan.Orphaned {
+		w.OrphanSince, w.OrphanBrake = p.tracker.orphanSince(p.name), p.tracker.braking(p.MaxOrphanShare)
+	}
+
+	if w.Volume = p.volumeView.Get(cluster.Named(p.name)); w.Volume != nil && record.OwnerOf(w.Volume) == w.Owner {
+		w.Record, w.Damage = p.records.UpperVolume(w.Volume)
+		if record.Terminating(w.Volume) && !p.volumeView.Live() {
+			observed := p.upper.Volumes.Observed(cluster.Named(p.name))
+			w.DeletePending = observed == nil || !record.Terminating(observed)
+		}
+	} else if w.Volume != nil && record.OwnerOf(w.Volume) != "" {
+		w.ForeignRecord, _ = p.records.UpperVolume(w.Volume) // Its owner reports a damaged record.
+	}
+	p.gatherLowerClaims(w, tr.attempted)
+	p.gatherDisk(w)
+
+	name := tr.claim
+	switch {
+	case w.Record != nil && w.Volume.Spec.ClaimRef != nil:
+		name = cache.NewObjectName(w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
+	case w.Record != nil:
+		name = cache.ObjectName{}
+	case w.Lower != nil:
+		name = w.Lower.Record.UpperClaim.ObjectName()
+	}
+	if name.Namespace != "" && name.Name != "" {
+		w.Claim = p.claimView.Get(name)
+	}
+	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
+		p.gatherForProvisioning(w)
+	}
+	for _, v := range p.views() {
+		if v.Live() {
+			w.Live |= v.object
+		}
+	}
+	if p.sought != nil {
+		w.Live &^= plan.TheLowerVolume
+	}
+	return w
+}
+
+// ours returns a lower claim with its record, or nil if it is not ours.
+func (c *Controller) ours(claim *pvc) (*plan.LowerClaim, error) {
+	if claim == nil || record.OwnerOf(claim) != c.Owner {
+		return nil, nil
+	}
+	stored, err := c.records.LowerClaim(claim)
+	if stored == nil {
+		return nil, err
+	}
+	return &plan.LowerClaim{PersistentVolumeClaim: claim, Record: *stored}, nil
+}
+
+func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
+	var names []cache.ObjectName
+	for _, claim := range p.lower.Claims.ByIndex(indexByUpperVolume, p.name) {
+		if record.OwnerOf(claim) == w.Owner {
+			names = append(names, cache.MetaObjectToName(claim))
+		}
+	}
+	if w.Record != nil && len(names) == 0 {
+		names = append(names, w.Record.LowerClaim.ObjectName())
+	}
+	if attempted != nil {
+		names = append(names, *attempted)
+	}
+	for name := range p.lowerClaimView.Answers() {
+		names = append(names, name)
+	}
+
+	var all []*plan.LowerClaim
+	for i, name := range names {
+		claim := p.lowerClaimView.Get(name)
+		if claim == nil || claim.Annotations[record.AnnUpperVolume] != p.name || slices.Contains(names[:i], name) {
+			continue
+		}
+		lower, err := p.ours(claim)
+		if w.Damage = errors.Join(w.Damage, err); lower != nil {
+			all = append(all, lower)
+		}
+	}
+	w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
+	if w.Lower != nil {
+		w.LowerClass = p.classOf(w.Lower)
+	}
+	for _, claim := range all {
+		s := plan.Stray{LowerClaim: claim, Class: p.classOf(claim)}
+		if claim.Spec.VolumeName != "" {
+			s.Disk = p.diskView.Get(cluster.Named(claim.Spec.VolumeName))
+			s.DiskRecord = p.recordOf(w, s.Disk)
+		}
+		w.Strays = append(w.Strays, s)
+	}
+}
+
+// classOf returns nil for a class that does not exist.
+func (p *pass) classOf(claim *plan.LowerClaim) *storagev1.StorageClass {
+	return p.lower.Class(volumehelper.GetPersistentVolumeClaimClass(claim.PersistentVolumeClaim))
+}
+
+// recordOf returns nil unless the disk has our mark for this volume.
+func (p *pass) recordOf(w *plan.World, disk *pv) *record.Disk {
+	if disk == nil || record.OwnerOf(disk) != w.Owner || disk.Annotations[record.AnnUpperVolume] != p.name {
+		return nil
+	}
+	stored, err := p.records.Disk(disk)
+	w.Damage = errors.Join(w.Damage, err)
+	return stored
+}
+
+func (p *pass) gatherDisk(w *plan.World) {
+	var name string
+	switch {
+	case w.Lower != nil:
+		name = w.Lower.Spec.VolumeName
+	case w.Record == nil:
+		name = record.ProjectedVolumeName(w.Owner, p.name)
+	case w.Record.LowerVolume.Name != "":
+		name = w.Record.LowerVolume.Name
+	default:
+		// The lower claim has gone before we saw it bound. A volume may still name it.
+		p.await(plan.TheLowerClaim, w.Record.LowerClaim.ObjectName())
+		for _, disk := range p.lower.Volumes.ByIndex(indexLooseDisks, looseOfClaim(w.Record.LowerClaim.UID)) {
+			name = disk.Name
+		}
+		for _, disk := range p.diskView.Answers() {
+			if disk != nil && w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
+				name = disk.Name
+			}
+		}
+		if name == "" && !w.Record.Unprovisioned && !p.searched {
+			p.sought = &w.Record.LowerClaim
+		}
+	}
+	if name == "" {
+		return
+	}
+	if w.Disk = p.diskView.Get(cluster.Named(name)); !w.DiskBound() {
+		// Nothing else leads from this lower volume's events to us.
+		p.await(plan.TheLowerVolume, cluster.Named(name))
+		w.Disk = p.diskView.Get(cluster.Named(name))
+	}
+	w.DiskRecord = p.recordOf(w, w.Disk)
+	if w.Lower == nil && w.DiskRecord != nil && w.DiskRecord.Projected {
+		p.lowerClaimView.Get(w.DiskRecord.LowerClaim.ObjectName()) // Its absence is what a live read has to confirm.
+	}
+}

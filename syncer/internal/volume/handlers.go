@@ -1,0 +1,141 @@
+package volume
+
+import (
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// A handler finds the upper volumes that an event concerns, notes in their tracks what only the event can tell, such
+// as that a deletion was seen, and queues them. It reads caches, and makes no request.
+func (c *Controller) addHandlers() error {
+	return errors.Join(
+		c.upper.Claims.Watch(cluster.Handler[*pvc]{Changed: c.upperClaimChanged}),
+		c.upper.Volumes.Watch(cluster.Handler[*pv]{Changed: c.upperVolumeChanged}),
+		c.upper.WatchClasses(c.upperClassChanged),
+		c.upper.WatchNodes(c.nodeChanged),
+		c.lower.Claims.Watch(cluster.Handler[*pvc]{Changed: c.lowerClaimChanged, AlsoOld: marksChanged}),
+		c.lower.Volumes.Watch(cluster.Handler[*pv]{Changed: c.lowerVolumeChanged, AlsoOld: claimRefChanged}),
+		c.lower.Namespaces.Watch(cluster.Handler[*corev1.Namespace]{Changed: c.lowerNamespaceChanged}),
+		c.lower.WatchClasses(c.lowerClassChanged),
+	)
+}
+
+func (c *Controller) upperClaimChanged(claim *pvc, change cluster.Change) {
+	name, unbound := cache.MetaObjectToName(claim), claim.Spec.VolumeName == ""
+	note := func(tr *track) {
+		tr.claim = name
+		tr.SawUnbound = tr.SawUnbound || unbound
+		if change == cluster.Deleted {
+			tr.Deleted.Claim = claim.UID
+		}
+	}
+	c.tracker.enqueue(record.VolumeNameOf(claim), unbound && change == cluster.Present && c.concernsUs(claim), note)
+	if own := record.ProvisionedName(record.IDOf(claim)); !unbound && own != claim.Spec.VolumeName {
+		c.tracker.enqueue(own, false, nil) // It was bound to another volume than the one we were making.
+	}
+	c.tracker.wake(interest{plan.TheUpperClaim, name}, nil)
+}
+
+// concernsUs keeps syncers that share the upper informers from reconciling each other's unbound claims.
+func (c *Controller) concernsUs(claim *pvc) bool {
+	if !c.Serves(claim) {
+		return false
+	}
+	if where := c.placementOf(claim); where != plan.Unplaced {
+		return where == plan.PlacedHere
+	}
+	return !plan.ClassWaits(c.upper.Class(volumehelper.GetPersistentVolumeClaimClass(claim)))
+}
+
+func (c *Controller) upperVolumeChanged(volume *pv, _ cluster.Change) {
+	ours := record.OwnerOf(volume) == c.Owner
+	c.tracker.enqueue(volume.Name, ours, func(tr *track) { tr.SawPublished = tr.SawPublished || ours })
+	c.tracker.wake(interest{plan.TheUpperVolume, cluster.Named(volume.Name)}, nil)
+}
+
+func (c *Controller) lowerClaimChanged(claim *pvc, change cluster.Change) {
+	if name := c.upperVolumeOf(claim); name != "" {
+		c.tracker.enqueue(name, true, func(tr *track) {
+			if change == cluster.Deleted {
+				tr.Deleted.LowerClaim = claim.UID
+			}
+		})
+	}
+	c.tracker.wake(interest{plan.TheLowerClaim, cache.MetaObjectToName(claim)}, nil)
+}
+
+// upperVolumeOf returns "" unless the lower claim has our marks.
+func (c *Controller) upperVolumeOf(claim *pvc) string {
+	if claim == nil || record.OwnerOf(claim) != c.Owner {
+		return ""
+	}
+	return claim.Annotations[record.AnnUpperVolume]
+}
+
+func marksChanged(old, now *pvc) bool {
+	return record.OwnerOf(old) != record.OwnerOf(now) || old.Annotations[record.AnnUpperVolume] != now.Annotations[record.AnnUpperVolume]
+}
+
+func (c *Controller) lowerVolumeChanged(disk *pv, change cluster.Change) {
+	note := func(tr *track) {
+		if change == cluster.Deleted {
+			tr.Deleted.Disk = disk.UID
+		}
+	}
+	if name := disk.Annotations[record.AnnUpperVolume]; name != "" && record.OwnerOf(disk) == c.Owner {
+		c.tracker.enqueue(name, true, note)
+	}
+	if ref := disk.Spec.ClaimRef; ref != nil {
+		claim := cache.NewObjectName(ref.Namespace, ref.Name)
+		if name := c.upperVolumeOf(c.lower.Claims.Get(claim)); name != "" {
+			c.tracker.enqueue(name, true, nil)
+		}
+		c.tracker.wake(interest{plan.TheLowerClaim, claim}, nil)
+	}
+	c.tracker.wake(interest{plan.TheLowerVolume, cluster.Named(disk.Name)}, note)
+}
+
+func claimRefChanged(old, now *pv) bool {
+	return old.Spec.ClaimRef != nil && (now.Spec.ClaimRef == nil || old.Spec.ClaimRef.UID != now.Spec.ClaimRef.UID)
+}
+
+func (c *Controller) lowerNamespaceChanged(namespace *corev1.Namespace, _ cluster.Change) {
+	c.tracker.wake(interest{0, cluster.Named(namespace.Name)}, nil)
+}
+
+func (c *Controller) upperClassChanged(class *storagev1.StorageClass, _ cluster.Change) {
+	if _, mapped := c.Classes[class.Name]; mapped {
+		c.reconsiderUnbound(class.Name)
+	}
+}
+
+func (c *Controller) lowerClassChanged(class *storagev1.StorageClass, _ cluster.Change) {
+	for upper, lower := range c.Classes {
+		if lower == class.Name {
+			c.reconsiderUnbound(upper)
+		}
+	}
+}
+
+// nodeChanged notices a node that joins the selection after the scheduler has chosen it for a claim.
+func (c *Controller) nodeChanged(name string) {
+	if len(c.NodeSelector) > 0 && c.isVirtualNode(name) {
+		for class := range c.Classes {
+			c.reconsiderUnbound(class)
+		}
+	}
+}
+
+func (c *Controller) reconsiderUnbound(class string) {
+	for _, claim := range c.upper.Claims.ByIndex(indexUnboundClaims, class) {
+		c.upperClaimChanged(claim, cluster.Present)
+	}
+}

@@ -1,0 +1,67 @@
+package volume
+
+import (
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// The indexes are shared by all syncers on an informer, so none depends on an owner. An entry costs some 300 bytes,
+// which is why all but the first leave out the objects that are bound.
+const (
+	indexByUpperVolume = record.KeyPrefix + "lower-claims-by-upper-volume"
+	indexUnboundClaims = record.KeyPrefix + "unbound-claims-by-class"
+	indexFreeVolumes   = record.KeyPrefix + "free-volumes"
+	indexLooseDisks    = record.KeyPrefix + "loose-lower-volumes"
+)
+
+func byUpperVolume(claim *pvc) ([]string, error) {
+	if name := claim.Annotations[record.AnnUpperVolume]; name != "" {
+		return []string{name}, nil
+	}
+	return nil, nil
+}
+
+func unboundByClass(claim *pvc) ([]string, error) {
+	if claim.Spec.VolumeName != "" {
+		return nil, nil
+	}
+	return []string{volumehelper.GetPersistentVolumeClaimClass(claim)}, nil
+}
+
+func freeOfClass(class string) string            { return "class " + class }
+func freeForClaim(namespace, name string) string { return "claim " + namespace + "/" + name }
+
+func freeVolumes(volume *pv) ([]string, error) {
+	switch ref := volume.Spec.ClaimRef; {
+	case ref == nil:
+		return []string{freeOfClass(volumehelper.GetPersistentVolumeClass(volume))}, nil
+	case ref.UID == "" || record.OwnerOf(volume) == "" && volume.Status.Phase != corev1.VolumeBound:
+		return []string{freeForClaim(ref.Namespace, ref.Name)}, nil
+	}
+	return nil, nil
+}
+
+func looseOfClaim(uid types.UID) string { return "claim " + string(uid) }
+func looseOfOwner(owner string) string  { return "owner " + owner }
+
+func looseDisks(disk *pv) ([]string, error) {
+	ref := disk.Spec.ClaimRef
+	if ref == nil || ref.UID == "" || disk.Status.Phase != corev1.VolumeReleased && disk.Status.Phase != corev1.VolumeFailed {
+		return nil, nil
+	}
+	return []string{looseOfClaim(ref.UID), looseOfOwner(record.OwnerOf(disk))}, nil
+}
+
+func (c *Controller) addIndexes() error {
+	return errors.Join(
+		c.upper.Claims.AddIndex(indexUnboundClaims, unboundByClass),
+		c.upper.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
+		c.lower.Claims.AddIndex(indexByUpperVolume, byUpperVolume),
+		c.lower.Volumes.AddIndex(indexLooseDisks, looseDisks),
+	)
+}

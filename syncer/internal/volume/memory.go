@@ -1,0 +1,106 @@
+package volume
+
+import (
+	"maps"
+	"math"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+)
+
+// The functions here keep a track's memory up to date with what a pass sees and does.
+
+// witness adds what a world shows.
+func (p *pass) witness(w *plan.World) {
+	waits := w.Claim != nil && w.Claim.Status.Phase != corev1.ClaimBound && (w.Record != nil && w.InUse() || w.Record == nil && w.WantedHere())
+	p.tracker.update(p.name, func(tr *track) {
+		if tr.doubted &^= w.Live; tr.doubted&plan.TheLowerClaim == 0 {
+			tr.attempted = nil
+		}
+		tr.SawPublished = tr.SawPublished || w.Record != nil
+		tr.SawOrphaned = tr.SawOrphaned && (w.Record == nil || !w.InUse())
+		if w.Record != nil && w.Record.LowerClaim.UID == tr.Made {
+			tr.Made = ""
+		}
+		tr.Since = time.Time{}
+		if waits || w.Claim != nil && w.Lower == nil && w.Volume != nil {
+			tr.Since = w.Since
+		}
+		if waits && tr.started.IsZero() {
+			tr.started = w.Now
+		}
+	})
+}
+
+func (p *pass) succeeded(w *plan.World, d plan.Decision) {
+	rule := d.Step.Rule()
+	if rule.Verb == plan.Create && rule.Object == plan.TheUpperVolume {
+		p.tracker.noteProgress(w.Since, w.Now)
+	}
+	p.tracker.update(p.name, func(tr *track) {
+		if _, found := tr.Refusals[d.Step]; found {
+			tr.Refusals = maps.Clone(tr.Refusals)
+			delete(tr.Refusals, d.Step)
+			p.refusals.Forget(refusedStep{p.name, d.Step})
+		}
+		switch {
+		case d.Step == plan.HandBack:
+			tr.HandBacks, tr.Since = min(tr.HandBacks, math.MaxUint8-1)+1, time.Time{}
+		case createsLowerClaim(d.Step):
+			tr.Failing, tr.Made = false, p.lowerClaimView.Get(cache.MetaObjectToName(d.Claim)).UID
+		case rule.Verb == plan.Delete && rule.Object == plan.TheLowerClaim:
+			tr.Withdrew = true
+		}
+	})
+	if d.Notice != (plan.Notice{}) {
+		p.events.Say(p.name, eventFor(w, d.State, d.Notice))
+	}
+}
+
+// failed has the object read live before anything else is decided, since the write may have been applied. A first
+// conflict was not, and the event that explains it is on its way.
+func (p *pass) failed(w *plan.World, d plan.Decision, err error) {
+	rule, failures := d.Step.Rule(), p.queue.Failures(p.name)
+	p.tracker.update(p.name, func(tr *track) {
+		if !apierrors.IsConflict(err) || failures > 0 {
+			tr.doubted |= rule.Object
+			if rule.Object == plan.TheLowerClaim {
+				tr.attempted = new(cache.MetaObjectToName(d.Claim))
+			}
+		}
+		tr.Withdrew = tr.Withdrew || rule.Verb == plan.Delete && rule.Object == plan.TheLowerClaim
+	})
+	if failures+1 == failuresWorthAnEvent {
+		d = d.Warn(plan.ReasonRequestFailed, "requests keep failing, and are retried: %v: check that both clusters are reachable", err)
+		p.events.Hold(p.name, eventFor(w, d.State, d.Notice))
+	}
+}
+
+// refuse notes a refusal, which is tried again in time if retry is set.
+func (p *pass) refuse(w *plan.World, d plan.Decision, message string, retry bool) {
+	key := refusedStep{p.name, d.Step}
+	r, found := w.Refusals[d.Step]
+	if !found || r.Patch != d.Patch {
+		r = plan.Refusal{Patch: d.Patch, Since: w.Now}
+		p.refusals.Forget(key)
+	}
+	r.Message, r.RetryAt = message, time.Time{}
+	if retry {
+		r.RetryAt = p.Clock.Now().Add(p.refusals.When(key))
+	}
+	all := map[plan.Step]plan.Refusal{}
+	maps.Copy(all, w.Refusals)
+	all[d.Step] = r
+	p.tracker.update(p.name, func(tr *track) { tr.Refusals = all })
+}
+
+func (p *pass) forgetRefusals(w *plan.World) {
+	for step := range w.Refusals {
+		p.refusals.Forget(refusedStep{p.name, step})
+	}
+	p.tracker.forgetRefusals(p.name)
+}

@@ -1,0 +1,174 @@
+package volume
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/engine"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Orphan is syncer.Orphan.
+type Orphan struct {
+	UpperVolume string
+	LowerClaim  cache.ObjectName
+	LowerVolume string
+	Since       time.Time
+}
+
+// Orphans lists the present orphans, from the caches, in the order of their upper volumes.
+func (c *Controller) Orphans() []Orphan {
+	all := append(c.tracker.orphanedClaims(), c.orphanedDisks()...)
+	slices.SortFunc(all, func(a, b Orphan) int {
+		return cmp.Or(cmp.Compare(a.UpperVolume, b.UpperVolume), cmp.Compare(a.LowerVolume, b.LowerVolume), cmp.Compare(a.LowerClaim.Name, b.LowerClaim.Name))
+	})
+	return all
+}
+
+// orphanedDisks lists the lower volumes that we retained and that no upper volume leads to any more.
+func (c *Controller) orphanedDisks() (orphans []Orphan) {
+	select {
+	case <-c.ready:
+	default:
+		return nil // Every upper volume would seem to be missing.
+	}
+	for _, disk := range c.lower.Volumes.ByIndex(indexLooseDisks, looseOfOwner(c.Owner)) {
+		stored, _ := c.records.Disk(disk)
+		if stored == nil || stored.Projected || !stored.LowerClaim.Is(disk.Spec.ClaimRef) || record.Terminating(disk) {
+			continue
+		}
+		name := disk.Annotations[record.AnnUpperVolume]
+		if volume := c.upper.Volumes.Get(cluster.Named(name)); volume != nil && record.OwnerOf(volume) == c.Owner {
+			if upper, _ := c.records.UpperVolume(volume); upper != nil && (upper.LowerVolume.Is(disk) || upper.LowerClaim == stored.LowerClaim) {
+				continue
+			}
+		}
+		orphan := Orphan{UpperVolume: name, LowerVolume: disk.Name}
+		if since := disk.Status.LastPhaseTransitionTime; since != nil {
+			orphan.Since = since.Time
+		}
+		orphans = append(orphans, orphan)
+	}
+	return orphans
+}
+
+// sweepOrphans has the orphans looked at again, now and then, and reports those that no reconcile does.
+func (c *Controller) sweepOrphans(ctx context.Context) {
+	ticker := c.Clock.NewTicker(c.OrphanInterval)
+	defer ticker.Stop()
+	var reported sets.Set[string]
+	var braked bool
+	for {
+		present := sets.New[string]()
+		report := func(o Orphan, format string, args ...any) {
+			message := fmt.Sprintf(format, args...) + ": delete it when its data is no longer needed"
+			about := volumeRef(o.UpperVolume, c.upper.Volumes.Get(cluster.Named(o.UpperVolume)))
+			present.Insert(message)
+			c.events.Hold(message, engine.Event{About: about, Type: corev1.EventTypeWarning, Reason: plan.ReasonOrphaned, Message: message})
+		}
+		for _, o := range c.tracker.orphanedClaims() {
+			c.tracker.enqueue(o.UpperVolume, false, nil)
+			if c.tracker.recall(o.UpperVolume).state != plan.Orphaned {
+				report(o, "lower claim %s was made for this volume, which records another", o.LowerClaim)
+			}
+		}
+		for _, o := range c.orphanedDisks() {
+			report(o, "lower volume %s was retained, and no upper volume of %q leads to it", o.LowerVolume, c.Owner)
+		}
+		for message := range reported.Difference(present) {
+			c.events.Forget(message)
+		}
+		reported = present
+		braking := c.deletionStopped()
+		if braking && !braked {
+			klog.FromContext(ctx).Info("Too many lower claims are orphans, so none is deleted: check that this is the right upper cluster", "maxOrphanShare", c.MaxOrphanShare)
+		}
+		braked = braking
+		select {
+		case <-ticker.C():
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Controller) deletionStopped() bool {
+	return c.DeleteOrphansAfter > 0 && c.tracker.braking(c.MaxOrphanShare)
+}
+
+// noteOrphansLocked files a world's orphans, and has a new one looked at again for its grace period to start.
+func (t *tracker) noteOrphansLocked(w *plan.World, s plan.State) {
+	var found []Orphan
+	add := func(o Orphan) {
+		o.UpperVolume, o.Since = w.Name, w.Now
+		if i := slices.IndexFunc(t.orphans[w.Name], func(old Orphan) bool { return old.LowerClaim == o.LowerClaim }); i >= 0 {
+			o.Since = t.orphans[w.Name][i].Since
+		} else {
+			t.wakeLocked(interest{plan.TheLowerClaim, o.LowerClaim}, nil) // A claim that waits for its name can take a spare one.
+			if s == plan.Orphaned && w.DeleteOrphansAfter > 0 {
+				t.queue.AddAfter(w.Name, w.DeleteOrphansAfter)
+			}
+		}
+		found = append(found, o)
+	}
+	var claims []*plan.LowerClaim
+	switch {
+	case s == plan.Orphaned && w.Lower != nil:
+		claims = append(claims, w.Lower)
+	case s == plan.Orphaned && w.Record != nil:
+		add(Orphan{LowerVolume: w.Record.LowerVolume.Name}) // A restored upper volume that waits for its claim.
+	}
+	for _, stray := range w.Strays {
+		claims = append(claims, stray.LowerClaim)
+	}
+	for _, claim := range claims {
+		if !record.Terminating(claim) {
+			add(Orphan{LowerClaim: claim.ID().ObjectName(), LowerVolume: claim.Spec.VolumeName})
+		}
+	}
+	if t.orphans[w.Name] = found; len(found) == 0 {
+		delete(t.orphans, w.Name)
+	}
+}
+
+// isThereToStay reports whether a lower claim of a volume keeps its name until a person acts.
+func (t *tracker) isThereToStay(volume string, claim cache.ObjectName) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	tr := t.tracks[volume]
+	return tr != nil && tr.state.HoldsItsName() || slices.ContainsFunc(t.orphans[volume], func(o Orphan) bool { return o.LowerClaim == claim })
+}
+
+func (t *tracker) orphanedClaims() []Orphan {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Concat(slices.Collect(maps.Values(t.orphans))...)
+}
+
+func (t *tracker) orphanSince(name string) time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if orphans := t.orphans[name]; len(orphans) > 0 {
+		return orphans[0].Since
+	}
+	return time.Time{}
+}
+
+// braking counts what has not been reconciled yet as orphaned, or the first orphans after a start would slip through.
+func (t *tracker) braking(maxShare float64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	unknown := t.byState[plan.Unknown]
+	return t.byState[plan.Orphaned] > 0 && float64(t.byState[plan.Orphaned]+unknown) > maxShare*float64(t.withLower+unknown)
+}

@@ -1,0 +1,89 @@
+package volume
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// maxWaitingWarnings bounds the warnings that wait for one volume's reconcile.
+const maxWaitingWarnings = 32
+
+// warning is a Warning Event of the lower cluster on its way up.
+type warning struct {
+	plan.Notice
+	// id is the same for each repeat of one lower Event.
+	id string
+}
+
+// watchWarnings follows the lower cluster's Warning Events on claims. This informer is the syncer's own, because the
+// host's would hold every Event of the cluster. Nothing waits for it, and no decision about data rests on it.
+func (c *Controller) watchWarnings(ctx context.Context) {
+	informer := coreinformers.NewTypedFilteredEventInformer(c.lower.Client, c.lower.Namespace, 0, nil, func(o *metav1.ListOptions) {
+		o.FieldSelector = fields.AndSelectors(
+			fields.OneTermEqualSelector("involvedObject.kind", "PersistentVolumeClaim"),
+			fields.OneTermEqualSelector("type", corev1.EventTypeWarning)).String()
+	})
+	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerDetailedFuncs[*corev1.Event]{
+		AddFunc:    c.lowerWarned,
+		UpdateFunc: func(_, event *corev1.Event) { c.lowerWarned(event, false) },
+	}); err != nil {
+		klog.FromContext(ctx).Error(err, "Cannot follow the lower cluster's Events")
+		return
+	}
+	informer.RunWithContext(ctx)
+}
+
+// lowerWarned passes on a warning. Of those from before the start, it passes only the ones that may still hold.
+func (c *Controller) lowerWarned(event *corev1.Event, old bool) {
+	about := &event.InvolvedObject
+	claim := c.lower.Claims.Get(cache.NewObjectName(about.Namespace, about.Name))
+	name := c.upperVolumeOf(claim)
+	if name == "" || event.Type != corev1.EventTypeWarning || about.Kind != "PersistentVolumeClaim" || !record.IDOf(claim).Is(about) {
+		return
+	}
+	// While we bind a kept disk again, the binder complains that it still names the old claim.
+	if event.Reason == "FailedBinding" && claim.Spec.VolumeName != "" {
+		return
+	}
+	unbound := claim.Spec.VolumeName == ""
+	if old && !unbound {
+		return // A resize that is still failing shows in the conditions.
+	}
+	x := warning{
+		Notice: plan.Notice{Type: corev1.EventTypeWarning, Reason: event.Reason, Message: "lower claim " + record.IDOf(claim).ObjectName().String() + ": " + event.Message},
+		id:     record.Digest(event.Name, event.Message),
+	}
+	c.tracker.enqueue(name, true, func(tr *track) {
+		tr.Failing = unbound && !stillInProgress(event.Message)
+		if len(tr.warnings) < maxWaitingWarnings {
+			tr.warnings = append(tr.warnings, x)
+		}
+	})
+}
+
+// stillInProgress recognizes the CSI errors after which an operation may go on, as a long clone or restore does.
+// Handing such a claim back would start it again for ever.
+func stillInProgress(message string) bool {
+	return slices.ContainsFunc([]string{
+		"code = DeadlineExceeded", "code = Aborted", "code = Unavailable", "code = Canceled", context.DeadlineExceeded.Error(),
+	}, func(sign string) bool { return strings.Contains(message, sign) })
+}
+
+func (p *pass) relayWarnings(w *plan.World) {
+	var waiting []warning
+	p.tracker.update(p.name, func(tr *track) { waiting, tr.warnings = tr.warnings, nil })
+	for _, x := range waiting {
+		p.events.Relay(p.name, x.id, eventFor(w, plan.Pending, x.Notice))
+	}
+}
