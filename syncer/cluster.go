@@ -3,6 +3,7 @@ package syncer
 import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 )
@@ -16,12 +17,30 @@ type Cluster struct {
 	// It may be running, and shared with the host and other syncers. Call its Start method after New.
 	Informers informers.SharedInformerFactory
 
-	// Namespace is the namespace that Informers is limited to, if it is.
+	// Sources stands in for Informers, for a host whose informers come from no factory. Set one of the two.
+	Sources *Sources
+
+	// Namespace is the namespace that the informer for claims is limited to, if it is.
 	Namespace string
+}
+
+// Sources are one informer for each kind that the syncer watches. Each holds typed objects of its kind, and no selector
+// hides any from it. They may be running, and shared with the host and other syncers. The host runs them.
+type Sources struct {
+	Claims, Volumes, StorageClasses, Namespaces cache.SharedIndexInformer
+	// Nodes is needed in the upper cluster only.
+	Nodes cache.SharedIndexInformer
 }
 
 // informers asks the factory for nodes only upstairs, since asking is what makes it watch them.
 func (c Cluster) informers(nodes bool) cluster.Informers {
+	if c.Sources != nil {
+		all := cluster.Informers(*c.Sources)
+		if !nodes {
+			all.Nodes = nil
+		}
+		return all
+	}
 	core := c.Informers.Core().V1()
 	all := cluster.Informers{
 		Claims:         core.PersistentVolumeClaims().Informer(),

@@ -39,6 +39,8 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"lower.Client is nil":               func(a *args) { a.lower.Client = nil },
 		"upper.Informers is nil":            func(a *args) { a.upper.Informers = nil },
 		"lower.Informers is nil":            func(a *args) { a.lower.Informers = nil },
+		"upper.Sources.Nodes is nil":        func(a *args) { a.upper.Informers, a.upper.Sources = nil, &syncer.Sources{} },
+		"lower.Sources are both set":        func(a *args) { a.lower.Sources = &syncer.Sources{} },
 		"the same factory":                  func(a *args) { a.lower = a.upper },
 		"Options.Owner is empty":            func(a *args) { a.Owner = "" },
 		`Options.Owner: "a/b"`:              func(a *args) { a.Owner = "a/b" },
@@ -304,6 +306,30 @@ func TestPatchKeepsWhatATransformHid(t *testing.T) {
 		settle()
 		if got := upper.Claim("default", "db").Annotations; len(got) != 1 || got[corev1.LastAppliedConfigAnnotation] != "{}" {
 			t.Errorf("after handing the claim back, its annotations are %v", got)
+		}
+	})
+}
+
+func TestHostCanGiveOneInformerForEachKind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newClusters(t)
+		up, down := connect(upper), connect(lower)
+		byKind := func(c syncer.Cluster) syncer.Cluster {
+			core := c.Informers.Core().V1()
+			return syncer.Cluster{Client: c.Client, Sources: &syncer.Sources{
+				Claims: core.PersistentVolumeClaims().Informer(), Volumes: core.PersistentVolumes().Informer(),
+				StorageClasses: c.Informers.Storage().V1().StorageClasses().Informer(),
+				Namespaces:     core.Namespaces().Informer(), Nodes: core.Nodes().Informer(),
+			}}
+		}
+		s, err := syncer.New(byKind(up), byKind(down), validOptions())
+		must(t, err)
+		runInformers(t, up, down)
+		background(t, s.Run)
+		create(t, upper.Client("user"), newClaim("db"))
+		settle()
+		if stats := s.Stats(); stats.Bound != 1 {
+			t.Errorf("got %+v", stats)
 		}
 	})
 }

@@ -27,13 +27,30 @@ func (p *problems) invalid(option, value string, reasons []string) {
 	p.addIf(len(reasons) > 0, "Options.%s: %q is invalid: %s", option, value, strings.Join(reasons, ", "))
 }
 
+func (p *problems) cluster(side string, c Cluster) {
+	p.addIf(borrow.IsNil(c.Client), "%s.Client is nil", side)
+	s := c.Sources
+	if s == nil {
+		p.addIf(borrow.IsNil(c.Informers), "%s.Informers is nil", side)
+		return
+	}
+	p.addIf(!borrow.IsNil(c.Informers), "%[1]s.Informers and %[1]s.Sources are both set", side)
+	p.addIf(borrow.IsNil(s.Claims), "%s.Sources.Claims is nil", side)
+	p.addIf(borrow.IsNil(s.Volumes), "%s.Sources.Volumes is nil", side)
+	p.addIf(borrow.IsNil(s.StorageClasses), "%s.Sources.StorageClasses is nil", side)
+	p.addIf(borrow.IsNil(s.Namespaces), "%s.Sources.Namespaces is nil", side)
+	p.addIf(side == "upper" && borrow.IsNil(s.Nodes), "upper.Sources.Nodes is nil")
+}
+
 func validate(upper, lower Cluster, o Options) error {
 	var p problems
-	p.addIf(borrow.IsNil(upper.Client), "upper.Client is nil")
-	p.addIf(borrow.IsNil(upper.Informers), "upper.Informers is nil")
-	p.addIf(borrow.IsNil(lower.Client), "lower.Client is nil")
-	p.addIf(borrow.IsNil(lower.Informers), "lower.Informers is nil")
-	p.addIf(len(p) == 0 && upper.Informers == lower.Informers, "upper.Informers and lower.Informers are the same factory")
+	p.cluster("upper", upper)
+	p.cluster("lower", lower)
+	if len(p) == 0 {
+		p.addIf(upper.Sources == nil && upper.Informers == lower.Informers, "upper.Informers and lower.Informers are the same factory")
+		p.addIf(upper.Sources != nil && lower.Sources != nil && upper.Sources.Claims == lower.Sources.Claims,
+			"upper.Sources and lower.Sources have the same informer for claims")
+	}
 
 	p.addIf(o.Owner == "", "Options.Owner is empty")
 	p.invalid("Owner", o.Owner, validation.IsValidLabelValue(o.Owner))
