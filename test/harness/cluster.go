@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -47,9 +48,13 @@ type Cluster struct {
 	// Version is the API server's.
 	Version *version.Version
 
-	dir       string
-	plane     envtest.ControlPlane
-	serverLog output
+	options    Options
+	assets     string // An absolute path.
+	dir        string
+	plane      envtest.ControlPlane
+	serverLog  output
+	components []*Process // The controller manager and the scheduler.
+	restores   atomic.Int64
 
 	mu    sync.Mutex
 	stops []func() // What Stop has yet to do, last first.
@@ -105,6 +110,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if assets, err = filepath.Abs(assets); err != nil {
 		return err
 	}
+	c.options, c.assets = options, assets
 	if c.Version, err = binaryVersion(ctx, filepath.Join(assets, "kube-apiserver")); err != nil {
 		return err
 	}
@@ -134,7 +140,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 			return err
 		}
 	}
-	return c.startComponents(ctx, assets, options)
+	return c.startComponents(ctx)
 }
 
 func (c *Cluster) startAPIServer(assets string) error {

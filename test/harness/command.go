@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,7 +11,12 @@ import (
 	"testing"
 )
 
-var builds sync.Map // From a command's folder to a func() (string, error) that builds it once.
+var (
+	builds  sync.Map // From a command's folder to a func() (string, error) that builds it once.
+	exports sync.Map // From a commit to a func() (string, error) that writes its files out once.
+
+	errNoCommit = errors.New("this checkout lacks the commit: clone the repository with its history")
+)
 
 // Build compiles the Go command in a folder, which may be in any module, and returns the binary's path. It compiles
 // once for all of a package's tests, with the race detector if they have it. Main removes the binary.
@@ -26,6 +32,46 @@ func Build(t testing.TB, dir string) string {
 		t.Fatal(err)
 	}
 	return binary
+}
+
+// BuildAt is Build for a command as it was at a commit of this repository. dir starts at the repository's root. In a
+// checkout that lacks the commit the test is skipped, unless CI=true.
+func BuildAt(t testing.TB, commit, dir string) string {
+	t.Helper()
+	once, _ := exports.LoadOrStore(commit, sync.OnceValues(func() (string, error) { return export(commit) }))
+	root, err := once.(func() (string, error))()
+	switch {
+	case errors.Is(err, errNoCommit) && !inCI():
+		t.Skip(err)
+	case err != nil:
+		t.Fatal(err)
+	}
+	return Build(t, filepath.Join(root, dir))
+}
+
+// export writes a commit's files to a new folder.
+func export(commit string) (string, error) {
+	root, err := exec.Command("git", "rev-parse", "--show-toplevel").Output()
+	if err != nil || exec.Command("git", "cat-file", "-e", commit+"^{commit}").Run() != nil {
+		return "", fmt.Errorf("%s: %w", commit, errNoCommit)
+	}
+	dir, err := scratchDir()
+	if err != nil {
+		return "", err
+	}
+	if dir, err = os.MkdirTemp(dir, "commit-"); err != nil {
+		return "", err
+	}
+	archive := dir + ".tar"
+	for _, cmd := range []*exec.Cmd{
+		exec.Command("git", "-C", strings.TrimSpace(string(root)), "archive", "--output", archive, commit),
+		exec.Command("tar", "-xf", archive, "-C", dir),
+	} {
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%s: %w\n%s", cmd, err, output)
+		}
+	}
+	return dir, nil
 }
 
 func build(dir string) (string, error) {

@@ -17,7 +17,8 @@ const probeName = "harness-probe"
 
 // startComponents starts the controller manager and the scheduler. Neither opens a port, so each shows that it is
 // ready by doing a piece of work.
-func (c *Cluster) startComponents(ctx context.Context, assets string, options Options) error {
+func (c *Cluster) startComponents(ctx context.Context) error {
+	options := c.options
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	start := func(name string, args ...string) error {
@@ -28,11 +29,12 @@ func (c *Cluster) startComponents(ctx context.Context, assets string, options Op
 		if c.attributesClassVersion() != "v1" {
 			common = append(common, "--feature-gates="+attributesClassGate)
 		}
-		process, err := StartProcess(filepath.Join(assets, name), append(common, args...)...)
+		process, err := StartProcess(filepath.Join(c.assets, name), append(common, args...)...)
 		if err != nil {
 			return err
 		}
 		c.onStop(process.Kill)
+		c.components = append(c.components, process)
 		go func() {
 			select {
 			case <-process.Done():

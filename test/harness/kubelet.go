@@ -15,8 +15,12 @@ import (
 // StartKubelet plays the kubelet of the named nodes, until stop is called or the cluster stops. It marks their pods
 // Running and Ready once their claims are Bound, and finishes the deletion of terminating ones. It runs no container.
 func (c *Cluster) StartKubelet(ctx context.Context, nodes ...string) (stop func(), err error) {
+	client, err := c.relistingClient()
+	if err != nil {
+		return nil, err
+	}
 	b := c.newBackground()
-	pods := coreinformers.NewPodInformer(c.Client, metav1.NamespaceAll, 0, nil)
+	pods := coreinformers.NewPodInformer(client, metav1.NamespaceAll, 0, nil)
 	err = reconcile(b, pods, func(ctx context.Context, pod *corev1.Pod) error {
 		switch {
 		case !slices.Contains(nodes, pod.Spec.NodeName):

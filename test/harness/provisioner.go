@@ -104,10 +104,14 @@ func (c *Cluster) newProvisioner() (p *Provisioner, start func(context.Context) 
 	if err != nil {
 		return nil, nil, err
 	}
+	client, err := c.relistingClient()
+	if err != nil {
+		return nil, nil, err
+	}
 	b := c.newBackground()
-	p = &Provisioner{client: c.Client, root: root, stop: b.stop, disks: map[string]*Disk{}, holds: map[string]*hold{}}
-	claims := coreinformers.NewPersistentVolumeClaimInformer(c.Client, metav1.NamespaceAll, 0, cache.Indexers{})
-	library := controller.NewProvisionController(b.ctx, c.Client, Driver, driver{p},
+	p = &Provisioner{client: client, root: root, stop: b.stop, disks: map[string]*Disk{}, holds: map[string]*hold{}}
+	claims := coreinformers.NewPersistentVolumeClaimInformer(client, metav1.NamespaceAll, 0, cache.Indexers{})
+	library := controller.NewProvisionController(b.ctx, client, Driver, driver{p},
 		controller.LeaderElection(false), controller.ResyncPeriod(0), controller.Threadiness(64), controller.AddFinalizer(true),
 		controller.RateLimiter(fastRetries()), controller.CreateProvisionedPVLimiter(fastRetries()),
 		controller.FailedProvisionThreshold(0), controller.FailedDeleteThreshold(0), controller.ClaimsInformer(claims))
