@@ -48,7 +48,7 @@ func TestFormatVersion1IsUnderstoodWhole(t *testing.T) {
 		s, _ := serve(t, upper, lower, storedOptions())
 		settle()
 		got := s.Stats()
-		if want := (syncer.Stats{Bound: 5, Projected: 1, Retained: 2, Lost: 1, Orphans: 1, Reconciles: got.Reconciles}); got != want {
+		if want := (syncer.Stats{Bound: 5, Projected: 1, Retained: 2, Lost: 1, Orphans: 1, Reconciles: got.Reconciles, Reads: got.Reads, Writes: got.Writes}); got != want {
 			t.Errorf("\n got %+v\nwant %+v", got, want)
 		}
 		for upperName, want := range map[string]string{
@@ -89,7 +89,7 @@ func TestFormatVersion1IsUnderstoodWhole(t *testing.T) {
 
 func TestNewerOrDamagedRecordsAreReportedAndLeftAlone(t *testing.T) {
 	for want, edit := range map[string]*strings.Replacer{
-		"has format version 2": strings.NewReplacer(`\"version\":1`, `\"version\":2`),
+		"has format version 3": strings.NewReplacer(`\"version\":1`, `\"version\":3`),
 		"cannot be read":       strings.NewReplacer(`\"version\":1`, `oops`),
 	} {
 		synctest.Test(t, func(t *testing.T) {

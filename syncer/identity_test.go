@@ -236,7 +236,9 @@ func TestUnrecordedDiskIsFoundThoughTheInformerLacksIt(t *testing.T) {
 		up, _ := newCluster(t, syncer.Provisioner, storagev1.VolumeBindingImmediate)
 		down, _ := newCluster(t, driver, storagev1.VolumeBindingWaitForFirstConsumer)
 		upper, lower, below := admin{t, up}, admin{t, down}, connect(down)
-		s, _ := serve(t, connect(up), below, validOptions())
+		options := validOptions()
+		options.DisableLowerFinalizer = true
+		s, _ := serve(t, connect(up), below, options)
 		upper.addClaim("db", "disks", "")
 		below.Client.(*fakecluster.Client).HoldWatches(fakecluster.Volumes)
 		_, err := down.Client("scheduler").CoreV1().PersistentVolumeClaims("default").Patch(t.Context(), "db", types.MergePatchType,

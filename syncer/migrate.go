@@ -54,9 +54,10 @@ type RetireOptions struct {
 
 // Retire lets go of the lower cluster and keeps every disk. It stops Run, sets the upper volumes and the lower volumes
 // to Retain, and takes our finalizer and marks off everything. It deletes nothing. Stop other replicas first.
+// A lower claim that another upper cluster holds too stays marked for that one.
 //
-// If the lower cluster is unreachable or wrong, the upper volumes are still let go, and the error says so. Retire reads both
-// clusters live and can be repeated. The results are valid beside an error.
+// If the lower cluster is unreachable, the upper volumes are still let go, and the error says so. If the clusters and
+// the owner do not belong together, nothing is changed. Retire reads both clusters live and can be repeated. The results are valid beside an error.
 func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResult, error) {
 	if !options.DryRun {
 		if err := s.stopRun(ctx); err != nil {

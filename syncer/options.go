@@ -65,6 +65,15 @@ type Options struct {
 	// Projection lets pods use upper claims that are already bound to network storage. The default, nil, refuses them.
 	Projection *ProjectionOptions
 
+	// DisableLowerFinalizer leaves our finalizer off new lower claims, for a lower cluster whose policy forbids it.
+	// Whoever deletes such a claim destroys its disk, unless the policy is Retain.
+	DisableLowerFinalizer bool
+
+	// RequireBound makes PreparePod answer only for claims that a live read shows Bound to the volume whose disk the
+	// pod is given, at the cost of that read. Without it, a pod that skips the scheduler can get the disk that was being
+	// made for its claim, though the binder goes on to choose another. Set it unless nothing binds, as in a fake cluster.
+	RequireBound bool
+
 	// DeleteOrphansAfter is how long a lower claim must have been an orphan before it is deleted. The default, zero,
 	// only reports orphans.
 	DeleteOrphansAfter time.Duration

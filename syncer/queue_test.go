@@ -71,7 +71,8 @@ func TestNewClaimsDoNotKeepTheUpperClientIdle(t *testing.T) {
 		for i := range claims {
 			create(t, upper.Client("user"), newClaim(fmt.Sprint("db", i)))
 		}
-		time.Sleep((claims-burst)*time.Second/qps + time.Second)
+		// Each claim takes two writes below, and the one above is made meanwhile.
+		time.Sleep((2*claims-burst)*time.Second/qps + time.Second)
 		if stats := s.Stats(); stats.Bound != claims {
 			t.Errorf("a second after the rate limit allowed for all: %+v", stats)
 		}

@@ -21,7 +21,8 @@ var (
 func (s *Syncer) Ready() <-chan struct{} { return s.volumes.Ready() }
 
 // Run serves claims until ctx is done or Retire is called, then returns nil and leaves no goroutine or handler.
-// Stopping changes nothing in either cluster.
+// Stopping changes nothing in either cluster. If what is stored in them shows that the two clusters are swapped, Run
+// returns an error instead of serving.
 //
 // A Syncer runs once: make a new one to start again. To discard one that never ran, call Run with a context that is done.
 func (s *Syncer) Run(ctx context.Context) (err error) {
@@ -38,11 +39,18 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	}
 	defer close(s.stopped)
 	defer func() {
-		if err = s.detach(); err != nil {
+		if err = errors.Join(err, s.detach()); err != nil {
 			err = fmt.Errorf("syncer: %w", err)
 		}
 	}()
-	if !s.waitForInformers(ctx) {
+	// With swapped credentials the other informers never sync, for want of permission.
+	if !s.waitFor(ctx, s.upper.KindsSynced(), s.lower.KindsSynced()) {
+		return nil
+	}
+	if err := s.pair.CheckNotSwapped(); err != nil {
+		return err
+	}
+	if !s.waitFor(ctx, s.upper.Synced(), s.lower.Synced()) {
 		return nil
 	}
 
@@ -54,11 +62,11 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	return nil
 }
 
-// waitForInformers says now and then what it waits for, since a factory that was not started looks like a slow cluster.
-func (s *Syncer) waitForInformers(ctx context.Context) bool {
+// waitFor says now and then what it waits for, since a factory that was not started looks like a slow cluster.
+func (s *Syncer) waitFor(ctx context.Context, upper, lower []cache.DoneChecker) bool {
 	reminder := s.clock.NewTicker(30 * time.Second)
 	defer reminder.Stop()
-	for _, informer := range slices.Concat(s.upper.Synced(), s.lower.Synced()) {
+	for _, informer := range slices.Concat(upper, lower) {
 		for !cache.IsDone(informer) {
 			select {
 			case <-informer.Done():

@@ -62,6 +62,7 @@ func New(upper, lower Cluster, options Options) (*Syncer, error) {
 	s.pair = migrate.Pair{
 		Upper: s.upper, Lower: s.lower, Records: record.NewReader(),
 		Owner: o.Owner, ServeNamespace: o.ServeNamespace, MapNamespace: o.MapNamespace, CopyKey: o.CopyKey,
+		DisableLowerFinalizer: o.DisableLowerFinalizer,
 	}
 	return s, nil
 }
@@ -78,10 +79,10 @@ func (o Options) volumeConfig(lowerScope string) volume.Config {
 			Owner: o.Owner, Classes: o.Classes, AttributeClasses: o.AttributeClasses,
 			ServeNamespace: o.ServeNamespace, CopyKey: o.CopyKey, LowerScope: lowerScope,
 			DisableNamespaceCreation: o.DisableNamespaceCreation, MapsDataSources: o.MapDataSource != nil, Mirror: o.Mirror,
-			DeleteOrphansAfter: o.DeleteOrphansAfter, Patience: o.Patience,
+			DisableLowerFinalizer: o.DisableLowerFinalizer, DeleteOrphansAfter: o.DeleteOrphansAfter, Patience: o.Patience,
 		},
 		Nodes: o.Nodes, NodeSelector: o.NodeSelector, MapNamespace: o.MapNamespace, MapDataSource: o.MapDataSource,
 		MaxOrphanShare: o.MaxOrphanShare, OrphanInterval: o.OrphanInterval, Workers: o.Workers,
-		Clock: o.Clock, Recorder: o.Recorder, Projector: projector, Projects: projector.Enabled,
+		Clock: o.Clock, Recorder: o.Recorder, Projector: projector, Projects: projector.Enabled, RequireBound: o.RequireBound,
 	}
 }

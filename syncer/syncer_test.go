@@ -128,7 +128,7 @@ func TestStaleInformersCauseNoSecondWriteAndOwnWritesNoReconcile(t *testing.T) {
 		down.Client.(*fakecluster.Client).HoldWatches()
 		create(t, user, newClaim("db"))
 		settle()
-		if stats := s.Stats(); stats.Reconciles < 2 || stats.Writes != 2 || stats.Reads != 0 {
+		if stats := s.Stats(); stats.Reconciles < 2 || stats.Writes != 3 || stats.Reads != 0 {
 			t.Fatalf("with the informers held back: %+v", stats)
 		}
 		up.Client.(*fakecluster.Client).ReleaseWatches()
@@ -155,7 +155,7 @@ func TestTombstonesReleaseAsDeletionsDo(t *testing.T) {
 			client.HoldWatches()
 		}
 		must(t, upper.Client("user").CoreV1().PersistentVolumeClaims("default").Delete(t.Context(), "db", metav1.DeleteOptions{}))
-		for range 4 { // The watches deliver nothing, so all that the syncer learns comes from relists.
+		for range 6 { // The watches deliver nothing, so all that the syncer learns comes from relists.
 			settle()
 			for _, client := range clients {
 				client.BreakWatches()
@@ -190,7 +190,7 @@ func TestNamespaceScopedInformersServeTheirNamespaceAlone(t *testing.T) {
 		create(t, user, outside)
 		create(t, user, newClaim("db"))
 		settle()
-		if stats := s.Stats(); stats.Bound != 1 || stats.Writes != 2 {
+		if stats := s.Stats(); stats.Bound != 1 || stats.Writes != 3 {
 			t.Errorf("got %+v", stats)
 		}
 		if _, err := s.PreparePod(t.Context(), pod); !errors.Is(err, syncer.ErrPermanent) {
@@ -237,8 +237,8 @@ func TestChangeThatIsAcceptedAndDroppedIsNotRepeated(t *testing.T) {
 		_, err := user.CoreV1().PersistentVolumeClaims("default").Patch(t.Context(), "db", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{})
 		must(t, err)
 		settle()
-		if writes := s.Stats().Writes; writes != 3 || len(events.Events) != 1 || !strings.Contains(<-events.Events, "accepts the change and then drops it") {
-			t.Errorf("got %d writes, want 3 and one Event", writes)
+		if writes := s.Stats().Writes; writes != 4 || len(events.Events) != 1 || !strings.Contains(<-events.Events, "accepts the change and then drops it") {
+			t.Errorf("got %d writes, want 4 and one Event", writes)
 		}
 	})
 }
@@ -263,7 +263,7 @@ func TestCopiesOfOurObjectsAreNotOurs(t *testing.T) {
 		_, err := upper.Client("admin").CoreV1().PersistentVolumes().Create(t.Context(), volume, metav1.CreateOptions{})
 		must(t, err)
 		settle()
-		if stats := s.Stats(); stats.Writes != 2 || stats.Orphans != 0 {
+		if stats := s.Stats(); stats.Writes != 3 || stats.Orphans != 0 {
 			t.Errorf("got %+v", stats)
 		}
 	})

@@ -71,6 +71,11 @@ func New(client kubernetes.Interface, namespace string, informers Informers, clo
 // Synced returns what must be done before the caches show the cluster, and the handlers have heard of all of it.
 func (c *Cluster) Synced() []cache.DoneChecker { return c.synced }
 
+// KindsSynced is the part of Synced that Cached needs.
+func (c *Cluster) KindsSynced() []cache.DoneChecker {
+	return []cache.DoneChecker{c.informers.Claims.HasSyncedChecker(), c.informers.Volumes.HasSyncedChecker(), c.informers.Namespaces.HasSyncedChecker()}
+}
+
 // Close removes every handler. Requests still work afterwards, and cached reads do not.
 func (c *Cluster) Close() (err error) {
 	for _, detach := range slices.Backward(c.detach) {

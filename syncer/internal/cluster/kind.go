@@ -42,7 +42,7 @@ type typedClient[T Object] interface {
 // causes a second write, and every write through the version cache, so that its event causes no second reconcile.
 //
 // The assume cache refuses only nameless objects, or when it is closed. Adopt and Retire run on closed caches, and
-// Read nothing from them, so those errors are dropped.
+// read nothing from them, so those errors are dropped.
 type Kind[T Object] struct {
 	client   func(namespace string) typedClient[T]
 	informer cache.SharedIndexInformer

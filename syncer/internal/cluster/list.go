@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Inventory is a live listing of one cluster, for the calls that work without informers.
@@ -16,6 +18,29 @@ type Inventory struct {
 	ID      types.UID
 	Claims  map[cache.ObjectName]*pvc
 	Volumes map[cache.ObjectName]*pv
+}
+
+// VolumeOf returns the volume that a claim is bound to, or nil.
+func (i Inventory) VolumeOf(claim *pvc) *pv {
+	if volume := i.Volumes[Named(claim.Spec.VolumeName)]; volume != nil && record.IDOf(claim).Is(volume.Spec.ClaimRef) {
+		return volume
+	}
+	return nil
+}
+
+// Cached is Survey from the informers, of the objects that have an owner.
+func (c *Cluster) Cached() Inventory {
+	return Inventory{ID: c.ID(), Claims: owned[*pvc](c.informers.Claims), Volumes: owned[*pv](c.informers.Volumes)}
+}
+
+func owned[T metav1.Object](informer cache.SharedIndexInformer) map[cache.ObjectName]T {
+	all := map[cache.ObjectName]T{}
+	for _, item := range informer.GetStore().List() {
+		if obj, ok := item.(T); ok && obj.GetLabels()[record.LabelOwner] != "" {
+			all[cache.MetaObjectToName(obj)] = obj
+		}
+	}
+	return all
 }
 
 // Survey lists the cluster's claims and volumes.

@@ -27,8 +27,9 @@ type QueueOptions struct {
 
 // Queue hands keys to workers.
 type Queue struct {
-	keys  workqueue.TypedRateLimitingInterface[string]
-	locks keylock.Map[string]
+	keys    workqueue.TypedRateLimitingInterface[string]
+	backlog workqueue.TypedInterface[string]
+	locks   keylock.Map[string]
 }
 
 // NewQueue starts a goroutine, which ends with Run.
@@ -36,7 +37,7 @@ func NewQueue(o QueueOptions) *Queue {
 	order := &startedFirst{isStarted: o.Started, started: workqueue.DefaultQueue[string](), others: workqueue.DefaultQueue[string]()}
 	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Name: o.Name, Clock: o.Clock, Queue: order})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: o.Name, Clock: o.Clock, Queue: plain})
-	return &Queue{keys: workqueue.NewTypedRateLimitingQueueWithConfig(
+	return &Queue{backlog: workqueue.NewTyped[string](), keys: workqueue.NewTypedRateLimitingQueueWithConfig(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second),
 		workqueue.TypedRateLimitingQueueConfig[string]{DelayingQueue: delaying})}
 }
@@ -47,21 +48,32 @@ func (q *Queue) Add(key string) { q.keys.Add(key) }
 // AddAfter queues a key in a while.
 func (q *Queue) AddAfter(key string, wait time.Duration) { q.keys.AddAfter(key, wait) }
 
+// AddToBacklog queues a key for work that can wait. One worker does all of that, so however much there is, it stands
+// before other requests with one of its own at most.
+func (q *Queue) AddToBacklog(key string) { q.backlog.Add(key) }
+
 // Failures returns how many reconciles of a key have failed in a row.
 func (q *Queue) Failures(key string) int { return q.keys.NumRequeues(key) }
 
-// Run reconciles queued keys until ctx is done, and returns when its workers have.
-func (q *Queue) Run(ctx context.Context, workers int, reconcile Reconcile) {
+// Run reconciles queued keys, and those of the backlog with unhurried, until ctx is done. It returns when its workers have.
+func (q *Queue) Run(ctx context.Context, workers int, reconcile, unhurried Reconcile) {
 	var all sync.WaitGroup
-	for range workers {
+	start := func(queue workqueue.TypedInterface[string], reconcile Reconcile) {
 		all.Go(func() {
-			work(q.keys, func(key string) {
-				_ = q.Do(ctx, key, reconcile) // It has logged its error and queued a retry.
+			work(queue, func(key string) {
+				if ctx.Err() == nil {
+					_ = q.Do(ctx, key, reconcile) // It has logged its error and queued a retry.
+				}
 			})
 		})
 	}
+	for range workers {
+		start(q.keys, reconcile)
+	}
+	start(q.backlog, unhurried)
 	<-ctx.Done()
 	q.keys.ShutDown()
+	q.backlog.ShutDown()
 	all.Wait()
 }
 

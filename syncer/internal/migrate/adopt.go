@@ -27,6 +27,9 @@ func (p *Pair) Adopt(ctx context.Context, dryRun bool) ([]Result, error) {
 	if err := errors.Join(upperErr, lowerErr); err != nil {
 		return nil, fmt.Errorf("list what there is to adopt: %w", err)
 	}
+	if err := p.swapped(upper, lower); err != nil {
+		return nil, err
+	}
 	var t tally
 	paired := map[cache.ObjectName]bool{}
 	for _, volume := range sortedValues(upper.Volumes) {
@@ -42,11 +45,11 @@ func (p *Pair) Adopt(ctx context.Context, dryRun bool) ([]Result, error) {
 			}
 		}
 		var err error
-		if result.Skipped = pair.objection(); result.Skipped == "" && !dryRun {
+		if result.Skipped = pair.objection(); result.Skipped == "" {
 			// The lower claim goes first. If the process dies in between, it is an orphan that is never deleted, since its
 			// upper volume exists.
-			if err = edit(ctx, p.Lower.Claims, pair.lower, pair.markLowerClaim); err == nil {
-				err = edit(ctx, p.Upper.Volumes, volume, pair.markVolume)
+			if err = edit(ctx, dryRun, p.Lower.Claims, pair.lower, pair.markLowerClaim); err == nil {
+				err = edit(ctx, dryRun, p.Upper.Volumes, volume, pair.markVolume)
 			}
 		}
 		t.add(result, err)
@@ -98,11 +101,12 @@ func (a *adoption) objection() string {
 
 func (a *adoption) markLowerClaim(c *pvc) {
 	stored := record.LowerClaim{
-		UpperCluster: a.upperCluster.ID,
-		UpperClaim:   record.IDOf(a.claim),
-		Origin:       record.OriginAdopted,
-		Retain:       record.Keeps(a.volume),
-		Sent:         record.Sent{Request: c.Spec.Resources.Requests.Storage().String()},
+		UID:        c.UID,
+		Holders:    record.Holders{record.HolderOf(a.upperCluster.ID, a.volume)},
+		UpperClaim: record.IDOf(a.claim),
+		Origin:     record.OriginAdopted,
+		Retain:     record.Keeps(a.volume),
+		Sent:       record.Sent{Request: c.Spec.Resources.Requests.Storage().String()},
 	}
 	if record.AttributeClassOf(&c.Spec) != "" {
 		stored.Sent.AttributeClass = record.AttributeClassOf(&a.claim.Spec)
@@ -110,13 +114,13 @@ func (a *adoption) markLowerClaim(c *pvc) {
 	record.MetadataOf(a.claim, a.CopyKey).ApplyTo(&c.ObjectMeta, &stored.Sent)
 	c.Annotations[record.AnnUpperVolume] = a.volume.Name
 	stored.Mark(&c.ObjectMeta, a.Owner)
+	record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, !a.DisableLowerFinalizer)
 }
 
 func (a *adoption) markVolume(v *pv) {
 	record.UpperVolume{
 		UpperCluster:      a.upperCluster.ID,
 		LowerCluster:      a.lowerCluster.ID,
-		Created:           v.CreationTimestamp.Unix(),
 		LowerClaim:        record.IDOf(a.lower),
 		LowerVolume:       record.DiskOf(a.disk),
 		UpperClaimUID:     a.claim.UID,

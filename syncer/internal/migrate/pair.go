@@ -29,6 +29,7 @@ type Pair struct {
 	Owner                   string
 	ServeNamespace, CopyKey func(string) bool
 	MapNamespace            func(string) string
+	DisableLowerFinalizer   bool
 }
 
 // Result is syncer.PairResult.
@@ -44,8 +45,8 @@ type Result struct {
 func edit[T interface {
 	record.Patchable[T]
 	cluster.Object
-}](ctx context.Context, kind *cluster.Kind[T], obj T, change func(T)) error {
-	if patch := record.Diff(obj, change); patch != "" {
+}](ctx context.Context, dryRun bool, kind *cluster.Kind[T], obj T, change func(T)) error {
+	if patch := record.Diff(obj, change); patch != "" && !dryRun {
 		if _, err := kind.Patch(ctx, obj, patch, cluster.Deliver); err != nil {
 			return fmt.Errorf("patch %s: %w", cache.MetaObjectToName(obj), err)
 		}

@@ -2,13 +2,10 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
@@ -23,101 +20,146 @@ func (p *Pair) Retire(ctx context.Context, dryRun bool) ([]Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the upper cluster: %w", err)
 	}
-	var t tally
-	unlessDry := func(write func() error) error {
-		if dryRun {
-			return nil
+	lower, lowerErr := p.Lower.Survey(ctx)
+	if lowerErr == nil {
+		if err := p.mismatch(upper, lower); err != nil {
+			return nil, fmt.Errorf("nothing is retired: %w", err)
 		}
-		return write()
 	}
-	listed, lowerClusters := map[cache.ObjectName]bool{}, sets.New[types.UID]()
-	for _, volume := range sortedValues(upper.Volumes) {
-		stored, _ := p.Records.UpperVolume(volume) // Letting go needs no record.
-		ours := record.OwnerOf(volume) == p.Owner
-		if stored != nil && (ours || volume.Annotations[record.AnnRetiredBy] == p.Owner) {
-			lowerClusters.Insert(stored.LowerCluster)
-		}
-		if !ours {
+	r := retirement{Pair: p, dryRun: dryRun, upper: upper, lower: lower, listed: sets.New[cache.ObjectName]()}
+	switch r.letUpperGo(ctx); {
+	case len(r.errs) > 0:
+		// An upper volume that is still ours would take its unmarked lower claim for lost.
+	case lowerErr != nil:
+		r.fail(fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed: %w", lowerErr))
+	default:
+		r.letLowerGo(ctx)
+	}
+	return r.done("retirement")
+}
+
+// retirement is one call of Retire.
+type retirement struct {
+	*Pair
+	tally
+	dryRun       bool
+	upper, lower cluster.Inventory
+	// listed is the lower claims that have a result.
+	listed sets.Set[cache.ObjectName]
+}
+
+func (r *retirement) letUpperGo(ctx context.Context) {
+	for _, volume := range sortedValues(r.upper.Volumes) {
+		if record.OwnerOf(volume) != r.Owner {
 			continue
 		}
 		result := Result{UpperVolume: volume.Name}
-		if stored != nil {
-			result.LowerClaim, listed[stored.LowerClaim.ObjectName()] = stored.LowerClaim.ObjectName(), true
+		stored, err := r.Records.UpperVolume(volume) // Letting go needs no record.
+		if stored == nil && err == nil {
+			continue // It is somebody's copy.
+		} else if stored != nil {
+			result.LowerClaim = stored.LowerClaim.ObjectName()
+			r.listed.Insert(result.LowerClaim)
 		}
-		t.add(result, unlessDry(func() error { return edit(ctx, p.Upper.Volumes, volume, p.retiredVolume(stored)) }))
+		r.add(result, edit(ctx, r.dryRun, r.Upper.Volumes, volume, r.retiredVolume(stored)))
 	}
-	for _, claim := range sortedValues(upper.Claims) {
-		if claim.Annotations[record.AnnProjectedTo] == p.Owner && !dryRun {
-			unlock := func(c *pvc) { delete(c.Annotations, record.AnnProjectedTo) }
-			t.fail(edit(ctx, p.Upper.Claims, claim, unlock))
-		}
-	}
-	if len(t.errs) > 0 {
-		return t.done("retirement") // An upper volume that is still ours would take its unmarked lower claim for lost.
-	}
-
-	lower, err := p.Lower.Survey(ctx)
-	switch {
-	case err != nil:
-		t.fail(fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed: %w", err))
-	case lowerClusters.Len() > 0 && !lowerClusters.HasAny(lower.ID, ""):
-		t.fail(errors.New("the upper volumes are let go, but this is not the lower cluster that made them, so their disks are as they were"))
-	case lowerClusters.Len() == 0 && p.servesAnotherUpperCluster(lower, upper.ID):
-		t.fail(errors.New("the lower claims were made for another upper cluster, and are left as they are: check that this is the right one"))
-	}
-	if len(t.errs) > 0 {
-		return t.done("retirement")
-	}
-	for _, claim := range sortedValues(lower.Claims) {
-		if record.OwnerOf(claim) != p.Owner {
-			continue
-		}
-		err := unlessDry(func() error { return p.retireLowerClaim(ctx, claim, lower) })
-		if name := cache.MetaObjectToName(claim); !listed[name] || err != nil {
-			t.add(Result{UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: name}, err)
+	for _, claim := range sortedValues(r.upper.Claims) {
+		if claim.Annotations[record.AnnProjectedTo] == r.Owner {
+			r.fail(edit(ctx, r.dryRun, r.Upper.Claims, claim, func(c *pvc) { delete(c.Annotations, record.AnnProjectedTo) }))
 		}
 	}
-	for _, disk := range sortedValues(lower.Volumes) {
-		if record.OwnerOf(disk) == p.Owner && !dryRun {
-			t.fail(edit(ctx, p.Lower.Volumes, disk, func(v *pv) { record.Unmark(&v.ObjectMeta) }))
-		}
-	}
-	return t.done("retirement")
 }
 
-func (p *Pair) servesAnotherUpperCluster(lower cluster.Inventory, upper types.UID) bool {
-	for _, claim := range lower.Claims {
-		if ours, _ := p.Records.LowerClaim(claim); record.OwnerOf(claim) == p.Owner && ours != nil && record.OtherCluster(ours.UpperCluster, upper) {
-			return true
-		}
-	}
-	return false
-}
-
-// retiredVolume keeps the record, which tells a person where the disk is.
-func (p *Pair) retiredVolume(stored *record.UpperVolume) func(*pv) {
+// retiredVolume keeps the record, which tells where the disk is.
+func (r *retirement) retiredVolume(stored *record.UpperVolume) func(*pv) {
 	return func(v *pv) {
 		v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-		v.Finalizers = slices.DeleteFunc(v.Finalizers, func(name string) bool { return name == record.VolumeFinalizer })
+		record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, false)
 		delete(v.Labels, record.LabelOwner)
-		metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnRetiredBy, p.Owner)
+		metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnRetiredBy, r.Owner)
 		if stored != nil && stored.FormerProvisioner != "" {
 			v.Annotations[volumehelper.AnnDynamicallyProvisioned] = stored.FormerProvisioner
 		}
 	}
 }
 
-// retireLowerClaim makes the disk safe first: without its marks, a repeated call would not find the claim again.
-func (p *Pair) retireLowerClaim(ctx context.Context, claim *pvc, lower cluster.Inventory) error {
-	name := cluster.Named(claim.Spec.VolumeName)
-	if disk := lower.Volumes[name]; disk != nil && record.IDOf(claim).Is(disk.Spec.ClaimRef) {
-		delete(lower.Volumes, name)
-		if err := edit(ctx, p.Lower.Volumes, disk, func(v *pv) {
-			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-			record.Unmark(&v.ObjectMeta)
-		}); err != nil {
-			return err
+func (r *retirement) letLowerGo(ctx context.Context) {
+	for _, claim := range sortedValues(r.lower.Claims) {
+		if record.OwnerOf(claim) != r.Owner {
+			continue
+		}
+		name := cache.MetaObjectToName(claim)
+		result := Result{UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: name}
+		var err error
+		if result.Skipped, err = r.letClaimGo(ctx, claim); !r.listed.Has(name) || err != nil {
+			r.add(result, err)
 		}
 	}
-	return edit(ctx, p.Lower.Claims, claim, func(c *pvc) { record.Unmark(&c.ObjectMeta) })
+	for _, disk := range sortedValues(r.lower.Volumes) {
+		if record.DiskOwnerOf(disk) != r.Owner {
+			continue
+		}
+		if stored, err := r.Records.Disk(disk); err != nil {
+			r.fail(r.letDiskGo(ctx, disk, nil))
+		} else if stored != nil && !r.onlyOthers(stored.Holders) {
+			r.fail(r.letDiskGo(ctx, disk, stored.Holders))
+		}
+	}
+}
+
+// onlyOthers reports whether something is held, and not by this upper cluster.
+func (r *retirement) onlyOthers(holders record.Holders) bool {
+	_, listed := holders.In(r.upper.ID)
+	return !listed && len(holders) > 0
+}
+
+// letClaimGo makes the disk safe first: without its marks, a repeated call would not find the claim again. A claim that
+// another upper cluster holds too stays ours for that one.
+func (r *retirement) letClaimGo(ctx context.Context, claim *pvc) (skipped string, err error) {
+	stored, damage := r.Records.LowerClaim(claim)
+	if stored == nil && damage == nil {
+		return "it is not ours, and only has a copy of our marks",
+			edit(ctx, r.dryRun, r.Lower.Claims, claim, func(c *pvc) { record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, false) })
+	}
+	var holders record.Holders
+	if stored != nil {
+		holders = stored.Holders
+	}
+	disk := r.lower.VolumeOf(claim)
+	if disk != nil {
+		delete(r.lower.Volumes, cluster.Named(disk.Name))
+	}
+	if r.onlyOthers(holders) {
+		return "another upper cluster holds it", nil
+	}
+	if disk != nil {
+		if err := r.letDiskGo(ctx, disk, holders); err != nil {
+			return "", err
+		}
+	}
+	return "", edit(ctx, r.dryRun, r.Lower.Claims, claim, func(c *pvc) {
+		if !holders.Outside(r.upper.ID) {
+			record.UnmarkClaim(&c.ObjectMeta)
+			return
+		}
+		left := *stored
+		left.Holders = holders.Without(r.upper.ID)
+		left.Mark(&c.ObjectMeta, r.Owner)
+	})
+}
+
+// letDiskGo leaves a Retain that no syncer will undo.
+func (r *retirement) letDiskGo(ctx context.Context, disk *pv, holders record.Holders) error {
+	return edit(ctx, r.dryRun, r.Lower.Volumes, disk, func(v *pv) {
+		v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+		if record.DiskOwnerOf(disk) != r.Owner {
+			return
+		}
+		record.UnmarkDisk(&v.ObjectMeta)
+		if stored, _ := r.Records.Disk(disk); stored != nil && holders.Outside(r.upper.ID) {
+			left := *stored
+			left.Holders, left.FormerPolicy = holders.Without(r.upper.ID), ""
+			left.Mark(&v.ObjectMeta, r.Owner)
+		}
+	})
 }

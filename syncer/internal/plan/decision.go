@@ -39,6 +39,7 @@ const (
 	ReasonDeletedBelow  = "DeletedBelow"
 	ReasonLost          = "VolumeLost"
 	ReasonRecovered     = "VolumeRecovered"
+	ReasonShared        = "SharedDisk"
 	ReasonRetained      = "VolumeRetained"
 	ReasonOrphaned      = "Orphaned"
 	ReasonOrphanDeleted = "OrphanDeleted"
@@ -65,6 +66,8 @@ type Decision struct {
 	Notice Notice
 	// Recheck asks for another look after this long, for a decision that time alone will change.
 	Recheck time.Duration
+	// Outdated asks for another look with World.Unhurried.
+	Outdated bool
 }
 
 // Resting is the decision to do nothing.
@@ -110,4 +113,12 @@ func PatchVolume(step Step, volume *pv, change func(*pv)) Decision {
 		return Decision{Step: step, Volume: volume, Patch: patch}
 	}
 	return Decision{}
+}
+
+// or adds to a decision to rest what another has to say, and when it wants the next look.
+func (d Decision) or(other Decision) Decision {
+	if d.Notice == (Notice{}) {
+		d.Notice = other.Notice
+	}
+	return d.After(other.Recheck)
 }

@@ -1,8 +1,9 @@
 package plan
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -33,7 +34,7 @@ func (w *World) diskOurs() bool {
 	// Somebody has cleared the claimRef or its UID, so it no longer says who used the disk last. It is not ours if it
 	// may have been scrubbed, was made again without our mark, has another's mark, or was seen with another claim.
 	remade := w.Record.LowerVolume.UID != w.Disk.UID
-	if !record.Retained(w.Disk) || w.DiskRecord == nil && (remade || record.OwnerOf(w.Disk) != "") || w.Volume.Annotations[record.AnnLost] != "" {
+	if !record.Retained(w.Disk) || w.DiskRecord == nil && (remade || record.DiskOwnerOf(w.Disk) != "") || w.Volume.Annotations[record.AnnLost] != "" {
 		return false
 	}
 	return ref == nil || ref.UID == "" && cache.NewObjectName(ref.Namespace, ref.Name) == last.ObjectName()
@@ -51,15 +52,23 @@ func (w *World) lowerRetains() bool {
 // it back when the upper volume does.
 func syncDiskPolicy(w *World) Decision {
 	switch {
-	case !w.diskOurs() || w.Disk.Status.Phase == corev1.VolumePending:
+	case !w.diskOurs() || !w.mayProtect() || w.Disk.Status.Phase == corev1.VolumePending:
 		// The binder is about to write a pending volume, and its event will bring us back.
 	case (record.Keeps(w.Volume) || w.diskCameLate()) && !record.Retained(w.Disk):
 		return Retain(w)
-	case !record.Keeps(w.Volume) && w.retainIsOurs() && w.InUse() && w.DiskBound() && !record.Terminating(w.Lower) &&
-		!w.Lower.Record.Binding && w.Lower.Record.UpperClaim == record.IDOf(w.Claim):
+	case !record.Keeps(w.Volume) && w.retainIsOurs() && w.settled():
 		return restore(w)
+	case w.Shared() && w.Lower != nil && w.DiskRecord != nil && record.Retained(w.Disk) && !slices.Equal(w.DiskRecord.Holders, w.Holders()):
+		return Retain(w) // This also makes the other holder's request to undo the Retain fail, should one be on its way.
 	}
 	return Decision{}
+}
+
+// settled reports whether the disk is bound for the claim of its only holder, so that nothing but the policy of that
+// volume calls for Retain.
+func (w *World) settled() bool {
+	return w.InUse() && w.DiskBound() && !record.Terminating(w.Lower) && !w.DiskRecord.Leaving && !w.Lower.Record.Binding &&
+		w.Lower.Record.UpperClaim == record.IDOf(w.Claim) && w.Holds() && !w.Shared()
 }
 
 // diskCameLate reports whether a lower claim that we gave up as having no disk got one on its way out.
@@ -71,29 +80,38 @@ func (w *World) diskMarked() bool {
 	return w.DiskRecord != nil && (w.Disk.Spec.ClaimRef == nil || w.DiskRecord.LowerClaim.Is(w.Disk.Spec.ClaimRef))
 }
 
-// Retain sets the disk to Retain, with our mark.
-func Retain(w *World) Decision {
-	return PatchVolume(RetainDisk, w.Disk, func(v *pv) {
-		var claim record.ClaimID
-		if ref := v.Spec.ClaimRef; ref != nil {
-			claim = record.ClaimID{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}
-		}
-		markDisk(w, v, claim)
-	})
+// claimOfDisk returns the claim that the disk names, if any.
+func (w *World) claimOfDisk() record.ClaimID {
+	if ref := w.Disk.Spec.ClaimRef; ref != nil {
+		return record.ClaimID{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}
+	}
+	return record.ClaimID{}
 }
 
-// markDisk sets Retain, and notes the policy that this replaces.
+// Retain sets the disk to Retain, with our mark.
+func Retain(w *World) Decision {
+	return PatchVolume(RetainDisk, w.Disk, func(v *pv) { markDisk(w, v, w.claimOfDisk()) })
+}
+
+// markDisk sets Retain, and notes the policy that this replaces, and what must outlast the lower claim.
 func markDisk(w *World, v *pv, claim record.ClaimID) {
-	stored := record.Disk{LowerClaim: claim}
+	var stored record.Disk
 	if w.DiskRecord != nil {
-		stored.FormerPolicy, stored.Projected = w.DiskRecord.FormerPolicy, w.DiskRecord.Projected
+		stored = *w.DiskRecord
+	}
+	stored.Leaving = stored.Leaving && stored.LowerClaim == claim
+	stored.UpperVolume, stored.LowerClaim = w.Name, claim
+	if w.Lower != nil {
+		stored.Holders, stored.Copies = w.Lower.Record.Holders, nil
+		if record.Terminating(w.Lower) {
+			stored.Leaving, stored.Copies = true, w.Lower.Record.Copies
+		}
 	}
 	if !record.Retained(v) {
 		stored.FormerPolicy = v.Spec.PersistentVolumeReclaimPolicy
 	}
 	v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	stored.Mark(&v.ObjectMeta, w.Owner)
-	metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnUpperVolume, w.Name)
 }
 
 // restore undoes our Retain. If somebody else has undone it, the note still has to go, or we would take their next
@@ -103,7 +121,7 @@ func restore(w *World) Decision {
 		if record.Retained(v) {
 			v.Spec.PersistentVolumeReclaimPolicy = w.DiskRecord.FormerPolicy
 		}
-		record.Unmark(&v.ObjectMeta)
+		record.UnmarkDisk(&v.ObjectMeta)
 	})
 }
 

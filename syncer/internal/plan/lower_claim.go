@@ -91,17 +91,25 @@ func LowerClaimWith(w *World, from record.Origin, spec corev1.PersistentVolumeCl
 		Spec: spec,
 	}
 	stored := record.LowerClaim{
-		UpperCluster: w.UpperCluster,
-		UpperClaim:   record.IDOf(w.Claim),
-		UpperVersion: w.Claim.ResourceVersion,
-		Origin:       from,
-		Retain:       classRetains(w.UpperClass),
-		Binding:      spec.VolumeName != "",
-		Sent:         record.Sent{Request: spec.Resources.Requests.Storage().String(), AttributeClass: record.AttributeClassOf(&w.Claim.Spec)},
+		UpperClaim: record.IDOf(w.Claim),
+		Holders:    record.Holders{{Cluster: w.UpperCluster}},
+		Route:      w.Route,
+		Origin:     from,
+		Retain:     classRetains(w.UpperClass),
+		Binding:    spec.VolumeName != "",
+		Sent:       record.Sent{Request: spec.Resources.Requests.Storage().String(), AttributeClass: record.AttributeClassOf(&w.Claim.Spec)},
 	}
 	if from == record.OriginRebound {
 		stored.Sent.AttributeClass = ptr.Deref(w.Volume.Spec.VolumeAttributesClassName, "")
+		stored.Holders = w.Holders()
+		if w.DiskRecord != nil {
+			stored.Copies = w.DiskRecord.Copies
+		}
 	}
+	if w.Record != nil {
+		stored.Holders = stored.Holders.With(w.asHolder())
+	}
+	record.SetFinalizer(&claim.ObjectMeta, record.ClaimFinalizer, !w.DisableLowerFinalizer && from != record.OriginProjected)
 	record.MetadataOf(w.Claim, w.CopyKey).ApplyTo(&claim.ObjectMeta, &stored.Sent)
 	stored.Mark(&claim.ObjectMeta, w.Owner)
 	return claim

@@ -20,8 +20,9 @@ const (
 	// There is no upper volume of ours.
 	NothingMade   // Nor is there a lower claim.
 	Withdrawing   // The lower claim is being deleted.
+	MarksLost     // The upper volume was ours, and its marks have been removed or overwritten.
 	NameLost      // The upper volume is somebody else's.
-	VolumeMissing // The claim names the upper volume, which does not exist.
+	VolumeMissing // The claim names or once had the upper volume, which does not exist.
 	ClaimGone     // The claim that the lower claim was made for does not exist.
 	ClaimMoved    // That claim is to be served elsewhere.
 	Unpublished   // That claim waits for its upper volume.
@@ -48,6 +49,7 @@ var phases = [phaseCount]func(*World) Decision{
 
 	NothingMade:   planFirstLowerClaim,
 	Withdrawing:   planWithdrawing,
+	MarksLost:     planMarksLost,
 	NameLost:      planNameLost,
 	VolumeMissing: planVolumeMissing,
 	ClaimGone:     planClaimGone,
@@ -56,9 +58,9 @@ var phases = [phaseCount]func(*World) Decision{
 
 	DeletedUnbound: planDeletedUnbound,
 	LowerGone:      protected(planRebind),
-	LowerDeleted:   protected(planLowerDeleted),
-	Reassigned:     protected(planReassigned),
-	Serving:        protected(planServing),
+	LowerDeleted:   protected(holding(planLowerDeleted)),
+	Reassigned:     protected(holding(planReassigned)),
+	Serving:        protected(holding(planServing)),
 
 	ClaimRestored:  protected(planClaimRestored),
 	AwaitingBinder: protected(planAwaitingBinder),
@@ -82,16 +84,24 @@ func PhaseOf(w *World) Phase {
 }
 
 func phaseWithoutVolume(w *World) Phase {
-	switch {
-	case w.Lower == nil:
+	if w.Lower == nil {
 		return NothingMade
-	case record.Terminating(w.Lower):
+	}
+	namesVolume := w.Claim != nil && w.Claim.Spec.VolumeName == w.Name
+	sameClaim := w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim
+	// A restore of etcd can take a claim back to before it had the volume. Its data is here, wherever it is placed.
+	hadVolume := sameClaim && w.Claim.Spec.VolumeName == "" && w.Lower.Record.Holders.NameAVolume()
+	needed := w.Volume == nil && (namesVolume || hadVolume) && !record.Terminating(w.Claim) && w.Lower.protected() && w.Lower.Spec.VolumeName != ""
+	switch {
+	case w.Volume != nil && w.marksLost():
+		return MarksLost
+	case record.Terminating(w.Lower) && !needed:
 		return Withdrawing
 	case w.Volume != nil:
 		return NameLost
-	case w.Claim != nil && w.Claim.Spec.VolumeName == w.Name:
+	case namesVolume, hadVolume:
 		return VolumeMissing
-	case w.Claim == nil || record.IDOf(w.Claim) != w.Lower.Record.UpperClaim:
+	case !sameClaim:
 		return ClaimGone
 	case w.Claim.Spec.VolumeName != "" || !w.WantedHere():
 		return ClaimMoved
@@ -108,7 +118,7 @@ func phaseWithClaim(w *World) Phase {
 		return LowerGone
 	case record.Terminating(w.Lower):
 		return LowerDeleted
-	case w.Lower.Record.UpperClaim.ObjectName() != record.IDOf(w.Claim).ObjectName():
+	case !w.madeForThisName():
 		return Reassigned
 	}
 	return Serving
@@ -136,7 +146,7 @@ func claimRestored(w *World) bool {
 		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
 		return w.Claim.Annotations[volumehelper.AnnBindCompleted] != ""
 	}
-	return w.Lower != nil && !record.Terminating(w.Lower) && w.Lower.Record.UpperClaim.ObjectName() == record.IDOf(w.Claim).ObjectName()
+	return w.Lower != nil && !record.Terminating(w.Lower) && w.madeForThisName()
 }
 
 func planDamaged(w *World) Decision {

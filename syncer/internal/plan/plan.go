@@ -5,15 +5,15 @@ import "time"
 // Next returns the next step for a world.
 func Next(w *World) Decision {
 	phase := PhaseOf(w)
-	if w.Record == nil || phase == Damaged || phase == DeletePending {
-		return Checked(w, phases[phase](w))
+	if phase == Damaged || phase == DeletePending {
+		return phases[phase](w)
 	}
-	// Strays have a life of their own beside the recorded lower claim.
-	strays := FirstOf(w, Unknown, withdrawStray)
-	if strays.Step != NoStep {
-		return Checked(w, strays)
+	// These concern other lower claims than the volume's own, whatever its phase.
+	others := FirstOf(w, Unknown, LetDuplicatesGo, planStrays, syncCopies)
+	if others.Step != NoStep {
+		return Checked(w, others)
 	}
-	return Checked(w, phases[phase](w)).After(strays.Recheck)
+	return Checked(w, OrUpgrade(w, phases[phase](w), upgrade)).After(others.Recheck)
 }
 
 // Checked returns d if it can be taken now. Otherwise it returns the wait after a refusal, or the live reads that d
@@ -55,9 +55,7 @@ func FirstOf(w *World, s State, steps ...func(*World) Decision) Decision {
 		if d.Step != NoStep {
 			return d.In(s)
 		}
-		if idle = idle.After(d.Recheck); idle.Notice == (Notice{}) {
-			idle.Notice = d.Notice
-		}
+		idle = idle.or(d)
 	}
 	return idle
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -45,13 +46,16 @@ func CreateLower(w *World, build func(*World) (*pvc, Decision), again bool) Deci
 	case w.LowerScope != "" && w.LowerScope != name.Namespace:
 		return cannotServe(w, pending.Warn(ReasonUnservable, "namespace %s is mapped to %s, but the lower informers watch only %s: correct the host's namespace mapping",
 			w.Claim.Namespace, name.Namespace, w.LowerScope))
+	case w.LowerCluster != "" && slices.Contains(w.Route, w.LowerCluster):
+		return cannotServe(w, pending.Warn(ReasonUnservable,
+			"this claim has come from the lower cluster of %q, and is not sent back in a loop: correct the syncers' clusters or class maps", w.Owner))
 	case w.Target.Occupant == nil:
 	case occupant == nil:
 		return cannotServe(w, pending.Warn(ReasonNameTaken,
 			"lower claim %s already exists and is not owned by %q: delete it, or map this namespace elsewhere", name, w.Owner))
-	case record.OtherCluster(occupant.UpperCluster, w.UpperCluster) && !record.Terminating(w.Target.Occupant):
+	case occupant.Holders.Outside(w.UpperCluster) && !record.Terminating(w.Target.Occupant):
 		return pending.Warn(ReasonNameTaken,
-			"lower claim %s holds the disk of a claim of this name in another upper cluster: to get that disk, create this claim with volumeName %s; to start empty, delete the lower claim",
+			"lower claim %s holds the disk of a claim of this name in another upper cluster: to get that disk, create this claim with volumeName %s; to start empty, give the claim another name",
 			name, w.Target.Occupant.Annotations[record.AnnUpperVolume])
 	default:
 		return waiting(w, "waiting for an earlier lower claim %s to go: look for a lower pod that still uses it", name)
@@ -79,6 +83,11 @@ func cannotServe(w *World, d Decision) Decision {
 	if left := w.Since.Add(w.patience()).Sub(w.Now); w.HandBacks > 0 && left > 0 {
 		return d.After(left)
 	}
+	return handBack(w, d)
+}
+
+// handBack asks the scheduler to choose again, and says what d does.
+func handBack(w *World, d Decision) Decision {
 	back := PatchClaim(HandBack, w.Claim, func(c *pvc) { delete(c.Annotations, volumehelper.AnnSelectedNode) })
 	if instead, refused := unlessRefused(w, back); refused {
 		return d.After(instead.Recheck)

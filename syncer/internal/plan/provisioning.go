@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
@@ -21,6 +22,8 @@ type Provisioning struct {
 	Progress    Progress
 	Target      Target
 	Source      Source
+	// Route is the clusters above the upper one that the claim has come through, if it is a lower claim itself.
+	Route []types.UID
 }
 
 // Placement is where the upper scheduler wants a claim.
@@ -31,6 +34,8 @@ const (
 	Unplaced Placement = iota
 	PlacedHere
 	PlacedElsewhere
+	// PlacedOnMissingNode is for a node that does not exist, and whose labels therefore cannot say whose it is.
+	PlacedOnMissingNode
 )
 
 // Progress is how the lower cluster is getting on with claims in general.
@@ -53,8 +58,12 @@ type Target struct {
 // Source is the claim that a new claim is to be cloned from.
 type Source struct {
 	Lower cache.ObjectName // Set if it is in our lower cluster.
+	// Volume is the upper volume that Lower serves.
+	Volume string
 	// Pending is set if it does not exist or is not bound yet.
 	Pending bool
+	// Held is set once Lower records our lower claim as its copy.
+	Held bool
 }
 
 // WantedHere reports whether the claim, which has no volume, is to get one from this lower cluster.

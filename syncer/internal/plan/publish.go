@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -14,11 +16,7 @@ func planUnpublished(w *World) Decision {
 	if record.Terminating(w.Claim) {
 		return Resting(Pending)
 	}
-	d := publishWhenReady(w)
-	if d.Step == CreateUpperVolume && (w.Withdrew || w.SawPublished) {
-		d.Step = RecreateUpperVolume
-	}
-	return d
+	return publishWhenReady(w)
 }
 
 // planVolumeMissing makes an upper volume again that was removed by force, or left out of a restore.
@@ -27,7 +25,7 @@ func planVolumeMissing(w *World) Decision {
 		return Orphan(w) // Of two lower claims, either may have the data.
 	}
 	d := publishWhenReady(w)
-	if d.Step != CreateUpperVolume {
+	if !d.Step.Creates(TheUpperVolume) {
 		return d
 	}
 	d.Step = RecreateUpperVolume
@@ -43,7 +41,10 @@ func publishWhenReady(w *World) Decision {
 	}
 	unbound := w.Lower.Spec.VolumeName == ""
 	if w.DiskBound() || w.ForPod || unbound && ClassWaits(w.LowerClass) {
-		return Decision{Step: CreateUpperVolume, Volume: newUpperVolume(w), State: Pending}
+		if w.sourceUnheld() {
+			return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
+		}
+		return publish(w)
 	}
 	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", w.Lower.ID().ObjectName())
 	if w.Now.Sub(w.Progress.Last) < w.Patience && w.Progress.Newest.Sub(w.Since) < w.Patience {
@@ -57,6 +58,41 @@ func publishWhenReady(w *World) Decision {
 		return Resting(Pending).After(left)
 	}
 	return cannotServe(w, Resting(Pending)) // The lower cluster's own warning has said why.
+}
+
+// publish makes the upper volume. The process that made the lower claim withdraws it, with its disk, if it knows of
+// no upper volume. So any other process says first that there may be one. That write also makes an earlier delete of
+// our own fail, should it still be on its way.
+func publish(w *World) Decision {
+	maker := w.Made == w.Lower.UID && !w.Withdrew
+	switch unpublished := w.Lower.Record.Unpublished(); {
+	case unpublished && !maker:
+		return send(w, Announce, func(_ *pvc, stored *record.LowerClaim) { stored.Announced = true }).In(Pending)
+	case unpublished && !w.Attempted && !w.SawPublished:
+		return Decision{Step: CreateUpperVolume, Volume: newUpperVolume(w), State: Pending}
+	}
+	return Decision{Step: RecreateUpperVolume, Volume: newUpperVolume(w), State: Pending}
+}
+
+// marksLost reports whether the upper volume, which has no owner, is the one that we made for the lower claim. In a
+// chain of clusters, a syncer of format version 1 overwrote the marks of the one below it.
+func (w *World) marksLost() bool {
+	if record.OwnerOf(w.Volume) != "" || w.Volume.Annotations[record.AnnRetiredBy] != "" ||
+		w.Volume.Annotations[volumehelper.AnnDynamicallyProvisioned] != record.Provisioner {
+		return false
+	}
+	own, listed := w.Holders().In(w.UpperCluster)
+	return w.volumeIsHolder() || listed && own.Volume == "" && !w.Lower.Record.Unpublished() &&
+		equality.Semantic.DeepEqual(w.Volume.Spec.NodeAffinity, w.Affinity)
+}
+
+func planMarksLost(w *World) Decision {
+	stored := record.UpperVolume{UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster, LowerClaim: w.Lower.ID(), UpperClaimUID: w.Lower.Record.UpperClaim.UID}
+	if w.ForeignRecord != nil {
+		stored = *w.ForeignRecord
+	}
+	return PatchVolume(RemarkUpperVolume, w.Volume, func(v *pv) { stored.Mark(&v.ObjectMeta, w.Owner) }).In(Pending).
+		Tell(ReasonRecovered, "volume %s had lost the marks of %q, and has them again", w.Name, w.Owner)
 }
 
 // unfit says how the lower claim, as the lower cluster admitted it, falls short of the upper one.

@@ -11,6 +11,10 @@ import (
 func planRebind(w *World) Decision {
 	var d Decision
 	switch {
+	case w.wrongLowerCluster():
+		return warnOfWrongCluster(w)
+	case w.Record.Unprovisioned && w.sourceReplaced():
+		return lost(w, "its lower claim was deleted before it had been filled, and the claim that it clones has been replaced since")
 	case w.Record.Unprovisioned && (!w.diskOurs() || !record.Retained(w.Disk) || record.Terminating(w.Disk)):
 		// A disk that came too late to be kept was never used.
 		d = CreateLower(w, newLowerClaim, true)
@@ -40,21 +44,30 @@ func planRebind(w *World) Decision {
 	return d
 }
 
+// wrongLowerCluster reports whether the volume was made in another lower cluster, and this one has nothing of it.
+func (w *World) wrongLowerCluster() bool {
+	return w.Lower == nil && !w.diskOurs() && record.OtherCluster(w.Record.LowerCluster, w.LowerCluster)
+}
+
+// warnOfWrongCluster writes nothing, since the volume's own lower cluster may be serving it well.
+func warnOfWrongCluster(w *World) Decision {
+	return Resting(Lost).Warn(ReasonLost,
+		"volume %s was made in another lower cluster, and this one does not have its disk: point %q at the right cluster or, if that is gone for good, remove the volume's finalizer %s before deleting it",
+		w.Name, w.Owner, record.VolumeFinalizer)
+}
+
 // lost marks the upper volume, after a live look. The mark comes off again if the disk turns up.
 func lost(w *World, why string) Decision {
-	way := "restore the lower volume, or delete this claim and start again"
-	if record.OtherCluster(w.Record.LowerCluster, w.LowerCluster) {
-		why = "volume " + w.Name + " was made in another lower cluster, and this one does not have its disk"
-		way = "point " + w.Owner + " at the right cluster"
+	var d Decision
+	if marked := w.Volume.Annotations[record.AnnLost]; marked != "" && (w.Record.LostInUse || !w.InUse()) {
+		why = marked
+	} else {
+		d = PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
+			stored := *w.Record
+			stored.LostInUse = w.InUse()
+			stored.Mark(&v.ObjectMeta, w.Owner)
+			metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnLost, why)
+		})
 	}
-	if w.Volume.Annotations[record.AnnLost] != "" && (w.Record.LostInUse || !w.InUse()) {
-		return Resting(Lost)
-	}
-	d := PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
-		stored := *w.Record
-		stored.LostInUse = w.InUse()
-		stored.Mark(&v.ObjectMeta, w.Owner)
-		metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnLost, why)
-	})
-	return d.In(Lost).Warn(ReasonLost, "%s: no empty disk is put in its place; %s", why, way)
+	return d.In(Lost).Warn(ReasonLost, "%s: no empty disk is put in its place; restore the lower volume", why)
 }

@@ -1,51 +1,115 @@
 package plan
 
-import "github.com/tandem/tandem/syncer/internal/record"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
 
 // planRelease decides once the upper volume has lost its claim, or was deleted without having one.
 func planRelease(w *World) Decision {
-	// A volume restored ahead of its claim looks Released too.
-	restored := record.OtherCluster(w.Record.UpperCluster, w.UpperCluster) || w.volumeRemade() || w.SawOrphaned
-	if restored && !record.Terminating(w.Volume) && (w.Lower != nil || !record.Keeps(w.Volume)) {
-		d := FirstOf(w, Orphaned, syncDiskPolicy)
-		if d.Step != NoStep {
-			return d
-		}
-		return d.Warn(ReasonOrphaned, "volume %s was restored without its claim %s/%s, and its disk is kept: restore the claim, or delete the volume",
-			w.Name, w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
-	}
-	if w.Lower == nil && !w.diskOurs() && record.OtherCluster(w.Record.LowerCluster, w.LowerCluster) {
-		return Resting(Lost).Warn(ReasonLost,
-			"volume %s was made in another lower cluster: point %s at it or, if it is gone for good, remove the finalizer %s and delete the volume",
-			w.Name, w.Owner, record.VolumeFinalizer)
-	}
-
-	keep := record.Keeps(w.Volume) || !w.released() || restored || w.lowerRetains()
-	if keep {
-		if d := FirstOf(w, Releasing, syncDiskPolicy, syncVolume); d.Step != NoStep {
-			return d
-		}
-	} else if w.diskOurs() && w.retainIsOurs() {
-		return restore(w).In(Releasing)
-	}
-
+	keep := record.Keeps(w.Volume) || !w.released() || w.lowerRetains()
 	switch {
+	case w.wrongLowerCluster():
+		return warnOfWrongCluster(w)
+	case w.madeBoth():
+		return setHolders(w, RecordFirstHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Releasing)
+	case w.Lower != nil && w.keepsAsHolder():
+		return setHolders(w, RecordHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Releasing)
+	case w.Shared():
+		return releaseShared(w, keep)
+	case keep && w.Lower != nil && !w.volumeIsHolder(), !keep && !w.Holds() && (w.Lower != nil || w.diskOurs() && w.retainIsOurs()):
+		return releaseUnproven(w)
+	case keep:
+		return releaseKeeping(w)
+	case w.DiskBound() && w.DiskReplaced():
+		return releaseUnproven(w) // The proof is for the recorded disk, and another has taken its place.
+	}
+	return releaseDestroying(w)
+}
+
+// releaseDestroying is for the only holder, Released with policy Delete, or for a volume that has nothing left below.
+func releaseDestroying(w *World) Decision {
+	switch {
+	case w.diskOurs() && w.retainIsOurs() && !w.hasCopies():
+		return restore(w).In(Releasing)
 	case w.Lower != nil:
-		return dropLowerClaim(w, keep)
-	case keep && w.diskOurs() && !record.Terminating(w.Disk) && (!record.Retained(w.Disk) || !w.diskMarked()):
+		return dropLowerClaim(w, false)
+	}
+	return removeVolume(w)
+}
+
+// releaseKeeping gives up the lower claim, and keeps the disk.
+func releaseKeeping(w *World) Decision {
+	switch d := FirstOf(w, Releasing, syncDiskPolicy, syncVolume); {
+	case d.Step != NoStep:
+		return d
+	case w.Lower != nil:
+		return dropLowerClaim(w, true)
+	case w.diskOurs() && !record.Terminating(w.Disk) && (!record.Retained(w.Disk) || !w.diskMarked()):
 		return Retain(w).In(Releasing)
-	case keep && !record.Terminating(w.Volume):
+	case !record.Terminating(w.Volume):
 		return planSpare(w)
 	}
 	return removeVolume(w)
 }
 
+// releaseUnproven is for a volume that is not on record as the holder. It may have been restored ahead of its claim,
+// which looks the same as Released. So nothing below is given up, even if the volume is deleted.
+func releaseUnproven(w *World) Decision {
+	switch d := FirstOf(w, Orphaned, syncDiskPolicy); {
+	case d.Step != NoStep:
+		return d
+	case w.Lower != nil && record.Terminating(w.Lower):
+		return dropLowerClaim(w, true)
+	case record.Terminating(w.Volume):
+		return removeVolume(w)
+	}
+	return holdForClaim(w)
+}
+
+func holdForClaim(w *World) Decision {
+	return Resting(Orphaned).Warn(ReasonOrphaned,
+		"volume %s is not the recorded holder of its disk, as if restored without its claim %s/%s, and the disk is kept: restore the claim, or delete the volume, which leaves the disk as an orphan",
+		w.Name, w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
+}
+
+// releaseShared only takes this cluster off the holders. It deletes the volume first: off the record, the volume would
+// be held as a restored one. A volume that keeps the disk stays a holder until it is deleted.
+func releaseShared(w *World, keep bool) Decision {
+	if w.Listed() && keep {
+		if d := FirstOf(w, Releasing, syncDiskPolicy, syncVolume); d.Step != NoStep {
+			return d
+		}
+	}
+	switch deleted := record.Terminating(w.Volume); {
+	case deleted && !w.Listed(), !deleted && !keep && w.Holds():
+		return removeVolume(w)
+	case deleted && keep && w.diskOurs() && (w.retainIsOurs() || !record.Retained(w.Disk)):
+		// Retain wins. Without the note of the former policy, the holder that stays cannot undo it.
+		return PatchVolume(KeepDisk, w.Disk, func(v *pv) {
+			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+			stored := record.Disk{UpperVolume: w.Name, LowerClaim: w.claimOfDisk(), Holders: w.Holders()}
+			stored.Mark(&v.ObjectMeta, w.Owner)
+		}).In(Releasing)
+	case deleted:
+		return Leave(w)
+	case w.Listed() && w.Lower != nil && record.Terminating(w.Lower):
+		return dropLowerClaim(w, true)
+	case keep && (w.Listed() || w.Lower == nil):
+		return Resting(Retained)
+	}
+	return holdForClaim(w)
+}
+
 // planSpare looks after an upper volume that keeps a disk for some later claim.
 func planSpare(w *World) Decision {
 	switch {
+	case w.wrongLowerCluster():
+		return warnOfWrongCluster(w)
 	case w.diskOurs() && !w.DiskReplaced(), w.Record.Unprovisioned, w.Lower != nil && w.Record.LowerVolume.Name == "":
 		return FirstOf(w, Retained, syncDiskPolicy, syncVolume)
-	case w.Lower != nil || record.OtherCluster(w.Record.LowerCluster, w.LowerCluster):
+	case w.Lower != nil:
 	case w.Record.LostInUse && w.Reserved(), w.Deleted.Disk != "" && w.Deleted.Disk == w.Record.LowerVolume.UID:
 		return removeVolume(w)
 	}
@@ -65,39 +129,3 @@ func unprotectVolume(w *World) Decision {
 }
 
 func planAwaitingBinder(w *World) Decision { return FirstOf(w, Releasing, syncDiskPolicy, syncVolume) }
-
-// dropLowerClaim takes the next step towards deleting the lower claim. The delete carries the claim's version, so it
-// fails if the claim was bound after we looked.
-func dropLowerClaim(w *World, keep bool) Decision {
-	drop := Decision{Step: DestroyLowerClaim, Claim: w.Lower.PersistentVolumeClaim, State: Releasing}
-	bound, young := w.Lower.Spec.VolumeName != "", w.Lower.CreationTimestamp.Add(w.Patience).Sub(w.Now)
-	switch {
-	case record.Terminating(w.Lower):
-		return Resting(Releasing)
-
-	case !bound && young > 0 && young <= 2*w.Patience && classRetains(w.LowerClass) && !ClassWaits(w.LowerClass):
-		// Its disk is probably being made, and would stay behind with no mark of ours. The upper bound is for a lower
-		// cluster whose clock is ahead.
-		return Resting(Releasing).After(young)
-
-	case w.diskOurs() && (keep && !record.Retained(w.Disk) || record.Retained(w.Disk) && !w.diskMarked()):
-		// The mark lets a disk that stays be reported, should it be left without an upper volume.
-		d := Retain(w).In(Releasing)
-		d.Step = KeepDisk
-		return d
-
-	case keep && w.Record != nil && w.Record.LowerVolume.Name == "" && (w.DiskBound() || w.Record.Unprovisioned == bound):
-		// The lower claim is the only way to the disk, so the record must first name it, or say that there is none.
-		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
-			stored := *w.Record
-			if stored.Unprovisioned = !bound; w.DiskBound() {
-				stored.LowerVolume = record.DiskOf(w.Disk)
-			}
-			stored.Mark(&v.ObjectMeta, w.Owner)
-		}).In(Releasing)
-
-	case bound && (keep || !w.diskOurs()):
-		drop.Step = DeleteLowerClaim
-	}
-	return drop
-}

@@ -11,7 +11,9 @@ import (
 func send(w *World, do Step, change func(*pvc, *record.LowerClaim)) Decision {
 	return PatchClaim(do, w.Lower.PersistentVolumeClaim, func(c *pvc) {
 		stored := w.Lower.Record
-		change(c, &stored)
+		if change(c, &stored); stored.UID == "" && stored.Holders.NameAVolume() {
+			stored.UID = c.UID
+		}
 		stored.Mark(&c.ObjectMeta, w.Owner)
 	})
 }
@@ -21,14 +23,20 @@ func SyncMetadata(w *World) Decision {
 	stored, metadata := &w.Lower.Record, record.MetadataOf(w.Claim, w.CopyKey)
 	// The binder looks at a claim when it changes, and otherwise only every 15 seconds. Clearing Binding is that change.
 	bound := stored.Binding && w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound
-	if !bound && metadata.Digest() == stored.Sent.Digest && stored.UpperClaim == record.IDOf(w.Claim) && stored.UpperCluster == w.UpperCluster {
+	if !w.WritesBelow() {
+		if !bound {
+			return Decision{}
+		}
+		return send(w, SendMetadata, func(_ *pvc, stored *record.LowerClaim) { stored.Binding = false })
+	}
+	if !bound && metadata.Digest() == stored.Sent.Digest && stored.UpperClaim == record.IDOf(w.Claim) {
 		if len(metadata.Omitted) > 0 {
 			return Decision{}.Warn(ReasonUnservable, "annotations %v do not fit on the lower claim beside the syncer's own: shorten them", metadata.Omitted)
 		}
 		return Decision{}
 	}
 	return send(w, SendMetadata, func(c *pvc, stored *record.LowerClaim) {
-		stored.UpperClaim, stored.UpperCluster = record.IDOf(w.Claim), w.UpperCluster
+		stored.UpperClaim = record.IDOf(w.Claim)
 		stored.Binding = stored.Binding && !bound
 		metadata.ApplyTo(&c.ObjectMeta, &stored.Sent)
 	})
@@ -37,7 +45,7 @@ func SyncMetadata(w *World) Decision {
 // syncRequest sends a larger request down, or a smaller one that takes back a resize that has not happened.
 func syncRequest(w *World) Decision {
 	lower, want := w.Lower, w.Claim.Spec.Resources.Requests.Storage()
-	if lower.Status.Phase != corev1.ClaimBound || want.String() == lower.Record.Sent.Request ||
+	if !w.WritesBelow() || lower.Status.Phase != corev1.ClaimBound || want.String() == lower.Record.Sent.Request ||
 		want.Cmp(*lower.Status.Capacity.Storage()) <= 0 {
 		return Decision{}
 	}
@@ -50,7 +58,7 @@ func syncRequest(w *World) Decision {
 func syncAttributeClass(w *World) Decision {
 	want := record.AttributeClassOf(&w.Claim.Spec)
 	switch {
-	case w.Lower.Status.Phase != corev1.ClaimBound:
+	case !w.WritesBelow() || w.Lower.Status.Phase != corev1.ClaimBound:
 		return Decision{}
 	case want == w.Lower.Record.Sent.AttributeClass && want != "" && record.AttributeClassOf(&w.Lower.Spec) == "":
 		return Decision{}.Warn(ReasonUnservable, "the lower cluster dropped attribute class %q: enable VolumeAttributesClass there", w.AttributeClasses[want])

@@ -17,14 +17,14 @@ func planServing(w *World) Decision {
 		return lost(w, "lower volume "+lower.Spec.VolumeName+" was deleted")
 	case w.DiskReplaced() || !w.diskOurs():
 		return lost(w, "lower volume "+w.Disk.Name+" is now another disk, or another claim's")
-	case !w.DiskBound():
+	case !w.DiskBound() && w.mayProtect():
 		return Reserve(w)
 	}
 	s := Bound
 	if w.Claim.Status.Phase != corev1.ClaimBound || w.Lower.Record.Binding {
 		s = Pending
 	}
-	return FirstOf(w, s, syncDiskPolicy, syncVolume, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion)
+	return FirstOf(w, s, syncDiskPolicy, syncVolume, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion, warnOfSharing)
 }
 
 // planClaimRestored gives the volume its claim's new UID. Left alone, the binder calls the claim Lost.
@@ -37,22 +37,45 @@ func planDeletedUnbound(w *World) Decision {
 	if d := syncDiskPolicy(w); d.Step != NoStep {
 		return d.In(Pending)
 	}
-	if w.diskOurs() && record.Retained(w.Disk) && !w.diskMarked() {
+	if w.diskOurs() && w.mayProtect() && record.Retained(w.Disk) && !w.diskMarked() {
 		return Retain(w).In(Pending) // Should the lower claim go too, only the mark leads to the disk.
 	}
 	return unprotectVolume(w).In(Pending)
 }
 
+// planLowerDeleted retains the disk of a lower claim that is deleted while it is needed, and lets the claim go, so
+// that planRebind can make it again.
 func planLowerDeleted(w *World) Decision {
-	d := FirstOf(w, Pending, syncDiskPolicy, syncVolume)
-	if d.Step != NoStep || w.Lower.Record.UpperClaim.ObjectName() != record.IDOf(w.Claim).ObjectName() || w.Record.UpperClaimUID != w.Claim.UID {
+	if d := FirstOf(w, Pending, syncDiskPolicy, syncVolume); d.Step != NoStep {
 		return d
 	}
-	return d.Warn(ReasonDeletedBelow, "lower claim %s is being deleted: to keep the disk, set volume %s to Retain now", w.Lower.ID().ObjectName(), w.Name)
+	lower := w.Lower.ID().ObjectName()
+	if w.Lower.protected() && w.DiskBound() && record.Terminating(w.Disk) {
+		if !record.Retained(w.Disk) {
+			return Retain(w).In(Pending)
+		}
+		return Resting(Pending).Warn(ReasonDeletedBelow,
+			"lower claim %s and volume %s are both being deleted, and the disk is retained: save that volume's manifest, remove the claim's finalizer %s, and create the volume again",
+			lower, w.Disk.Name, record.ClaimFinalizer)
+	}
+	switch d := dropLowerClaim(w, true).In(Pending); {
+	case d.Step != NoStep || !w.madeForThisName() || w.Record.UpperClaimUID != w.Claim.UID:
+		return d // With another claim, the deletion was our own.
+	case w.Lower.protected() || w.DiskBound() && record.Retained(w.Disk):
+		return d.Warn(ReasonDeletedBelow, "lower claim %s is being deleted: its disk is kept, and the claim is made again once no lower pod uses it", lower)
+	default:
+		return d.Warn(ReasonDeletedBelow, "lower claim %s is being deleted: to keep the disk, set volume %s to Retain now", lower, w.Name)
+	}
 }
 
 // planReassigned frees the disk for a claim whose pods need it under another name, perhaps in another namespace.
-func planReassigned(w *World) Decision { return dropLowerClaim(w, true) }
+func planReassigned(w *World) Decision {
+	if w.Shared() {
+		return Resting(Pending).Warn(ReasonUnservable, "upper cluster %s holds the disk for claim %s: give this claim that name, or drop that holder if its cluster is gone for good",
+			w.otherHolders(), w.Lower.Record.UpperClaim.ObjectName())
+	}
+	return dropLowerClaim(w, true)
+}
 
 func warnOfDeletion(w *World) Decision {
 	if !w.DiskBound() || !record.Terminating(w.Disk) {

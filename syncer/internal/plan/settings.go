@@ -13,8 +13,8 @@ type Settings struct {
 	// ServeNamespace and CopyKey are pure.
 	ServeNamespace, CopyKey func(string) bool
 	// LowerScope is the namespace that the lower informers are limited to, if they are.
-	LowerScope               string
-	DisableNamespaceCreation bool
+	LowerScope                                      string
+	DisableNamespaceCreation, DisableLowerFinalizer bool
 	// MapsDataSources is set if the host has a hook for data sources other than claims.
 	MapsDataSources              bool
 	Mirror                       bool

@@ -28,19 +28,32 @@ const (
 	SendMetadata
 	SendRequest
 	SendAttributeClass
-	DestroyLowerClaim // Its disk goes with it.
-	DeleteLowerClaim  // Its disk, if it has one, stays.
+	DestroyLowerClaim // Delete it, and its disk with it.
+	DeleteLowerClaim  // Delete it. Its disk, if it has one, stays.
+	LetDiskGo         // Take our finalizer off it. Its disk goes with it.
+	LetLowerClaimGo   // Take our finalizer off it. Its disk, if it has one, stays.
+	LetDuplicateGo    // Take our finalizer off a claim that it was copied to.
+
+	Announce
+	RecordFirstHolder // This process made both the lower claim and the upper volume.
+	RecordHolder
+	RemoveHolder
+	ProtectLowerClaim
+	RecordCopies
 
 	RetainDisk
 	KeepDisk // Retain, because the lower claim is about to go.
 	RestoreDiskPolicy
 	ReserveDisk
+	RecordDiskHolder
+	RemoveDiskHolder
 
 	CreateUpperVolume
 	RecreateUpperVolume // The caches may not show an earlier upper volume, or that the lower claim has gone.
 	UpdateUpperVolume
 	RecordDiskFate // The disk is lost, is found again, or was never made.
 	RepairClaimRef
+	RemarkUpperVolume
 	ProtectUpperVolume
 	DeleteUpperVolume
 	UnprotectUpperVolume
@@ -96,17 +109,30 @@ var rules = [stepCount]Rule{
 	SendAttributeClass: {"change the lower claim's attribute class", Patch, TheLowerClaim, 0, 0},
 	DestroyLowerClaim:  {"delete the lower claim", Delete, TheLowerClaim, bothUpper, TheUpperClaim},
 	DeleteLowerClaim:   {"delete the lower claim", Delete, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
+	LetDiskGo:          {"remove the lower claim's finalizer", PatchAndWake, TheLowerClaim, bothUpper, TheUpperClaim},
+	LetLowerClaimGo:    {"remove the lower claim's finalizer", PatchAndWake, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
+	LetDuplicateGo:     {"remove a copied finalizer", PatchAndWake, TheLowerClaim, 0, 0},
+
+	Announce:          {"announce the upper volume on the lower claim", Patch, TheLowerClaim, 0, 0},
+	RecordFirstHolder: {"record the lower claim's holder", Patch, TheLowerClaim, 0, 0},
+	RecordHolder:      {"record the lower claim's holder", Patch, TheLowerClaim, bothUpper, 0},
+	RemoveHolder:      {"take a holder off the lower claim", Patch, TheLowerClaim, bothUpper, TheUpperClaim},
+	ProtectLowerClaim: {"add the lower claim's finalizer", Patch, TheLowerClaim, 0, 0},
+	RecordCopies:      {"record the lower claim's clones", PatchAndWake, TheLowerClaim, TheLowerClaim, 0},
 
 	RetainDisk:        {"retain the lower volume", Patch, TheLowerVolume, 0, 0},
 	KeepDisk:          {"retain the lower volume", Patch, TheLowerVolume, bothUpper, TheUpperClaim},
 	RestoreDiskPolicy: {"restore the lower volume's reclaim policy", Patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
 	ReserveDisk:       {"bind the lower volume again", Patch, TheLowerVolume, bothLower, 0},
+	RecordDiskHolder:  {"record the lower volume's holder", Patch, TheLowerVolume, bothUpper, 0},
+	RemoveDiskHolder:  {"take a holder off the lower volume", Patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
 
 	CreateUpperVolume:    {"create the upper volume", Create, TheUpperVolume, 0, 0},
 	RecreateUpperVolume:  {"create the upper volume", Create, TheUpperVolume, bothUpper | TheLowerClaim, 0},
 	UpdateUpperVolume:    {"update the upper volume", Patch, TheUpperVolume, 0, 0},
 	RecordDiskFate:       {"update the upper volume", PatchAndWake, TheUpperVolume, bothLower, 0},
 	RepairClaimRef:       {"update the upper volume", Patch, TheUpperVolume, TheUpperClaim, 0},
+	RemarkUpperVolume:    {"mark the upper volume again", Patch, TheUpperVolume, TheLowerClaim, 0},
 	ProtectUpperVolume:   {"update the upper volume's finalizer", Patch, TheUpperVolume, 0, 0},
 	DeleteUpperVolume:    {"delete the upper volume", Delete, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
 	UnprotectUpperVolume: {"update the upper volume's finalizer", PatchAndWake, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
@@ -128,4 +154,9 @@ func (s Step) String() string { return rules[s].Text }
 // MissingReads returns the objects that must still be read live before the step may be taken.
 func (s Step) MissingReads(w *World) Objects {
 	return rules[s].Reads &^ w.Live &^ (rules[s].OrSeenDeleted & w.seenDeleted())
+}
+
+// Creates reports whether the step creates that object.
+func (s Step) Creates(object Objects) bool {
+	return rules[s].Verb == Create && rules[s].Object == object
 }

@@ -41,14 +41,14 @@ func newUpperVolume(w *World) *pv {
 	stored := record.UpperVolume{
 		UpperCluster:  w.UpperCluster,
 		LowerCluster:  w.LowerCluster,
-		Created:       w.Now.Unix(),
+		Source:        w.Source.Volume,
 		LowerClaim:    w.Lower.ID(),
 		UpperClaimUID: w.Claim.UID,
 	}
 	lowerRetains := classRetains(w.LowerClass)
 	if w.DiskBound() {
 		lowerRetains = record.Retained(w.Disk)
-		stored.LowerVolume = record.DiskOf(w.Disk)
+		stored.LowerVolume, stored.Source = record.DiskOf(w.Disk), ""
 		volume.Spec.Capacity[corev1.ResourceStorage] = *w.Disk.Spec.Capacity.Storage()
 		if w.Mirror {
 			mirror(volume, w.Disk.DeepCopy())
@@ -94,13 +94,10 @@ func syncVolume(w *World) Decision {
 	}
 	if w.InUse() && w.Lower != nil && !record.Terminating(w.Lower) {
 		stored.UpperCluster, stored.UpperClaimUID, stored.Unprovisioned = w.UpperCluster, w.Claim.UID, false
-		if w.volumeRemade() {
-			stored.Created = w.Volume.CreationTimestamp.Unix()
-		}
 	}
 	capacity, policy := *w.Volume.Spec.Capacity.Storage(), w.Volume.Spec.PersistentVolumeReclaimPolicy
 	if found {
-		stored.LowerVolume, stored.Unprovisioned = record.DiskOf(w.Disk), false
+		stored.LowerVolume, stored.Unprovisioned, stored.Source = record.DiskOf(w.Disk), false, ""
 		capacity = *w.Disk.Spec.Capacity.Storage()
 		if w.lowerRetains() {
 			policy = corev1.PersistentVolumeReclaimRetain

@@ -1,24 +1,23 @@
 package plan
 
 import (
-	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"slices"
+
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// neverPublished reports whether nothing suggests that the lower claim ever had an upper volume, or a pod.
+// neverPublished reports whether it is certain that the lower claim never had an upper volume, and so no pod. This is
+// the one proof that memory supplies: we made the claim and attempted no volume, and nobody else has announced one.
 func (w *World) neverPublished() bool {
-	stored := w.Lower.Record
-	return !w.SawPublished && stored.Origin == "" && record.ProvisionedName(stored.UpperClaim) == w.Name &&
-		SelectedNode(w.Lower.PersistentVolumeClaim) == "" && !record.OtherCluster(stored.UpperCluster, w.UpperCluster)
+	return w.Made != "" && w.Made == w.Lower.UID && !w.Attempted && w.Lower.Record.Unpublished()
 }
 
-// claimWentBack reports whether the claim is older now than when it was served, as after a restore of etcd. It may
-// have had a volume in the time that the cluster forgot.
-func (w *World) claimWentBack() bool {
-	order, err := resourceversion.CompareResourceVersion(w.Claim.ResourceVersion, w.Lower.Record.UpperVersion)
-	return w.Live&TheUpperClaim != 0 && err == nil && order < 0
+// hasNoDisk reports whether the lower claim is unbound, and no upper volume is known to wait for it. The delete carries
+// the claim's version, so it fails if the claim has been bound since.
+func (w *World) hasNoDisk() bool {
+	return w.Lower.Spec.VolumeName == "" && !w.Holders().NameAVolume() && !w.Shared()
 }
 
 // lostTheName reports whether the upper volume, which is not ours, was made for our claim by somebody else. It might
@@ -32,75 +31,93 @@ func (w *World) lostTheName() bool {
 	return provisioner != "" && provisioner != record.Provisioner && w.Lower.Record.UpperClaim.Is(w.Volume.Spec.ClaimRef)
 }
 
-// withdraw deletes a lower claim that nobody has used. A disk that was not made for it may hold data, and is kept.
-func withdraw(w *World) Decision {
-	existed := w.DiskBound() && (w.Disk.Annotations[volumehelper.AnnDynamicallyProvisioned] == "" ||
+// diskExisted reports whether the lower claim was bound to a disk that was not made for it, and may hold data.
+func (w *World) diskExisted() bool {
+	return w.DiskBound() && (w.Disk.Annotations[volumehelper.AnnDynamicallyProvisioned] == "" ||
 		w.Disk.Annotations[volumehelper.AnnBoundByController] != "")
-	return dropLowerClaim(w, existed)
 }
 
-// Orphan reports a lower claim that nothing upstairs accounts for, and deletes it if the host asked for that.
-func Orphan(w *World) Decision {
-	d := Resting(Orphaned).Warn(ReasonOrphaned,
-		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, or delete the lower claim",
-		w.Lower.ID().ObjectName(), w.Lower.Record.UpperClaim.ObjectName(), w.Owner)
-	claimed := w.Claim != nil && (w.Claim.Spec.VolumeName == w.Name || record.IDOf(w.Claim) == w.Lower.Record.UpperClaim)
-	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.Volume != nil || claimed || w.OrphanBrake ||
-		record.OtherCluster(w.Lower.Record.UpperCluster, w.UpperCluster) {
-		return d
-	}
-	if left := w.OrphanSince.Add(w.DeleteOrphansAfter).Sub(w.Now); left > 0 {
-		return d.After(left)
-	}
-	drop := dropLowerClaim(w, w.Lower.Record.Retain).In(Orphaned)
-	if drop.Step.Rule().Verb == Delete {
-		return drop.Tell(ReasonOrphanDeleted, "deleted lower claim %s, which was an orphan for %s", w.Lower.ID().ObjectName(), w.DeleteOrphansAfter)
-	}
-	return drop
-}
-
-// withdrawStray deletes a lower claim that cannot have been given to a pod, since pods get only the recorded one.
-// Any other stray may be that claim restored from a backup, and stays as an orphan.
-func withdrawStray(w *World) Decision {
-	for _, s := range w.Strays {
-		justMade := w.Made != "" && w.Made == s.UID
-		twin := w.Lower != nil && w.Record.LowerClaim == w.Lower.ID() && s.Record.UpperClaim == w.Lower.Record.UpperClaim &&
-			s.Record.Origin != record.OriginAdopted && SelectedNode(s.PersistentVolumeClaim) == ""
-		if !justMade && !twin {
-			continue
-		}
-		alone := *w
-		alone.Volume, alone.Record = nil, nil
-		alone.Lower, alone.LowerClass, alone.Disk, alone.DiskRecord = s.LowerClaim, s.Class, s.Disk, s.DiskRecord
-		if d := withdraw(&alone); d.Step != NoStep || d.Recheck > 0 {
-			if d.Step == DestroyLowerClaim {
-				d.Step = DeleteLowerClaim
-			}
-			return d
-		}
-	}
-	return Decision{}
-}
-
-func planWithdrawing(*World) Decision { return Resting(Releasing) }
+// withdraw deletes a lower claim that nobody has used.
+func withdraw(w *World) Decision { return dropLowerClaim(w, w.diskExisted()) }
 
 func planNameLost(w *World) Decision {
-	if w.lostTheName() && w.neverPublished() {
+	if w.lostTheName() && (w.neverPublished() || w.hasNoDisk()) {
 		return withdraw(w)
 	}
 	return Orphan(w)
 }
 
 func planClaimGone(w *World) Decision {
-	if w.SawUnbound && w.neverPublished() {
+	if w.neverPublished() {
 		return withdraw(w)
 	}
 	return Orphan(w)
 }
 
 func planClaimMoved(w *World) Decision {
-	if w.neverPublished() && !w.claimWentBack() {
+	switch {
+	case w.Placement == PlacedOnMissingNode && w.Claim.Spec.VolumeName == "":
+		// The node may have been ours, and may come back. If it does not, nobody else would ask for another.
+		if left := w.Since.Add(w.Patience).Sub(w.Now); left > 0 {
+			return Resting(Pending).After(left)
+		}
+		return handBack(w, Resting(Pending).Warn(ReasonUnservable, "node %s does not exist, so the scheduler is asked to choose again", SelectedNode(w.Claim)))
+	case w.neverPublished() || w.hasNoDisk():
 		return withdraw(w)
 	}
 	return Orphan(w)
+}
+
+// planWithdrawing lets a deleted lower claim go that no upper volume of ours needs. Its disk follows its policy,
+// unless something upstairs may still want it.
+func planWithdrawing(w *World) Decision {
+	claimed := w.Claim != nil && (w.Claim.Spec.VolumeName == w.Name || record.IDOf(w.Claim) == w.Lower.Record.UpperClaim)
+	return letGoUnheld(w, w.Lower.Record.Retain || w.Volume != nil || claimed)
+}
+
+// letGoUnheld takes the next step towards taking our finalizer off a lower claim that has no upper volume here.
+func letGoUnheld(w *World, wanted bool) Decision {
+	switch {
+	case w.Shared() && w.Lower.protected():
+		return Resting(Releasing).Warn(ReasonShared,
+			"lower claim %s is being deleted, and waits for upper cluster %s: run its syncer, or drop that holder if the cluster is gone for good",
+			w.Lower.ID().ObjectName(), w.otherHolders())
+	case w.Lower.Record.Unpublished():
+		return withdraw(w)
+	}
+	return dropLowerClaim(w, wanted)
+}
+
+// planStrays withdraws a stray that cannot have been given to a pod, and lets one go that has been deleted. Any other
+// may be the recorded claim restored from a backup, and stays as an orphan.
+func planStrays(w *World) Decision {
+	for _, s := range w.Strays {
+		alone := *w
+		alone.Volume, alone.Record, alone.Copies = nil, nil, nil
+		alone.Lower, alone.LowerClass, alone.Disk, alone.DiskRecord = s.LowerClaim, s.Class, s.Disk, s.DiskRecord
+		var d Decision
+		switch {
+		case record.Terminating(s):
+			d = letGoUnheld(&alone, true)
+		case w.Record != nil && (alone.neverPublished() || alone.hasNoDisk() && !s.Record.Old()):
+			d = withdraw(&alone)
+		}
+		if d.Step == DestroyLowerClaim {
+			d.Step = DeleteLowerClaim // For its live read of the lower claims, which decides which is the stray.
+		}
+		if d.Step != NoStep || d.Recheck > 0 {
+			return d
+		}
+	}
+	return Decision{}
+}
+
+// LetDuplicatesGo takes our finalizer off a deleted claim that is not ours, which nothing else would.
+func LetDuplicatesGo(w *World) Decision {
+	for _, claim := range w.Duplicates {
+		if record.Terminating(claim) && slices.Contains(claim.Finalizers, record.ClaimFinalizer) {
+			return unprotectClaim(LetDuplicateGo, claim)
+		}
+	}
+	return Decision{}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,11 +32,15 @@ type World struct {
 	Claim  *pvc
 	Volume *pv
 	Record *record.UpperVolume // Set if Volume is ours.
-	// ForeignRecord is set if Volume is another owner's.
+	// ForeignRecord is set if Volume is not ours, and has an upper volume's record all the same.
 	ForeignRecord *record.UpperVolume
 	Lower         *LowerClaim
 	// Strays come from a second replica, a start from an old list, a restore below, or another lower cluster.
 	Strays []Stray
+	// Duplicates are somebody's claims that have a copy of Lower's marks.
+	Duplicates []*pvc
+	// Copies are our unbound lower claims that are to be filled from Lower, in order.
+	Copies []record.ClaimID
 	// Disk is the lower volume of the name that Lower or Record refers to. It may be somebody else's by now.
 	Disk       *pv
 	DiskRecord *record.Disk // Set if Disk has our mark for this volume.
@@ -45,6 +50,8 @@ type World struct {
 	Live Objects
 	// DeletePending is set if the informer has not seen our delete of the upper volume yet.
 	DeletePending bool
+	// Unhurried is set when the volume has its turn to be brought up to the present format.
+	Unhurried bool
 	// Damage is why a record of ours cannot be read.
 	Damage error
 
@@ -64,6 +71,12 @@ type LowerClaim struct {
 
 // ID identifies the claim.
 func (c *LowerClaim) ID() record.ClaimID { return record.IDOf(c.PersistentVolumeClaim) }
+
+// Restored reports whether the record was written on an earlier claim of this name.
+func (c *LowerClaim) Restored() bool { return c.Record.UID != "" && c.Record.UID != c.UID }
+
+// protected reports whether the claim has our finalizer.
+func (c *LowerClaim) protected() bool { return slices.Contains(c.Finalizers, record.ClaimFinalizer) }
 
 // Stray is a further lower claim made for the same upper volume, with what withdrawing it depends on.
 type Stray struct {
@@ -89,11 +102,3 @@ func (w *World) released() bool {
 	phase := w.Volume.Status.Phase
 	return w.Reserved() && !w.InUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
 }
-
-// volumeRemade reports whether the upper volume is a later copy of the one that its record was written for.
-func (w *World) volumeRemade() bool {
-	return w.Volume.CreationTimestamp.After(time.Unix(w.Record.Created, 0).Add(remadeAfter))
-}
-
-// remadeAfter allows for a slow request, and for clocks that differ.
-const remadeAfter = 5 * time.Minute

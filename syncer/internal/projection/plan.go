@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -27,7 +28,7 @@ func (p Projector) Covers(w *plan.World) bool {
 
 // Usable reports whether a pod can be given the lower claim of a world that the Projector covers.
 func (Projector) Usable(w *plan.World) bool {
-	return w.DiskBound() && w.DiskRecord != nil && !outdated(w) &&
+	return w.DiskBound() && w.DiskRecord != nil && w.Listed() && !outdated(w) &&
 		(!singleNode(w.Claim) || w.Claim.Annotations[record.AnnProjectedTo] == w.Owner)
 }
 
@@ -79,11 +80,28 @@ func (p Projector) Next(w *plan.World) plan.Decision {
 	default:
 		d = p.planWanted(w)
 	}
-	return plan.Checked(w, d)
+	return plan.Checked(w, plan.OrUpgrade(w, d, upgrade))
+}
+
+// upgrade gives a lower volume of format version 1 the present keys, and our provisioned-by.
+func upgrade(w *plan.World) plan.Decision {
+	if w.DiskRecord == nil || record.Terminating(w.Disk) || w.Disk.Annotations[volumehelper.AnnDynamicallyProvisioned] != "" && !w.DiskRecord.Old() {
+		return plan.Decision{}
+	}
+	if w.Lower != nil && w.Lower.Record.Old() {
+		return plan.Rewrite(w) // This keeps a replica of the earlier release from taking the volume for a stranger's.
+	}
+	return plan.PatchVolume(plan.RetainDisk, w.Disk, func(v *pv) {
+		w.DiskRecord.Mark(&v.ObjectMeta, w.Owner)
+		metav1.SetMetaDataAnnotation(&v.ObjectMeta, volumehelper.AnnDynamicallyProvisioned, record.Provisioner)
+	})
 }
 
 func planUnwanted(w *plan.World) plan.Decision {
-	if !bound(w) && record.OtherCluster(w.Lower.Record.UpperCluster, w.UpperCluster) {
+	switch {
+	case w.Shared() && w.Listed():
+		return plan.Leave(w)
+	case w.Shared():
 		return plan.Orphan(w)
 	}
 	return plan.Decision{Step: plan.DeleteProjectedClaim, Claim: w.Lower.PersistentVolumeClaim, State: plan.Releasing}
@@ -101,9 +119,11 @@ func (p Projector) planWanted(w *plan.World) plan.Decision {
 			metav1.SetMetaDataAnnotation(&c.ObjectMeta, record.AnnProjectedTo, w.Owner)
 		}).In(plan.Pending)
 	case w.Disk != nil && w.DiskRecord == nil:
-		return pending.Warn(plan.ReasonNameTaken, "lower volume %s already exists and is not owned by %q: delete it", w.Disk.Name, w.Owner)
+		return pending.Warn(plan.ReasonNameTaken, "lower volume %s already exists and is not owned by %q: find out whose it is, and have it renamed", w.Disk.Name, w.Owner)
 	case w.Lower == nil:
 		return plan.CreateLower(w, newProjectedClaim, false)
+	case !w.Listed():
+		return plan.Join(w).In(plan.Pending)
 	case w.Disk == nil:
 		if err := p.unreachable(w.Volume); err != nil {
 			return pending.Warn(plan.ReasonUnservable, "%v", err)
@@ -140,12 +160,12 @@ func newProjectedClaim(w *plan.World) (*pvc, plan.Decision) {
 	}), plan.Decision{}
 }
 
-// newProjectedVolume leaves out the node affinity, which speaks of upper nodes, and provisioned-by, which would invite
-// the lower driver to delete the storage.
+// newProjectedVolume leaves out the node affinity, which speaks of upper nodes. Without our provisioned-by, the lower
+// driver would take a CSI volume for its own, and delete the storage if the policy ever said so.
 func newProjectedVolume(w *plan.World) *pv {
 	upper := w.Volume.Spec.DeepCopy()
 	volume := &pv{
-		ObjectMeta: metav1.ObjectMeta{Name: w.Lower.Spec.VolumeName, Annotations: map[string]string{record.AnnUpperVolume: w.Name}},
+		ObjectMeta: metav1.ObjectMeta{Name: w.Lower.Spec.VolumeName, Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: record.Provisioner}},
 		Spec: corev1.PersistentVolumeSpec{
 			PersistentVolumeSource:        upper.PersistentVolumeSource,
 			Capacity:                      upper.Capacity,
@@ -156,6 +176,6 @@ func newProjectedVolume(w *plan.World) *pv {
 			ClaimRef:                      w.Lower.ID().Ref(),
 		},
 	}
-	record.Disk{LowerClaim: w.Lower.ID(), Projected: true}.Mark(&volume.ObjectMeta, w.Owner)
+	record.Disk{UpperVolume: w.Name, LowerClaim: w.Lower.ID(), Projected: true}.Mark(&volume.ObjectMeta, w.Owner)
 	return volume
 }

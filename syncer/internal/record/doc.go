@@ -5,5 +5,6 @@
 //   - Every release reads all that an earlier one stored. docs/format.md describes the format, and
 //     syncer/testdata/format holds objects that were stored in each version of it.
 //   - A record names the object that it was written on, so a copy on another object makes nothing ours.
+//   - Fields that this release does not know survive its rewrites of a record.
 //   - A record that a [Reader] returns is shared. Copy it before changing it.
 package record

@@ -4,14 +4,27 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // The keys and values that the syncer stores. docs/format.md says what each means.
 const (
-	KeyPrefix       = "tandem.internal/"
-	LabelOwner      = KeyPrefix + "owner"
-	AnnUpperVolume  = KeyPrefix + "upper-volume"
-	AnnRecord       = KeyPrefix + "record"
+	KeyPrefix = "tandem.internal/"
+
+	// On lower claims and upper volumes.
+	LabelOwner = KeyPrefix + "owner"
+	AnnRecord  = KeyPrefix + "record"
+
+	// On lower claims.
+	AnnUpperVolume = KeyPrefix + "upper-volume"
+	ClaimFinalizer = KeyPrefix + "holder"
+
+	// On upper volumes.
 	AnnLost         = KeyPrefix + "lost"
-	AnnProjectedTo  = KeyPrefix + "projected-to"
 	AnnRetiredBy    = KeyPrefix + "retired-by"
 	VolumeFinalizer = KeyPrefix + "lower-claim"
+
+	// On lower volumes. In a chain of clusters such a volume is an upper volume too, so the keys are others.
+	LabelDiskOwner = KeyPrefix + "disk-owner"
+	AnnDiskRecord  = KeyPrefix + "disk-record"
+
+	// On upper claims.
+	AnnProjectedTo = KeyPrefix + "projected-to"
 
 	Provisioner   = KeyPrefix + "syncer"
 	StandInDriver = "stand-in.tandem.internal"
@@ -20,5 +33,25 @@ const (
 // AnnTensileKube, with the value "true", is the only mark that tensile-kube leaves.
 const AnnTensileKube = "global"
 
-// OwnerOf returns the owner that has marked an object, or "".
-func OwnerOf(obj metav1.Object) string { return obj.GetLabels()[LabelOwner] }
+// OwnerOf returns the owner that has marked a lower claim or an upper volume, or "".
+func OwnerOf[T interface {
+	*pvc | *pv
+	metav1.Object
+}](obj T) string {
+	if volume, isVolume := metav1.Object(obj).(*pv); isVolume && HasOldDiskMarks(volume) {
+		return ""
+	}
+	return obj.GetLabels()[LabelOwner]
+}
+
+// DiskOwnerOf returns the owner that has marked a lower volume, or "".
+func DiskOwnerOf(volume *pv) string {
+	if HasOldDiskMarks(volume) {
+		return volume.Labels[LabelOwner]
+	}
+	return volume.Labels[LabelDiskOwner]
+}
+
+// HasOldDiskMarks reports whether a volume was marked as a lower volume in format version 1, which used an upper
+// volume's keys for that. Only AnnUpperVolume tells the two roles apart.
+func HasOldDiskMarks(volume *pv) bool { return volume.Annotations[AnnUpperVolume] != "" }

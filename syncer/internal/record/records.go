@@ -1,28 +1,26 @@
 package record
 
 import (
-	"encoding/json"
-
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 )
 
-const formatVersion = 1
+// formatVersion is what is written. Every earlier version is read.
+const formatVersion = 2
 
 // header opens every record.
 type header struct {
 	Version int `json:"version"`
 	// Self names the object that the record was written on.
 	Self string `json:"self"`
+	// withUnknown is the text that was read, if it has fields that this release does not know.
+	withUnknown string
 }
 
-func (h header) head() header { return h }
+func (h *header) head() *header { return h }
 
-func headerFor(meta *metav1.ObjectMeta) header {
-	return header{Version: formatVersion, Self: cache.MetaObjectToName(meta).String()}
-}
+// Old reports whether the record was stored in an earlier version of the format.
+func (h header) Old() bool { return h.Version < formatVersion }
 
 // Origin says how a lower claim came by its volume. The zero value: the lower cluster provisioned or chose one.
 type Origin string
@@ -37,16 +35,28 @@ const (
 // LowerClaim is kept on a lower claim.
 type LowerClaim struct {
 	header
-	UpperCluster types.UID `json:"upperCluster,omitempty"`
-	UpperClaim   ClaimID   `json:"upperClaim"`
-	// UpperVersion is the upper claim's version when this claim was made. A lower one shows a restore of etcd.
-	UpperVersion string `json:"upperVersion,omitempty"`
-	Origin       Origin `json:"origin,omitempty"`
+	// UID is the claim's own, from when it first had a holder's volume. A claim with another has been restored.
+	UID        types.UID `json:"uid,omitempty"`
+	UpperClaim ClaimID   `json:"upperClaim"`
+	Holders    Holders   `json:"holders,omitempty"`
+	// Announced is set before an upper volume is attempted by any process but the one that made the claim.
+	Announced bool `json:"announced,omitempty"`
+	// Copies are the unbound lower claims that are to be filled from this one.
+	Copies []ClaimID `json:"copies,omitempty"`
+	// Route is the clusters that the claim came through before the holders', in a chain.
+	Route  []types.UID `json:"route,omitempty"`
+	Origin Origin      `json:"origin,omitempty"`
 	// Retain is set if the upper class said Retain.
 	Retain bool `json:"retain,omitempty"`
 	// Binding is set while a claim that names its volume waits for that volume to name it back.
 	Binding bool `json:"binding,omitempty"`
 	Sent    Sent `json:"sent"`
+}
+
+// Unpublished reports whether the record shows no sign that there was ever an upper volume. Only the process that
+// made the claim can know that there was none.
+func (r *LowerClaim) Unpublished() bool {
+	return !r.Old() && !r.Announced && r.Origin == "" && r.UID == "" && !r.Holders.NameAVolume()
 }
 
 // Sent is what last went down. A write is due when the upper claim differs from this, rather than from the lower
@@ -66,16 +76,15 @@ type UpperVolume struct {
 	header
 	UpperCluster types.UID `json:"upperCluster,omitempty"`
 	LowerCluster types.UID `json:"lowerCluster,omitempty"`
-	// Created is about when the volume was. A much later creation timestamp shows a restore within one cluster. The
-	// volume's UID would be exact, but is not known without another write.
-	Created     int64   `json:"created,omitempty"`
-	LowerClaim  ClaimID `json:"lowerClaim"`
-	LowerVolume DiskID  `json:"lowerVolume,omitzero"`
+	LowerClaim   ClaimID   `json:"lowerClaim"`
+	LowerVolume  DiskID    `json:"lowerVolume,omitzero"`
 	// UpperClaimUID is the claim that the volume last served.
 	UpperClaimUID types.UID `json:"upperClaimUID,omitempty"`
-	// Unprovisioned is set if we gave up the lower claim before it had a disk. Only then may a new one be empty.
+	// Source is the upper volume that this one was made as a clone of, if it was made before its disk.
+	Source string `json:"source,omitempty"`
+	// Unprovisioned is set if the lower claim was let go before it had a disk. Only then may a new one be empty.
 	Unprovisioned bool `json:"unprovisioned,omitempty"`
-	// LostInUse is set if the disk was lost while the volume had a claim, which it then goes with.
+	// LostInUse is set if the disk was lost while the volume had a claim. The volume is deleted when that claim is.
 	LostInUse bool `json:"lostInUse,omitempty"`
 	// FormerProvisioner is the provisioned-by that adoption replaced.
 	FormerProvisioner string `json:"formerProvisioner,omitempty"`
@@ -84,40 +93,16 @@ type UpperVolume struct {
 // Disk is kept on a lower volume that we retained or projected.
 type Disk struct {
 	header
+	UpperVolume string `json:"upperVolume,omitempty"`
 	// LowerClaim is the claim that the volume was bound to. The record is void once the volume names another.
 	LowerClaim ClaimID `json:"lowerClaim"`
+	// Holders and Copies are the lower claim's, kept for the time after it has gone.
+	Holders Holders   `json:"holders,omitempty"`
+	Copies  []ClaimID `json:"copies,omitempty"`
+	// Leaving is set once LowerClaim is being deleted, before our finalizer comes off it. That write makes a request
+	// to undo the Retain fail, should one still be on its way.
+	Leaving bool `json:"leaving,omitempty"`
 	// FormerPolicy is set if the Retain is ours, and is what undoing it restores.
 	FormerPolicy corev1.PersistentVolumeReclaimPolicy `json:"formerPolicy,omitempty"`
 	Projected    bool                                 `json:"projected,omitempty"`
-}
-
-// Mark stores the record on a lower claim, which makes it the owner's.
-func (r LowerClaim) Mark(meta *metav1.ObjectMeta, owner string) {
-	r.header = headerFor(meta)
-	mark(meta, owner, r)
-}
-
-// Mark stores the record on an upper volume, which makes it the owner's.
-func (r UpperVolume) Mark(meta *metav1.ObjectMeta, owner string) {
-	r.header = headerFor(meta)
-	mark(meta, owner, r)
-}
-
-// Mark stores the record on a lower volume.
-func (r Disk) Mark(meta *metav1.ObjectMeta, owner string) {
-	r.header = headerFor(meta)
-	mark(meta, owner, r)
-}
-
-func mark[R stored](meta *metav1.ObjectMeta, owner string, record R) {
-	text, _ := json.Marshal(record) // Strings, numbers and booleans always marshal.
-	metav1.SetMetaDataLabel(meta, LabelOwner, owner)
-	metav1.SetMetaDataAnnotation(meta, AnnRecord, string(text))
-}
-
-// Unmark takes our marks off a lower claim or volume.
-func Unmark(meta *metav1.ObjectMeta) {
-	delete(meta.Labels, LabelOwner)
-	delete(meta.Annotations, AnnRecord)
-	delete(meta.Annotations, AnnUpperVolume)
 }

@@ -38,7 +38,8 @@ type Config struct {
 	Recorder  engine.Recorder
 	Projector Projector
 	// Projects is set if the host allows new projections.
-	Projects bool
+	Projects     bool
+	RequireBound bool
 }
 
 // Projector plans for upper volumes that are not ours, and that pods in the lower cluster need.
@@ -106,7 +107,7 @@ func (c *Controller) Run(ctx context.Context) {
 	close(c.ready)
 	klog.FromContext(ctx).V(1).Info("Serving claims")
 
-	all.Go(func() { c.queue.Run(ctx, c.Workers, c.reconcile) })
+	all.Go(func() { c.queue.Run(ctx, c.Workers, c.reconcile, c.upgrade) })
 	all.Go(func() { c.events.Run(ctx) })
 	all.Go(func() { c.watchWarnings(ctx) })
 	all.Go(func() { c.sweepOrphans(ctx) })

@@ -3,6 +3,7 @@ package volume
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/tools/cache"
@@ -21,7 +22,7 @@ func (p *pass) gather() *plan.World {
 	p.interests, p.sought = nil, nil
 	tr := p.tracker.recall(p.name)
 	w := &plan.World{Settings: &p.Settings, Name: p.name, Now: p.Clock.Now(), Memory: tr.Memory, UpperCluster: p.upper.ID(), LowerCluster: p.lower.ID()}
-	p.doubted = tr.doubted
+	w.Unhurried, p.doubted = p.unhurried, tr.doubted
 	if w.Since.IsZero() {
 		w.Since = w.Now
 	}
@@ -35,15 +36,16 @@ func (p *pass) gather() *plan.World {
 			observed := p.upper.Volumes.Observed(cluster.Named(p.name))
 			w.DeletePending = observed == nil || !record.Terminating(observed)
 		}
-	} else if w.Volume != nil && record.OwnerOf(w.Volume) != "" {
+	} else if w.Volume != nil && w.Volume.Annotations[record.AnnRecord] != "" && !record.HasOldDiskMarks(w.Volume) {
 		w.ForeignRecord, _ = p.records.UpperVolume(w.Volume) // Its owner reports a damaged record.
 	}
 	p.gatherLowerClaims(w, tr.attempted)
+	p.gatherCopies(w)
 	p.gatherDisk(w)
 
 	name := tr.claim
 	switch {
-	case w.Record != nil && w.Volume.Spec.ClaimRef != nil:
+	case (w.Record != nil || w.Lower == nil) && w.Volume != nil && w.Volume.Spec.ClaimRef != nil:
 		name = cache.NewObjectName(w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
 	case w.Record != nil:
 		name = cache.ObjectName{}
@@ -52,6 +54,10 @@ func (p *pass) gather() *plan.World {
 	}
 	if name.Namespace != "" && name.Name != "" {
 		w.Claim = p.claimView.Get(name)
+	}
+	w.ForPod = w.Claim != nil && (w.ForPod || p.forPod != nil && *p.forPod == record.IDOf(w.Claim))
+	if w.Record == nil && w.Lower != nil {
+		w.Affinity = p.affinity()
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
@@ -105,11 +111,16 @@ func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
 		lower, err := p.ours(claim)
 		if w.Damage = errors.Join(w.Damage, err); lower != nil {
 			all = append(all, lower)
+		} else if err == nil && record.OwnerOf(claim) == w.Owner {
+			w.Duplicates = append(w.Duplicates, claim)
 		}
 	}
 	w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
 	if w.Lower != nil {
 		w.LowerClass = p.classOf(w.Lower)
+		if name := w.Lower.ID().ObjectName(); p.lower.Claims.Observed(name) == nil {
+			p.await(plan.TheLowerClaim, name) // Should it go before the informer has shown it, no event will name this volume.
+		}
 	}
 	for _, claim := range all {
 		s := plan.Stray{LowerClaim: claim, Class: p.classOf(claim)}
@@ -128,12 +139,47 @@ func (p *pass) classOf(claim *plan.LowerClaim) *storagev1.StorageClass {
 
 // recordOf returns nil unless the disk has our mark for this volume.
 func (p *pass) recordOf(w *plan.World, disk *pv) *record.Disk {
-	if disk == nil || record.OwnerOf(disk) != w.Owner || disk.Annotations[record.AnnUpperVolume] != p.name {
+	if disk == nil || record.DiskOwnerOf(disk) != w.Owner {
 		return nil
 	}
 	stored, err := p.records.Disk(disk)
-	w.Damage = errors.Join(w.Damage, err)
+	if w.Damage = errors.Join(w.Damage, err); stored == nil || stored.UpperVolume != p.name {
+		return nil
+	}
 	return stored
+}
+
+// gatherCopies finds the clones that need the lower claim, among those that it records and those in the cache. A claim
+// that is being deleted takes on no more.
+func (p *pass) gatherCopies(w *plan.World) {
+	if w.Lower == nil {
+		return
+	}
+	candidates := slices.Clone(w.Lower.Record.Copies)
+	if !record.Terminating(w.Lower) {
+		for _, clone := range p.clonesOf(w.Lower.ID().ObjectName()) {
+			if !slices.Contains(candidates, clone.ID()) {
+				candidates = append(candidates, clone.ID())
+			}
+		}
+	}
+	for _, id := range candidates {
+		p.await(plan.TheLowerClaim, id.ObjectName())
+		if clone := p.lowerClaimView.Get(id.ObjectName()); clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" {
+			w.Copies = append(w.Copies, id)
+		}
+	}
+	slices.SortFunc(w.Copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// clonesOf returns our unbound lower claims that name a source, from the cache.
+func (c *Controller) clonesOf(source cache.ObjectName) (clones []*plan.LowerClaim) {
+	for _, claim := range c.lower.Claims.ByIndex(indexUnboundClones, source.String()) {
+		if clone, _ := c.ours(claim); clone != nil { // Its own volume's reconcile reports a damaged record.
+			clones = append(clones, clone)
+		}
+	}
+	return clones
 }
 
 func (p *pass) gatherDisk(w *plan.World) {

@@ -17,11 +17,19 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	w.UpperClass = p.upper.Class(class)
 	w.Placement = p.placementOf(w.Claim)
 	if w.Lower != nil {
-		w.Affinity, w.Progress = p.affinity(), p.tracker.recallProgress()
+		w.Progress = p.tracker.recallProgress()
+		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
+			w.Source = p.sourceOf(w.Lower, cache.NewObjectName(w.Lower.Namespace, name))
+		}
 		return
 	}
+	if record.OwnerOf(w.Claim) != "" {
+		if above, _ := p.records.LowerClaim(w.Claim); above != nil { // The syncer above reports a damaged record.
+			w.Route = slices.Concat(above.Route, above.Holders.Clusters())
+		}
+	}
 	w.StaticMatch = w.Volume == nil && w.Placement == plan.Unplaced && p.binderHasVolumeFor(w.Claim, plan.ClassWaits(w.UpperClass))
-	w.Target = p.targetFor(w.Claim)
+	w.Target = p.targetFor(w)
 	if name := plan.CloneSourceOf(w.Claim); name != "" {
 		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name))
 	}
@@ -40,8 +48,8 @@ func (p *pass) binderHasVolumeFor(claim *pvc, classWaits bool) bool {
 	return match != nil
 }
 
-func (p *pass) targetFor(claim *pvc) plan.Target {
-	namespace := p.MapNamespace(claim.Namespace)
+func (p *pass) targetFor(w *plan.World) plan.Target {
+	claim, namespace := record.IDOf(w.Claim), p.MapNamespace(w.Claim.Namespace)
 	p.await(0, cluster.Named(namespace))
 	at := func(name cache.ObjectName) plan.Target {
 		p.await(plan.TheLowerClaim, name)
@@ -51,15 +59,51 @@ func (p *pass) targetFor(claim *pvc) plan.Target {
 		}
 		return t
 	}
-	t := at(record.LowerClaimName(p.Owner, record.IDOf(claim), namespace))
-	if t.OccupantRecord != nil && !record.OtherCluster(t.OccupantRecord.UpperCluster, p.upper.ID()) {
-		if p.tracker.isThereToStay(t.Occupant.Annotations[record.AnnUpperVolume], t.Name) {
-			p.lowerClaimView.Get(t.Name)
-			t = at(record.SpareClaimName(p.Owner, record.IDOf(claim), namespace, p.name))
-			t.Spare = true
-		}
+	name := record.LowerClaimName(p.Owner, claim, namespace)
+	// A lower claim that is made again for the same claim gets the name that its pods and clones know.
+	again := w.Record != nil && w.Record.UpperClaimUID == claim.UID && w.Record.LowerClaim.Namespace == namespace
+	if again {
+		name = w.Record.LowerClaim.ObjectName()
+	}
+	t := at(name)
+	if p.takenForGood(t, claim) || !again && p.awaitedByClones(t) {
+		p.lowerClaimView.Get(t.Name)
+		t = at(record.SpareClaimName(p.Owner, claim, namespace, p.name))
+		t.Spare = true
 	}
 	return t
+}
+
+// takenForGood reports whether a lower claim of ours has the name, and will not make way for this claim.
+func (p *pass) takenForGood(t plan.Target, claim record.ClaimID) bool {
+	if t.OccupantRecord == nil {
+		return false
+	}
+	if t.OccupantRecord.UpperClaim.ObjectName() != claim.ObjectName() {
+		return true // Another tenant's claim, whose name was chosen to collide.
+	}
+	return !t.OccupantRecord.Holders.Outside(p.upper.ID()) && p.tracker.isThereToStay(t.Occupant.Annotations[record.AnnUpperVolume], t.Name)
+}
+
+// awaitedByClones reports whether a clone has yet to be filled from the earlier claim of this name. A provisioner
+// looks the source up by name, so the name is not used again even if that claim has been removed by force.
+func (p *pass) awaitedByClones(t plan.Target) bool {
+	if t.OccupantRecord != nil && t.Occupant.Annotations[record.AnnUpperVolume] == p.name {
+		return false
+	}
+	return slices.ContainsFunc(p.clonesOf(t.Name), func(clone *plan.LowerClaim) bool {
+		return t.OccupantRecord != nil || !clone.Record.Unpublished()
+	})
+}
+
+// sourceOf describes the source that a lower claim names.
+func (p *pass) sourceOf(clone *plan.LowerClaim, name cache.ObjectName) plan.Source {
+	p.await(plan.TheLowerClaim, name)
+	source, _ := p.ours(p.lower.Claims.Get(name)) // Its own volume's reconcile reports a damaged record.
+	if source == nil {
+		return plan.Source{Lower: name}
+	}
+	return plan.Source{Lower: name, Volume: source.Annotations[record.AnnUpperVolume], Held: slices.Contains(source.Record.Copies, clone.ID())}
 }
 
 func (p *pass) sourceNamed(name cache.ObjectName) plan.Source {
@@ -82,8 +126,9 @@ func (p *pass) sourceNamed(name cache.ObjectName) plan.Source {
 	}
 	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
 	lower, _ := p.ours(p.lower.Claims.Get(stored.LowerClaim.ObjectName()))
-	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || lower.Record.UpperClaim != record.IDOf(claim) {
+	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || lower.Record.UpperClaim.ObjectName() != name ||
+		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
 		return plan.Source{Pending: true}
 	}
-	return plan.Source{Lower: stored.LowerClaim.ObjectName()}
+	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
 }

@@ -17,31 +17,48 @@ import (
 // as that a deletion was seen, and queues them. It reads caches, and makes no request.
 func (c *Controller) addHandlers() error {
 	return errors.Join(
-		c.upper.Claims.Watch(cluster.Handler[*pvc]{Changed: c.upperClaimChanged}),
-		c.upper.Volumes.Watch(cluster.Handler[*pv]{Changed: c.upperVolumeChanged}),
+		c.upper.Claims.Watch(cluster.Handler[*pvc]{Changed: c.upperClaimChanged, Vanished: c.vanished(plan.TheUpperClaim)}),
+		c.upper.Volumes.Watch(cluster.Handler[*pv]{Changed: c.upperVolumeChanged, Vanished: c.upperVolumeVanished}),
 		c.upper.WatchClasses(c.upperClassChanged),
 		c.upper.WatchNodes(c.nodeChanged),
-		c.lower.Claims.Watch(cluster.Handler[*pvc]{Changed: c.lowerClaimChanged, AlsoOld: marksChanged}),
-		c.lower.Volumes.Watch(cluster.Handler[*pv]{Changed: c.lowerVolumeChanged, AlsoOld: claimRefChanged}),
+		c.lower.Claims.Watch(cluster.Handler[*pvc]{Changed: c.lowerClaimChanged, AlsoOld: marksChanged, Vanished: c.vanished(plan.TheLowerClaim)}),
+		c.lower.Volumes.Watch(cluster.Handler[*pv]{Changed: c.lowerVolumeChanged, AlsoOld: claimRefChanged, Vanished: c.vanished(plan.TheLowerVolume)}),
 		c.lower.Namespaces.Watch(cluster.Handler[*corev1.Namespace]{Changed: c.lowerNamespaceChanged}),
 		c.lower.WatchClasses(c.lowerClassChanged),
 	)
 }
 
+// vanished is for an object that came and went while a watch was broken.
+func (c *Controller) vanished(object plan.Objects) func(cache.ObjectName) {
+	return func(name cache.ObjectName) { c.tracker.wake(interest{object, name}, nil) }
+}
+
+func (c *Controller) upperVolumeVanished(name cache.ObjectName) {
+	c.tracker.enqueue(name.Name, false, nil)
+}
+
+// upperClaimChanged notes nothing in the track of a volume that the claim merely names: anybody can name any volume.
 func (c *Controller) upperClaimChanged(claim *pvc, change cluster.Change) {
-	name, unbound := cache.MetaObjectToName(claim), claim.Spec.VolumeName == ""
-	note := func(tr *track) {
-		tr.claim = name
-		tr.SawUnbound = tr.SawUnbound || unbound
+	id, unbound := record.IDOf(claim), claim.Spec.VolumeName == ""
+	own := record.ProvisionedName(id)
+	noteDeletion := func(tr *track) {
 		if change == cluster.Deleted {
 			tr.Deleted.Claim = claim.UID
 		}
 	}
-	c.tracker.enqueue(record.VolumeNameOf(claim), unbound && change == cluster.Present && c.concernsUs(claim), note)
-	if own := record.ProvisionedName(record.IDOf(claim)); !unbound && own != claim.Spec.VolumeName {
-		c.tracker.enqueue(own, false, nil) // It was bound to another volume than the one we were making.
+	c.tracker.enqueue(own, unbound && change == cluster.Present && c.concernsUs(claim), func(tr *track) {
+		tr.claim = id.ObjectName()
+		if unbound || claim.Spec.VolumeName == own {
+			noteDeletion(tr)
+		}
+	})
+	if !unbound && claim.Spec.VolumeName != own {
+		if volume := c.upper.Volumes.Get(cluster.Named(claim.Spec.VolumeName)); volume == nil || !id.Is(volume.Spec.ClaimRef) {
+			noteDeletion = nil
+		}
+		c.tracker.enqueue(claim.Spec.VolumeName, false, noteDeletion)
 	}
-	c.tracker.wake(interest{plan.TheUpperClaim, name}, nil)
+	c.tracker.wake(interest{plan.TheUpperClaim, id.ObjectName()}, nil)
 }
 
 // concernsUs keeps syncers that share the upper informers from reconciling each other's unbound claims.
@@ -68,8 +85,16 @@ func (c *Controller) lowerClaimChanged(claim *pvc, change cluster.Change) {
 				tr.Deleted.LowerClaim = claim.UID
 			}
 		})
+		c.enqueueSourceOf(claim)
 	}
 	c.tracker.wake(interest{plan.TheLowerClaim, cache.MetaObjectToName(claim)}, nil)
+}
+
+// enqueueSourceOf lets the source of an unbound clone record it.
+func (c *Controller) enqueueSourceOf(clone *pvc) {
+	if source := plan.CloneSourceOf(clone); source != "" && clone.Spec.VolumeName == "" {
+		c.tracker.enqueue(c.upperVolumeOf(c.lower.Claims.Get(cache.NewObjectName(clone.Namespace, source))), false, nil)
+	}
 }
 
 // upperVolumeOf returns "" unless the lower claim has our marks.
@@ -90,8 +115,10 @@ func (c *Controller) lowerVolumeChanged(disk *pv, change cluster.Change) {
 			tr.Deleted.Disk = disk.UID
 		}
 	}
-	if name := disk.Annotations[record.AnnUpperVolume]; name != "" && record.OwnerOf(disk) == c.Owner {
-		c.tracker.enqueue(name, true, note)
+	if record.DiskOwnerOf(disk) == c.Owner {
+		if stored, _ := c.records.Disk(disk); stored != nil && stored.UpperVolume != "" { // A reconcile reports a damaged record.
+			c.tracker.enqueue(stored.UpperVolume, true, note)
+		}
 	}
 	if ref := disk.Spec.ClaimRef; ref != nil {
 		claim := cache.NewObjectName(ref.Namespace, ref.Name)

@@ -5,8 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -14,6 +16,7 @@ import (
 // which is why all but the first leave out the objects that are bound.
 const (
 	indexByUpperVolume = record.KeyPrefix + "lower-claims-by-upper-volume"
+	indexUnboundClones = record.KeyPrefix + "unbound-clones-by-source"
 	indexUnboundClaims = record.KeyPrefix + "unbound-claims-by-class"
 	indexFreeVolumes   = record.KeyPrefix + "free-volumes"
 	indexLooseDisks    = record.KeyPrefix + "loose-lower-volumes"
@@ -22,6 +25,13 @@ const (
 func byUpperVolume(claim *pvc) ([]string, error) {
 	if name := claim.Annotations[record.AnnUpperVolume]; name != "" {
 		return []string{name}, nil
+	}
+	return nil, nil
+}
+
+func unboundBySource(claim *pvc) ([]string, error) {
+	if source := plan.CloneSourceOf(claim); source != "" && claim.Spec.VolumeName == "" {
+		return []string{cache.NewObjectName(claim.Namespace, source).String()}, nil
 	}
 	return nil, nil
 }
@@ -54,7 +64,7 @@ func looseDisks(disk *pv) ([]string, error) {
 	if ref == nil || ref.UID == "" || disk.Status.Phase != corev1.VolumeReleased && disk.Status.Phase != corev1.VolumeFailed {
 		return nil, nil
 	}
-	return []string{looseOfClaim(ref.UID), looseOfOwner(record.OwnerOf(disk))}, nil
+	return []string{looseOfClaim(ref.UID), looseOfOwner(record.DiskOwnerOf(disk))}, nil
 }
 
 func (c *Controller) addIndexes() error {
@@ -62,6 +72,7 @@ func (c *Controller) addIndexes() error {
 		c.upper.Claims.AddIndex(indexUnboundClaims, unboundByClass),
 		c.upper.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
 		c.lower.Claims.AddIndex(indexByUpperVolume, byUpperVolume),
+		c.lower.Claims.AddIndex(indexUnboundClones, unboundBySource),
 		c.lower.Volumes.AddIndex(indexLooseDisks, looseDisks),
 	)
 }

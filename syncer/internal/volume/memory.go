@@ -2,13 +2,14 @@ package volume
 
 import (
 	"maps"
-	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/plan"
 )
 
@@ -16,16 +17,14 @@ import (
 
 // witness adds what a world shows.
 func (p *pass) witness(w *plan.World) {
-	waits := w.Claim != nil && w.Claim.Status.Phase != corev1.ClaimBound && (w.Record != nil && w.InUse() || w.Record == nil && w.WantedHere())
+	waits := w.Claim != nil && w.Claim.Status.Phase != corev1.ClaimBound && (w.Record != nil && w.InUse() ||
+		w.Record == nil && (w.WantedHere() || w.Lower != nil && w.Placement == plan.PlacedOnMissingNode))
 	p.tracker.update(p.name, func(tr *track) {
 		if tr.doubted &^= w.Live; tr.doubted&plan.TheLowerClaim == 0 {
 			tr.attempted = nil
 		}
-		tr.SawPublished = tr.SawPublished || w.Record != nil
-		tr.SawOrphaned = tr.SawOrphaned && (w.Record == nil || !w.InUse())
-		if w.Record != nil && w.Record.LowerClaim.UID == tr.Made {
-			tr.Made = ""
-		}
+		tr.Witness(w)
+		tr.ForPod = w.ForPod
 		tr.Since = time.Time{}
 		if waits || w.Claim != nil && w.Lower == nil && w.Volume != nil {
 			tr.Since = w.Since
@@ -37,9 +36,16 @@ func (p *pass) witness(w *plan.World) {
 }
 
 func (p *pass) succeeded(w *plan.World, d plan.Decision) {
-	rule := d.Step.Rule()
-	if rule.Verb == plan.Create && rule.Object == plan.TheUpperVolume {
+	var written types.UID
+	switch {
+	case d.Step.Creates(plan.TheUpperVolume):
+		written = p.volumeView.Get(cluster.Named(p.name)).UID
 		p.tracker.noteProgress(w.Since, w.Now)
+	case d.Step.Creates(plan.TheLowerClaim):
+		written = p.lowerClaimView.Get(cache.MetaObjectToName(d.Claim)).UID
+		p.enqueueSourceOf(d.Claim)
+	case d.Step == plan.RecordFirstHolder || d.Step == plan.RecordHolder:
+		p.tracker.wake(interest{plan.TheUpperVolume, cluster.Named(p.name)}, nil) // A clone may be waiting for this.
 	}
 	p.tracker.update(p.name, func(tr *track) {
 		if _, found := tr.Refusals[d.Step]; found {
@@ -47,14 +53,7 @@ func (p *pass) succeeded(w *plan.World, d plan.Decision) {
 			delete(tr.Refusals, d.Step)
 			p.refusals.Forget(refusedStep{p.name, d.Step})
 		}
-		switch {
-		case d.Step == plan.HandBack:
-			tr.HandBacks, tr.Since = min(tr.HandBacks, math.MaxUint8-1)+1, time.Time{}
-		case createsLowerClaim(d.Step):
-			tr.Failing, tr.Made = false, p.lowerClaimView.Get(cache.MetaObjectToName(d.Claim)).UID
-		case rule.Verb == plan.Delete && rule.Object == plan.TheLowerClaim:
-			tr.Withdrew = true
-		}
+		tr.NoteDone(d.Step, written)
 	})
 	if d.Notice != (plan.Notice{}) {
 		p.events.Say(p.name, eventFor(w, d.State, d.Notice))
@@ -72,7 +71,9 @@ func (p *pass) failed(w *plan.World, d plan.Decision, err error) {
 				tr.attempted = new(cache.MetaObjectToName(d.Claim))
 			}
 		}
-		tr.Withdrew = tr.Withdrew || rule.Verb == plan.Delete && rule.Object == plan.TheLowerClaim
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			tr.NoteSent(d.Step)
+		}
 	})
 	if failures+1 == failuresWorthAnEvent {
 		d = d.Warn(plan.ReasonRequestFailed, "requests keep failing, and are retried: %v: check that both clusters are reachable", err)

@@ -25,9 +25,12 @@ func (c *Controller) placementOf(claim *pvc) plan.Placement {
 		return plan.Unplaced
 	case c.isVirtualNode(node):
 		return plan.PlacedHere
-	default:
-		return plan.PlacedElsewhere
+	case len(c.NodeSelector) > 0:
+		if _, err := c.upper.Nodes.Get(node); err != nil {
+			return plan.PlacedOnMissingNode
+		}
 	}
+	return plan.PlacedElsewhere
 }
 
 // affinity pins a volume to the virtual nodes. It uses labels, because the scheduler does not enforce matchFields in a

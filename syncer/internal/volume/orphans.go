@@ -48,7 +48,7 @@ func (c *Controller) orphanedDisks() (orphans []Orphan) {
 		if stored == nil || stored.Projected || !stored.LowerClaim.Is(disk.Spec.ClaimRef) || record.Terminating(disk) {
 			continue
 		}
-		name := disk.Annotations[record.AnnUpperVolume]
+		name := stored.UpperVolume
 		if volume := c.upper.Volumes.Get(cluster.Named(name)); volume != nil && record.OwnerOf(volume) == c.Owner {
 			if upper, _ := c.records.UpperVolume(volume); upper != nil && (upper.LowerVolume.Is(disk) || upper.LowerClaim == stored.LowerClaim) {
 				continue

@@ -20,6 +20,10 @@ type pass struct {
 	doubted plan.Objects
 	// peeking is set for a look without the volume's lock, which must leave no trace.
 	peeking bool
+	// unhurried is set for the pass of the one worker that brings volumes up to the present format.
+	unhurried bool
+	// forPod is the claim of the pod that the host has passed, if that is what began the pass.
+	forPod *record.ClaimID
 	// sought is the lower claim whose disk, if it had one, only a live list can find. searched is set after that list.
 	sought   *record.ClaimID
 	searched bool

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,7 @@ func (c *Controller) prepareVolume(ctx context.Context, pod *corev1.Pod, lowerNa
 	}
 	name := cache.NewObjectName(pod.Namespace, use.ClaimName)
 	claim := c.upper.Claims.Get(name)
-	if claim != nil && claim.Spec.VolumeName == "" {
+	if c.RequireBound || claim != nil && claim.Spec.VolumeName == "" {
 		// The informer may be behind, and the binder may have chosen another volume than the one made for the claim.
 		var err error
 		if claim, err = c.upper.Claims.Read(ctx, name); err != nil {
@@ -88,6 +89,9 @@ func (c *Controller) prepareVolume(ctx context.Context, pod *corev1.Pod, lowerNa
 	if err != nil {
 		return fmt.Errorf("claim %s: %w", name, err)
 	}
+	if c.RequireBound && claim.Status.Phase != corev1.ClaimBound {
+		return fmt.Errorf("claim %s is not Bound yet", name)
+	}
 	if lower.Namespace != lowerNamespace {
 		return permanent("claim %s has lower claim %s, but its namespace is now mapped to %s: restore the mapping", name, lower, lowerNamespace)
 	}
@@ -107,11 +111,11 @@ func (c *Controller) prepareClaim(ctx context.Context, claim *pvc) (cache.Object
 		}
 		var d plan.Decision
 		err := c.queue.Do(ctx, look.name, func(ctx context.Context, name string) (_ time.Duration, err error) {
-			c.tracker.update(name, func(tr *track) {
-				tr.claim, tr.ForPod = record.IDOf(claim).ObjectName(), true
-				tr.SawUnbound = tr.SawUnbound || claim.Spec.VolumeName == ""
-			})
-			w, d, err = c.newPass(name).reconcile(ctx)
+			p := c.newPass(name)
+			if p.forPod = new(record.IDOf(claim)); name == record.ProvisionedName(*p.forPod) {
+				c.tracker.update(name, func(tr *track) { tr.claim = p.forPod.ObjectName() })
+			}
+			w, d, err = p.reconcile(ctx)
 			return d.Recheck, err
 		})
 		switch {
@@ -137,6 +141,8 @@ func (c *Controller) usableBy(w *plan.World, claim *pvc) bool {
 		return c.Projector.Usable(w)
 	case w.Record == nil || record.Terminating(w.Volume) && w.Claim.Spec.VolumeName == "":
 		return false
+	case !w.Holds() && !(w.Lower.Record.Old() && w.Listed()):
+		return false // A pod may write only to a disk that is on record as needed.
 	case w.Name != record.ProvisionedName(record.IDOf(claim)) && claim.Annotations[volumehelper.AnnBindCompleted] == "":
 		return false // The volume has had another claim, and may yet go to another.
 	case w.Record.LowerVolume.Name == "":
@@ -151,8 +157,10 @@ func (c *Controller) whyNotUsable(w *plan.World, claim *pvc, d plan.Decision) er
 		return errors.New("it is being deleted")
 	case w.Damage != nil:
 		return w.Damage
+	case w.Claim != nil && record.IDOf(w.Claim) != record.IDOf(claim):
+		return fmt.Errorf("volume %s is another claim's", w.Name)
 	case d.State == plan.Lost && w.InUse():
-		return permanent("its disk is lost: %s", w.Volume.Annotations[record.AnnLost])
+		return permanent("its disk is lost: %s", cmp.Or(w.Volume.Annotations[record.AnnLost], d.Notice.Message))
 	case w.Volume != nil && w.Record == nil && record.IDOf(claim).Is(w.Volume.Spec.ClaimRef):
 		if err := c.Projector.Obstacle(w); err != nil {
 			return permanent("%v", err)

@@ -31,6 +31,14 @@ func (c *Controller) reconcile(ctx context.Context, name string) (recheck time.D
 	return d.Recheck, err
 }
 
+// upgrade is reconcile for a volume whose turn has come to be brought up to the present format.
+func (c *Controller) upgrade(ctx context.Context, name string) (recheck time.Duration, err error) {
+	p := c.newPass(name)
+	p.unhurried = true
+	_, d, err := p.reconcile(ctx)
+	return d.Recheck, err
+}
+
 // reconcile takes steps until there is none, and returns the last world and decision. It needs the volume's lock.
 func (p *pass) reconcile(ctx context.Context) (*plan.World, plan.Decision, error) {
 	p.reconciles.Add(1)
@@ -72,18 +80,17 @@ func (p *pass) takeSteps(ctx context.Context) (w *plan.World, d plan.Decision, e
 		case err == nil:
 			written = d
 			p.succeeded(w, d)
-		case d.Step != plan.ReadLive && engine.Refused(err), createsLowerClaim(d.Step) && apierrors.IsNotFound(err):
+		case d.Step != plan.ReadLive && engine.Refused(err), d.Step.Creates(plan.TheLowerClaim) && apierrors.IsNotFound(err):
 			p.refuse(w, d, err.Error(), true)
+		case p.forPod != nil && apierrors.IsConflict(err):
+			// A pod waits, so the event that explains the conflict is not waited for.
+			p.tracker.update(p.name, func(tr *track) { tr.doubted |= d.Step.Rule().Object })
 		default:
 			p.failed(w, d, err)
 			return w, d, fmt.Errorf("%s: %w", d.Step, err)
 		}
 	}
 	return w, d, fmt.Errorf("still has to %s after %d steps", d.Step, maxSteps)
-}
-
-func createsLowerClaim(step plan.Step) bool {
-	return step.Rule().Verb == plan.Create && step.Rule().Object == plan.TheLowerClaim
 }
 
 // finish reports on a reconcile and files its outcome.
@@ -99,6 +106,9 @@ func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 		p.tracker.settle(w, state, p.interests)
 		return
 	}
+	if d.Outdated {
+		p.queue.AddToBacklog(p.name)
+	}
 	served := d.State == plan.Bound || d.State == plan.Projected
 	if d.Notice == (plan.Notice{}) {
 		if p.events.Drop(p.name, served); served {
@@ -109,7 +119,6 @@ func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 	}
 	p.tracker.update(p.name, func(tr *track) {
 		tr.ForPod = tr.ForPod && w.Lower != nil && w.Volume == nil
-		tr.SawOrphaned = tr.SawOrphaned || d.State == plan.Orphaned && w.Volume == nil
 		if served && !tr.started.IsZero() {
 			p.binds.Add(1)
 			p.bindTime.Add(int64(w.Now.Sub(tr.started)))

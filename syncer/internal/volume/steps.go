@@ -111,7 +111,7 @@ func (p *pass) callHooks(ctx context.Context, w *plan.World, d plan.Decision) er
 	if d.Step == plan.CreateProjection {
 		return p.Projector.MapSecrets(ctx, w.Volume, d.Volume)
 	}
-	if !createsLowerClaim(d.Step) {
+	if !d.Step.Creates(plan.TheLowerClaim) {
 		return nil
 	}
 	source := plan.DataSourceOf(&d.Claim.Spec)

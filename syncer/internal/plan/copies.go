@@ -1,0 +1,38 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// syncCopies keeps the lower claim's list of the clones that still need it. Storing that list changes the claim's
+// version, so a replica that has not seen a clone cannot delete its source.
+func syncCopies(w *World) Decision {
+	if w.Lower == nil || !w.mayProtect() || slices.Equal(w.Copies, w.Lower.Record.Copies) {
+		return Decision{}
+	}
+	return send(w, RecordCopies, func(_ *pvc, stored *record.LowerClaim) { stored.Copies = w.Copies })
+}
+
+// hasCopies counts a recorded copy that the cache lacks, until a live read has taken it off the record.
+func (w *World) hasCopies() bool {
+	return w.Lower != nil && len(w.Copies)+len(w.Lower.Record.Copies) > 0
+}
+
+// awaitCopies is the wait that takes the place of deleting a source.
+func awaitCopies(w *World) Decision {
+	return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its clone %s is bound or gone: run a pod that uses the clone, or delete the clone",
+		w.Lower.ID().ObjectName(), slices.Concat(w.Copies, w.Lower.Record.Copies)[0].ObjectName())
+}
+
+// sourceUnheld reports whether the lower claim is an unfilled clone whose source could still go.
+func (w *World) sourceUnheld() bool {
+	return w.Lower.Spec.VolumeName == "" && CloneSourceOf(w.Claim) != "" && !w.Source.Held
+}
+
+// sourceReplaced reports whether the claim's data source now names other data than when its volume was made.
+func (w *World) sourceReplaced() bool {
+	return w.Record.Source != "" && CloneSourceOf(w.Claim) != "" && w.Record.UpperClaimUID == w.Claim.UID &&
+		!w.Source.Pending && w.Source.Volume != w.Record.Source
+}

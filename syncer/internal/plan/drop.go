@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// inUseFinalizer is the finalizer with which Kubernetes holds a claim while a pod uses it.
+const inUseFinalizer = "kubernetes.io/pvc-protection"
+
+// dropLowerClaim takes the next step towards the lower claim's end: deleting it, and then taking our finalizer off.
+// Each of the two is decided anew, and carries the claim's version, so it fails if the claim has been bound, or has
+// got another holder or a copy, since we looked.
+func dropLowerClaim(w *World, keep bool) Decision {
+	deleted, bound := record.Terminating(w.Lower), w.Lower.Spec.VolumeName != ""
+	young := w.Lower.CreationTimestamp.Add(w.Patience).Sub(w.Now)
+	switch {
+	case deleted && !w.Lower.protected(), !w.mayProtect():
+		return Resting(Releasing)
+
+	case w.hasCopies() && !(deleted && w.Record != nil && w.InUse() && w.madeForThisName()):
+		// A source that is made again under its name need not wait.
+		return awaitCopies(w)
+
+	case !deleted && !bound && young > 0 && young <= 2*w.Patience && classRetains(w.LowerClass) && !ClassWaits(w.LowerClass):
+		// Its disk is probably being made, and would stay behind with no mark of ours. The upper bound is for a lower
+		// cluster whose clock is ahead.
+		return Resting(Releasing).After(young)
+	}
+
+	if d := keepDisk(w, keep); d.Step != NoStep {
+		return d.In(Releasing)
+	}
+	if keep && w.Record != nil && w.Record.LowerVolume.Name == "" && (w.DiskBound() || w.Record.Unprovisioned == bound) {
+		// The lower claim is the only way to the disk, so the record must first name it, or say that there is none.
+		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
+			stored := *w.Record
+			if stored.Unprovisioned = !bound; w.DiskBound() {
+				stored.LowerVolume = record.DiskOf(w.Disk)
+			}
+			stored.Mark(&v.ObjectMeta, w.Owner)
+		}).In(Releasing)
+	}
+
+	switch diskStays := bound && (keep || !w.diskOurs()); {
+	case !deleted && diskStays:
+		return Decision{Step: DeleteLowerClaim, Claim: w.Lower.PersistentVolumeClaim, State: Releasing}
+	case !deleted:
+		return Decision{Step: DestroyLowerClaim, Claim: w.Lower.PersistentVolumeClaim, State: Releasing}
+	case slices.Contains(w.Lower.Finalizers, inUseFinalizer):
+		// While a pod still has the disk, a change of mind upstairs is in time.
+		return Resting(Releasing)
+	case diskStays:
+		return unprotectClaim(LetLowerClaimGo, w.Lower.PersistentVolumeClaim)
+	}
+	return unprotectClaim(LetDiskGo, w.Lower.PersistentVolumeClaim)
+}
+
+// keepDisk retains a disk that is to stay. Just before the lower claim can go, it also writes on the disk what must
+// outlast that claim. The mark lets the disk be reported, should it be left without an upper volume.
+func keepDisk(w *World, keep bool) Decision {
+	if !w.diskOurs() {
+		return Decision{}
+	}
+	lastChance := record.Terminating(w.Lower) || !w.Lower.protected()
+	if retained := record.Retained(w.Disk); retained && !lastChance || !retained && !keep {
+		return Decision{}
+	}
+	d := Retain(w)
+	if d.Step != NoStep {
+		d.Step = KeepDisk
+	}
+	return d
+}
+
+func unprotectClaim(step Step, claim *pvc) Decision {
+	return PatchClaim(step, claim, func(c *pvc) { record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, false) }).In(Releasing)
+}

@@ -1,0 +1,28 @@
+package plan
+
+import "github.com/tandem/tandem/syncer/internal/record"
+
+// Orphan reports a lower claim that nothing upstairs accounts for, and deletes it if the host asked for that.
+func Orphan(w *World) Decision {
+	lower, upper := w.Lower.ID().ObjectName(), w.Lower.Record.UpperClaim.ObjectName()
+	if w.Shared() {
+		return Resting(Orphaned).Warn(ReasonOrphaned,
+			"lower claim %s is held for claim %s of another upper cluster, %s: check that %q has the right upper cluster. To use the disk here too, create that claim with volumeName %s",
+			lower, upper, w.otherHolders(), w.Owner, w.Name)
+	}
+	d := Resting(Orphaned).Warn(ReasonOrphaned,
+		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, or create that claim with volumeName %s. Deleting the lower claim gives up its data",
+		lower, upper, w.Owner, w.Name)
+	claimed := w.Claim != nil && (w.Claim.Spec.VolumeName == w.Name || record.IDOf(w.Claim) == w.Lower.Record.UpperClaim)
+	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.Volume != nil || claimed || w.OrphanBrake || w.Lower.Restored() {
+		return d
+	}
+	if left := w.OrphanSince.Add(w.DeleteOrphansAfter).Sub(w.Now); left > 0 {
+		return d.After(left)
+	}
+	drop := dropLowerClaim(w, w.Lower.Record.Retain).In(Orphaned)
+	if drop.Step.Rule().Verb == Delete {
+		return drop.Tell(ReasonOrphanDeleted, "deleted lower claim %s, which was an orphan for %s", lower, w.DeleteOrphansAfter)
+	}
+	return drop
+}
