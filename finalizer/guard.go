@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tandem/tandem/internal/informers"
+	"github.com/tandem/tandem/internal/keylock"
 )
 
 // Object is a pointer to any API object: typed, unstructured or metadata only.
@@ -57,7 +58,7 @@ type Guard[T Object] struct {
 	patch   PatchFunc[T]
 	options Options[T]
 	ledger  ledger
-	turns   turns
+	turns   keylock.Map[cache.ObjectName]
 	// kindMissing logs once that Options.Kind is needed.
 	kindMissing sync.Once
 
@@ -163,10 +164,11 @@ func (g *Guard[T]) liveState(obj T) State {
 
 // attempt tries to release obj in its turn, and records the result.
 func (g *Guard[T]) attempt(ctx context.Context, key cache.ObjectName, obj T) (T, Outcome, error) {
-	if err := g.turns.take(ctx, key); err != nil {
+	unlock, err := g.takeTurn(ctx, key)
+	if err != nil {
 		return obj, Outcome{State: Protected}, err
 	}
-	defer g.turns.end(key)
+	defer unlock()
 	// The entry comes first, so that a wake is not filtered out between a blocker's answer and its record.
 	g.ledger.open(obj, g.options.Clock.Now())
 	latest := obj
@@ -179,6 +181,13 @@ func (g *Guard[T]) attempt(ctx context.Context, key cache.ObjectName, obj T) (T,
 	}
 	outcome.RetryAfter = soonest(outcome.RetryAfter, g.report(ctx, obj, outcome, err))
 	return latest, outcome, err
+}
+
+func (g *Guard[T]) takeTurn(ctx context.Context, key cache.ObjectName) (unlock func(), err error) {
+	if unlock, err = g.turns.Lock(ctx, key); err != nil {
+		err = fmt.Errorf("wait for the attempt under way, if any: %w", err)
+	}
+	return unlock, err
 }
 
 // prepare asks the blockers and runs the cleanups. It returns the zero outcome if obj may be released.

@@ -121,9 +121,9 @@ func (g *Guard[T]) sweepOne(ctx context.Context, obj T, options SweepOptions) (O
 		return Outcome{State: Released}, nil
 	}
 	key, outcome := cache.MetaObjectToName(obj), Outcome{State: Protected}
-	err := g.turns.take(ctx, key)
+	unlock, err := g.takeTurn(ctx, key)
 	if err == nil {
-		defer g.turns.end(key)
+		defer unlock()
 		outcome, err = step(ctx, obj)
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/tandem/tandem/internal/informers"
@@ -88,14 +89,13 @@ func New[T Object](opts Options) (*Cache[T], error) {
 // A write is forgotten when its event arrives, which can happen between the read and this call. For an exact answer,
 // do both under [Cache.RLock].
 func (c *Cache[T]) Stale(obj T) bool {
-	var k key
-	t := c.table
-	if present(obj) == nil || !t.lookUp(obj, &k) {
+	if present(obj) == nil {
 		return false
 	}
+	t := c.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.find(&k)
+	e := t.entries.Items[cache.MetaObjectToName(obj)]
 	return e != nil && e.last.deadline > t.now() && e.last.outdates(obj)
 }
 
@@ -105,13 +105,9 @@ func (c *Cache[T]) Stats() Stats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sweep(t.now())
-	return Stats{
-		Entries:   t.size,
-		Skipped:   t.skipped,
-		Filtered:  t.filtered.Load(),
-		Delivered: t.delivered.Load(),
-		Expired:   t.expired,
-	}
+	stats := t.stats
+	stats.Entries = len(t.entries.Items)
+	return stats
 }
 
 // present returns obj, or a nil interface if obj is nil in any form.

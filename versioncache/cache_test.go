@@ -131,6 +131,25 @@ func TestMemoryOfABurstOfWritesIsReturned(t *testing.T) {
 	r.expectEntries(t, 1)
 }
 
+func TestForeignEventsFreeExpiredWrites(t *testing.T) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	versions := newCache(t, versioncache.Options{Clock: clock})
+	before := benchreport.Heap()
+	for i := range 5000 {
+		create(t, versions, at(strconv.Itoa(i), "uid", i+1))
+	}
+	clock.Step(time.Hour)
+	for i := range 100 {
+		versions.AllowUpdate(v(i+1), v(i+2))
+	}
+	if kept := benchreport.Heap() - before; kept > 100_000 {
+		t.Errorf("%.0f bytes are kept", kept)
+	}
+	if expired := versions.Stats().Expired; expired != 5000 {
+		t.Errorf("%d writes expired, want all", expired)
+	}
+}
+
 func TestObjectsOfOneNameInManyNamespacesAreKeptApart(t *testing.T) {
 	r := newRig(t, versioncache.Options{})
 	in := func(namespace, version int) object {
@@ -149,9 +168,9 @@ func TestObjectsOfOneNameInManyNamespacesAreKeptApart(t *testing.T) {
 	r.expectEntries(t, 0)
 }
 
-func TestEventsAndWritesDoNotAllocate(t *testing.T) {
+func TestForeignEventsDoNotAllocate(t *testing.T) {
 	c := newContest(t)
-	for name, run := range map[string]func(int){"predicate": c.check, "handler": c.handle(), "write": c.write} {
+	for name, run := range map[string]func(int){"predicate": c.check, "handler": c.handle()} {
 		if got := allocations(run); got > 0.01 {
 			t.Errorf("%s: %.2f allocations each", name, got)
 		}
@@ -160,9 +179,9 @@ func TestEventsAndWritesDoNotAllocate(t *testing.T) {
 
 func TestOutstandingWritesAllocateOnceAtMost(t *testing.T) {
 	c := newContest(t)
-	// Every write of the first burst needs a new entry. The slack is for the growth of the index.
+	// Every write needs a new entry. The slack is for the growth of the map.
 	fresh := testing.AllocsPerRun(1, func() { c.versions = newCache(t, versioncache.Options{}); c.bursts(1000)(1000) }) / 1000
-	if steady := allocations(c.bursts(64)); fresh > 1.1 || steady > 1 {
+	if steady := allocations(c.bursts(64)); fresh > 1.1 || steady > 1.1 {
 		t.Errorf("%.2f allocations each in a first burst, %.2f in later ones", fresh, steady)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 )
 
 // AllowCreate reports whether an add event should be delivered. It fits the CreateFunc of controller-runtime's
@@ -44,25 +45,41 @@ func (h *heldEvent) release(deliver bool) {
 
 // allow decides on an event for a predicate. before is nil for an add, and after for a deletion.
 func (t *table) allow(before, after metav1.Object, doubtful bool) bool {
-	obj := latest(before, after)
-	if obj == nil {
-		return t.count(true)
-	}
-	var k key
-	accepted := t.accepts(before, after)
-	if !t.lookUp(obj, &k) {
-		return t.count(accepted)
+	key, accepted, known := t.screen(before, after)
+	if !known {
+		return accepted
 	}
 	var held heldEvent
 	held.event.describe(before, after, doubtful, accepted)
-	if deliver, decided := t.decide(&k, &held); decided {
+	if deliver, decided := t.decide(key, &held); decided {
 		return deliver
 	}
-	return t.await(&k, held.verdict)
+	return t.await(key, held.verdict)
+}
+
+// sweepEvery is how many events of unknown objects share a look at the clock.
+const sweepEvery = 64
+
+// screen applies the filters. Unless the object is known, that settles the event, and it is counted.
+func (t *table) screen(before, after metav1.Object) (key cache.ObjectName, accepted, known bool) {
+	accepted = true
+	if obj := latest(before, after); obj != nil {
+		key = cache.ObjectName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+		accepted = t.accepts(before, after)
+	}
+	t.mu.Lock()
+	if known = t.entries.Items[key] != nil; !known {
+		t.count(accepted)
+		if (t.stats.Delivered+t.stats.Filtered)%sweepEvery == 0 {
+			t.sweep(t.now())
+		}
+	}
+	t.mu.Unlock()
+	return key, accepted, known
 }
 
 // await waits for the verdict on a predicate's event, and settles it without the answer if that takes too long.
-func (t *table) await(k *key, verdict chan bool) bool {
+func (t *table) await(key cache.ObjectName, verdict chan bool) bool {
 	timer := t.opts.Clock.NewTimer(t.opts.MaxWait)
 	defer timer.Stop()
 	select {
@@ -75,7 +92,7 @@ func (t *table) await(k *key, verdict chan bool) bool {
 	if len(verdict) > 0 {
 		return <-verdict
 	}
-	e := t.find(k)
+	e := t.entries.Items[key]
 	i := slices.IndexFunc(e.held, func(h heldEvent) bool { return h.verdict == verdict })
 	ev := e.held[i].event
 	e.held = slices.Delete(e.held, i, i+1)
@@ -83,12 +100,12 @@ func (t *table) await(k *key, verdict chan bool) bool {
 }
 
 // decide settles an event now if it can, and otherwise holds it until the write in flight ends.
-func (t *table) decide(k *key, h *heldEvent) (deliver, decided bool) {
+func (t *table) decide(key cache.ObjectName, h *heldEvent) (deliver, decided bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := t.now()
 	t.sweep(now)
-	e := t.find(k)
+	e := t.entries.Items[key]
 	if e == nil {
 		return t.count(!h.event.filtered), true
 	}
@@ -135,18 +152,18 @@ func (t *table) settle(e *entry, ev *event) bool {
 		e.seen = *ev
 	}
 	if ours {
-		t.skipped++
+		t.stats.Skipped++
 		return false
 	}
 	return t.count(!ev.filtered)
 }
 
-// count counts an event that is not ours, and returns accepted.
+// count counts an event that is not ours, and returns accepted. t.mu is held.
 func (t *table) count(accepted bool) bool {
 	if accepted {
-		t.delivered.Add(1)
+		t.stats.Delivered++
 	} else {
-		t.filtered.Add(1)
+		t.stats.Filtered++
 	}
 	return accepted
 }

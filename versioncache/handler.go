@@ -68,8 +68,7 @@ func (h *handler) OnDelete(obj any) {
 	}
 	// With only a key, there is nothing to show the filters. A key that does not parse has no entry.
 	name, _ := cache.ParseObjectName(tombstone.Key)
-	k := h.table.key(name.Namespace, name.Name)
-	h.route(k, &heldEvent{event: event{op: opDelete, doubtful: true}, handler: h, notification: n})
+	h.route(name, &heldEvent{event: event{op: opDelete, doubtful: true}, handler: h, notification: n})
 }
 
 func asObject(obj any) metav1.Object {
@@ -78,24 +77,18 @@ func asObject(obj any) metav1.Object {
 }
 
 func (h *handler) handle(n notification, before, after metav1.Object, doubtful bool) {
-	t, obj := h.table, latest(before, after)
-	accepted := true
-	if obj != nil {
-		accepted = t.accepts(before, after)
-		if k := (key{}); t.lookUp(obj, &k) {
-			held := heldEvent{handler: h, notification: n}
-			held.event.describe(before, after, doubtful, accepted)
-			h.route(&k, &held)
-			return
-		}
-	}
-	if t.count(accepted) {
+	switch key, accepted, known := h.table.screen(before, after); {
+	case known:
+		held := heldEvent{handler: h, notification: n}
+		held.event.describe(before, after, doubtful, accepted)
+		h.route(key, &held)
+	case accepted:
 		h.deliver(n)
 	}
 }
 
-func (h *handler) route(k *key, held *heldEvent) {
-	if deliver, _ := h.table.decide(k, held); deliver {
+func (h *handler) route(key cache.ObjectName, held *heldEvent) {
+	if deliver, _ := h.table.decide(key, held); deliver {
 		h.deliver(held.notification)
 	}
 }

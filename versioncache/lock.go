@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/internal/keylock"
 )
 
 // ReadLock keeps this cache's writers away from one object. It is for use by one goroutine.
@@ -27,7 +28,7 @@ type WriteLock[T Object] struct {
 
 // RLock waits until no one writes the object, or ctx ends. Readers do not exclude each other or delay events.
 func (c *Cache[T]) RLock(ctx context.Context, name cache.ObjectName) (*ReadLock, error) {
-	e, err := c.table.lock(ctx, c.table.key(name.Namespace, name.Name), nil)
+	e, err := c.table.lock(ctx, name, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +37,7 @@ func (c *Cache[T]) RLock(ctx context.Context, name cache.ObjectName) (*ReadLock,
 
 // Lock waits until no one else has locked the object, or ctx ends.
 func (c *Cache[T]) Lock(ctx context.Context, name cache.ObjectName) (*WriteLock[T], error) {
-	e, err := c.table.lock(ctx, c.table.key(name.Namespace, name.Name), &record{op: opUnknown, skip: true})
+	e, err := c.table.lock(ctx, name, &record{op: opUnknown, skip: true})
 	if err != nil {
 		return nil, err
 	}
@@ -53,8 +54,8 @@ func (l *ReadLock) Unlock() {
 		l.entry = nil
 		l.table.mu.Lock()
 		defer l.table.mu.Unlock()
-		e.readers--
-		l.table.passOn(e)
+		l.table.leave(e)
+		l.table.locks.Release(e.key)
 	}
 }
 
@@ -78,7 +79,7 @@ func (l *WriteLock[T]) RecordUpdate(precondition string, answer T, mode Mode) {
 func (l *WriteLock[T]) RecordDelete(obj T, mode Mode) { l.record(obj, deleted(present(obj), mode)) }
 
 func (l *WriteLock[T]) record(obj T, r record) {
-	if l.entry == nil || r.op == opNone || cache.MetaObjectToName(obj) != l.entry.key.ObjectName {
+	if l.entry == nil || r.op == opNone || cache.MetaObjectToName(obj) != l.entry.key {
 		return
 	}
 	l.table.mu.Lock()
@@ -110,73 +111,37 @@ func (t *table) lastWrite(e *entry) (version string, deleted bool) {
 	}
 }
 
-// waiter is a place in the queue for an entry's lock.
-type waiter struct {
-	intent  *record // Nil for a reader.
-	granted chan struct{}
-}
-
-// lock locks k for a write with the given intent, or for reading if that is nil.
-func (t *table) lock(ctx context.Context, k *key, intent *record) (*entry, error) {
-	if k.Name == "" {
+// lock locks key for a write with the given intent, or for reading if that is nil.
+func (t *table) lock(ctx context.Context, key cache.ObjectName, intent *record) (*entry, error) {
+	if key.Name == "" {
 		return nil, errors.New("versioncache: the object has no name")
 	}
-	if ctx.Err() != nil {
-		return nil, lockError(ctx, k)
-	}
+	// The entry is kept from now on, so that whoever had to wait learns of the write that they waited for.
 	t.mu.Lock()
-	e := t.findOrAdd(k)
-	if len(e.waiters) == 0 && e.tryLock(intent) {
-		t.mu.Unlock()
-		return e, nil
-	}
-	w := &waiter{granted: make(chan struct{})}
-	if intent != nil {
-		w.intent = new(*intent) // A copy, so that a write which need not wait keeps its intent on the stack.
-	}
-	e.waiters = append(e.waiters, w)
+	e := t.findOrAdd(key)
+	e.users++
 	t.mu.Unlock()
 
-	select {
-	case <-w.granted:
-		return e, nil
-	case <-ctx.Done():
+	mode := keylock.Exclusive
+	if intent == nil {
+		mode = keylock.Shared
 	}
+	err := t.locks.Acquire(ctx, key, mode)
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	i := slices.Index(e.waiters, w)
-	if i < 0 {
-		return e, nil // Granted just as the context ended.
+	if err != nil {
+		t.leave(e)
+		return nil, fmt.Errorf("versioncache: lock %s: %w", key, err)
 	}
-	e.waiters = slices.Delete(e.waiters, i, i+1)
-	t.passOn(e)
-	return nil, lockError(ctx, k)
-}
-
-func lockError(ctx context.Context, k *key) error {
-	return fmt.Errorf("versioncache: lock %s: %w", k.ObjectName, ctx.Err())
-}
-
-func (e *entry) tryLock(intent *record) bool {
-	switch {
-	case e.writing, intent != nil && e.readers > 0:
-		return false
-	case intent == nil:
-		e.readers++
-	default:
+	if intent != nil {
 		e.writing, e.intent = true, *intent
 	}
-	return true
+	return e, nil
 }
 
-// passOn grants the lock to the waiters whose turn it is. The caller must not use e afterwards.
-func (t *table) passOn(e *entry) {
-	for len(e.waiters) > 0 && e.tryLock(e.waiters[0].intent) {
-		close(e.waiters[0].granted)
-		if e.waiters = e.waiters[1:]; len(e.waiters) == 0 {
-			e.waiters = nil
-		}
-	}
+func (t *table) leave(e *entry) {
+	e.users--
 	t.tidy(e)
 }
 
@@ -190,8 +155,9 @@ func (t *table) unlock(e *entry, r *record) {
 		held[i].release(t.settle(e, &held[i].event))
 	}
 	e.writing, e.held, e.seen.op = false, nil, opNone
-	t.passOn(e)
+	t.leave(e)
 	t.mu.Unlock()
+	t.locks.Release(e.key)
 
 	if len(held) > 0 {
 		flush(held)

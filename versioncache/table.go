@@ -2,27 +2,23 @@ package versioncache
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/internal/keylock"
+	"github.com/tandem/tandem/internal/shrinking"
 )
 
-// maxSpare is how many removed entries are kept for good.
-const maxSpare = 128
-
-// entry is all that is known of one object. It exists while the object is locked or has records.
+// entry is all that is known of one object. It exists while the object has users or records.
 type entry struct {
-	key  key
-	next *entry // In the index, or among the spare ones.
-
-	// The lock. Waiters are served first come, first served, so there are none unless it is held.
-	readers int
+	key cache.ObjectName
+	// users counts those who hold the object's lock or wait for it.
+	users   int
 	writing bool
-	waiters []*waiter
 
 	// These have meaning only while writing.
 	intent record      // What the writer is about to do.
@@ -41,81 +37,41 @@ type table struct {
 	opts  Options
 	epoch time.Time
 
-	delivered, filtered atomic.Uint64
+	locks keylock.Map[cache.ObjectName]
 
 	// mu guards what follows and every entry. It is never held while waiting or calling a write, filter or handler.
-	mu sync.Mutex
-	index
-	byAge            entry // Head of a ring of the entries with records, in the order of their last writes.
-	skipped, expired uint64
-
-	// Removed entries save later writes their allocation. The pool is slower than the list, but the collector empties it.
-	spare   *entry
-	spares  int
-	surplus sync.Pool
+	mu      sync.Mutex
+	entries shrinking.Map[cache.ObjectName, *entry]
+	byAge   entry // Head of a ring of the entries with records, in the order of their last writes.
+	stats   Stats // Without Entries.
 }
 
 func newTable(opts Options) *table {
 	t := &table{opts: opts, epoch: opts.Clock.Now()}
-	t.seed, t.buckets = maphash.MakeSeed(), make([]*entry, minBuckets)
 	t.byAge.older, t.byAge.newer = &t.byAge, &t.byAge
-	t.surplus.New = func() any {
-		e := new(entry)
-		e.records = e.single[:0]
-		return e
-	}
 	return t
 }
 
 func (t *table) now() time.Duration { return t.opts.Clock.Since(t.epoch) }
 
-// lookUp reports whether obj may have an entry, and if so sets k to its key. It needs no mutex.
-func (t *table) lookUp(obj metav1.Object, k *key) bool {
-	name := obj.GetName()
-	slot := t.slotOf(name)
-	if !t.mayHave(slot) {
-		return false
+func (t *table) findOrAdd(key cache.ObjectName) *entry {
+	e := t.entries.Items[key]
+	if e == nil {
+		e = &entry{key: key}
+		e.records = e.single[:0]
+		t.entries.Put(key, e)
 	}
-	k.set(&t.index, obj.GetNamespace(), name, slot)
-	return true
-}
-
-func (t *table) findOrAdd(k *key) *entry {
-	if e := t.find(k); e != nil {
-		return e
-	}
-	e := t.spare
-	if e != nil {
-		t.spare = e.next
-		t.spares--
-	} else {
-		e = t.surplus.Get().(*entry)
-	}
-	e.key = *k
-	t.insert(e)
 	return e
 }
 
-// tidy removes e if nothing needs it any more. The caller must not use e afterwards.
+// tidy removes e if nothing needs it any more.
 func (t *table) tidy(e *entry) {
 	if len(e.records) > 0 {
 		return
 	}
-	e.unlink()
-	if e.writing || e.readers > 0 {
-		return
+	if e.unlink(); e.users == 0 {
+		t.entries.Remove(e.key)
 	}
-	t.remove(e)
-	e.last = record{}
-	if cap(e.records) > len(e.single) {
-		e.records = e.single[:0]
-	}
-	if t.spares == maxSpare {
-		t.surplus.Put(e)
-		return
-	}
-	e.next, t.spare = t.spare, e
-	t.spares++
 }
 
 // add remembers a write to e.
@@ -142,10 +98,9 @@ func (t *table) add(e *entry, r *record) {
 
 // addUnlocked remembers a write to an object whose key was known only from the answer.
 func (t *table) addUnlocked(answer metav1.Object, r *record) {
-	k := t.key(answer.GetNamespace(), answer.GetName())
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.findOrAdd(k)
+	e := t.findOrAdd(cache.MetaObjectToName(answer))
 	// Without the lock, the event may have come, and may even have led to another write.
 	if e.last.op == opNone || r.op == opRelease || older(cmp.Or(e.last.to, e.last.from), r.to) {
 		t.add(e, r)
@@ -153,7 +108,7 @@ func (t *table) addUnlocked(answer metav1.Object, r *record) {
 	t.tidy(e)
 }
 
-// sweep removes the entries whose writes have all expired. Calls that take the mutex anyway do this in passing, which
+// sweep removes the entries whose writes have all expired. Writes and events do this in passing, which
 // spares the cache a goroutine and the host a Close.
 func (t *table) sweep(now time.Duration) {
 	for e := t.byAge.newer; e != &t.byAge && e.last.deadline <= now; e = t.byAge.newer {
@@ -178,7 +133,7 @@ func (t *table) expire(e *entry, now time.Duration) {
 func (t *table) countExpired(records []record) {
 	for i := range records {
 		if !records[i].unsure {
-			t.expired++
+			t.stats.Expired++
 		}
 	}
 }

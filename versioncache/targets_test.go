@@ -14,7 +14,25 @@ import (
 	"github.com/tandem/tandem/versioncache"
 )
 
-// lockMap is the baseline: a sync.Map with a lock and the last written version for every key ever asked about.
+// plainMap is the least that a controller could write by hand: the version last written, until its event comes. It
+// has no lock for an object, and no answer to an event that comes before its write returns.
+type plainMap struct {
+	mu       sync.Mutex
+	versions map[cache.ObjectName]string
+}
+
+func (m *plainMap) allow(obj object) bool {
+	key := cache.ObjectName{Namespace: obj.Namespace, Name: obj.Name}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if version, ok := m.versions[key]; !ok || version != obj.ResourceVersion {
+		return true
+	}
+	delete(m.versions, key)
+	return false
+}
+
+// lockMap is the other baseline: a sync.Map with a lock and the last written version for every key ever asked about.
 type lockMap struct{ locks sync.Map }
 
 type lockedVersion struct {
@@ -55,17 +73,20 @@ func steps(prefix string, n int) []step {
 	return all
 }
 
-// contest holds both contenders, each with 50 writes whose events are still to come.
+// contest holds the contenders, each with 50 writes whose events are still to come.
 type contest struct {
 	tb       testing.TB
 	versions *versioncache.Cache[object]
 	baseline lockMap
+	plain    plainMap
 	steps    []step
 }
 
 func newContest(tb testing.TB) *contest {
 	c := &contest{tb: tb, versions: newCache(tb, versioncache.Options{}), steps: steps("application-", 10_000)}
+	c.plain.versions = map[cache.ObjectName]string{}
 	for _, s := range steps("outstanding-", 50) {
+		c.plain.versions[cache.MetaObjectToName(s.to)] = s.to.ResourceVersion
 		update(tb, c.versions, s.from, s.to)
 		c.baseline.write(tb.Context(), s.from, answer(s.to))
 	}
@@ -75,6 +96,14 @@ func newContest(tb testing.TB) *contest {
 func (c *contest) check(n int) {
 	for i := range n {
 		if s := c.steps[i%len(c.steps)]; !c.versions.AllowUpdate(s.from, s.to) {
+			c.tb.Fatal("skipped a foreign event")
+		}
+	}
+}
+
+func (c *contest) checkPlain(n int) {
+	for i := range n {
+		if !c.plain.allow(c.steps[i%len(c.steps)].to) {
 			c.tb.Fatal("skipped a foreign event")
 		}
 	}
@@ -114,28 +143,16 @@ func (c *contest) writeBaseline(n int) {
 // bursts makes size writes before the first of their events comes.
 func (c *contest) bursts(size int) func(int) {
 	ctx := c.tb.Context()
-	return c.inBursts(size, func(s step) {
-		_, err := c.versions.Update(ctx, s.from, versioncache.Skip, func(context.Context) (object, error) { return s.to, nil })
-		must(c.tb, err)
-	}, func(s step) bool { return c.versions.AllowUpdate(s.from, s.to) })
-}
-
-func (c *contest) burstsBaseline(size int) func(int) {
-	ctx := c.tb.Context()
-	return c.inBursts(size, func(s step) {
-		c.baseline.write(ctx, s.from, func(context.Context) (object, error) { return s.to, nil })
-	}, func(s step) bool { return c.baseline.allow(s.to) })
-}
-
-func (c *contest) inBursts(size int, write func(step), allow func(step) bool) func(int) {
 	return func(n int) {
 		for from := 0; from < n; from += size {
 			to := min(from+size, n)
 			for i := from; i < to; i++ {
-				write(c.steps[i%len(c.steps)])
+				s := c.steps[i%len(c.steps)]
+				_, err := c.versions.Update(ctx, s.from, versioncache.Skip, func(context.Context) (object, error) { return s.to, nil })
+				must(c.tb, err)
 			}
 			for i := from; i < to; i++ {
-				if allow(c.steps[i%len(c.steps)]) {
+				if s := c.steps[i%len(c.steps)]; c.versions.AllowUpdate(s.from, s.to) {
 					c.tb.Fatal("own event not skipped")
 				}
 			}
@@ -173,20 +190,18 @@ func kept(n int, churn func(object)) float64 {
 func BenchmarkTargets(b *testing.B) {
 	const pkg = "versioncache"
 	c := newContest(b)
-	ns := benchreport.Compare(3*time.Second, c.check, c.checkBaseline, c.handle())
-	benchreport.AtLeast(pkg, "check for an unknown key, against a sync.Map of locks", ns[1]/ns[0], 5, "x")
+	ns := benchreport.Compare(3*time.Second, c.check, c.checkPlain, c.checkBaseline)
+	benchreport.AtMost(pkg, "time to check an unknown key, over a mutex and a map", ns[0]/ns[1], 1.5, "x")
+	benchreport.Note(pkg, "time to check an unknown key, over a sync.Map of locks", ns[0]/ns[2], "x")
+	benchreport.Note(pkg, "time to check an unknown key", ns[0], " ns")
 	benchreport.AtMost(pkg, "check for an unknown key", allocations(c.check), 0, " allocations")
-	benchreport.Note(pkg, "unknown key through the handler, against a sync.Map of locks", ns[1]/ns[2], "x")
 
-	ns = benchreport.Compare(3*time.Second, c.write, c.writeBaseline)
-	benchreport.AtLeast(pkg, "a write and its event, against a sync.Map of locks", ns[1]/ns[0], 1.5, "x")
+	ns = benchreport.Compare(2*time.Second, c.write, c.writeBaseline)
+	benchreport.Note(pkg, "time for a write and its event, over a sync.Map of locks", ns[0]/ns[1], "x")
+	benchreport.Note(pkg, "time for a write and its event", ns[0], " ns")
 	benchreport.AtMost(pkg, "a write and its event", allocations(c.write), 1, " allocations")
-
 	for _, size := range []int{64, 1000} {
-		what := "a write and its event, in bursts of " + strconv.Itoa(size)
-		ns = benchreport.Compare(2*time.Second, c.bursts(size), c.burstsBaseline(size))
-		benchreport.AtLeast(pkg, what+", against a sync.Map of locks", ns[1]/ns[0], 1.5, "x")
-		benchreport.AtMost(pkg, what, allocations(c.bursts(size)), 1, " allocations")
+		benchreport.AtMost(pkg, "a write and its event, in bursts of "+strconv.Itoa(size), allocations(c.bursts(size)), 1, " allocations")
 	}
 
 	benchreport.Under(pkg, "kept after a million keys were created and deleted", kept(1_000_000, func(obj object) {

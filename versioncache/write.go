@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 )
 
 // Mode says what becomes of the event that a write causes.
@@ -31,7 +32,7 @@ func (c *Cache[T]) Create(ctx context.Context, obj T, mode Mode, write func(cont
 	if o.GetName() == "" {
 		return c.createUnnamed(ctx, mode, write)
 	}
-	e, err := c.table.lock(ctx, c.table.key(o.GetNamespace(), o.GetName()), &record{op: opCreate, skip: mode == Skip})
+	e, err := c.table.lock(ctx, cache.MetaObjectToName(o), &record{op: opCreate, skip: mode == Skip})
 	if err != nil {
 		return none, err
 	}
@@ -72,7 +73,7 @@ func (c *Cache[T]) update(ctx context.Context, base T, mode Mode, conditional bo
 		return none, err
 	}
 	from := o.GetResourceVersion()
-	e, err := c.table.lock(ctx, c.table.key(o.GetNamespace(), o.GetName()), &record{op: opUpdate, skip: mode == Skip && from != "", from: from})
+	e, err := c.table.lock(ctx, cache.MetaObjectToName(o), &record{op: opUpdate, skip: mode == Skip && from != "", from: from})
 	if err != nil {
 		return none, err
 	}
@@ -108,7 +109,7 @@ func (c *Cache[T]) Delete(ctx context.Context, obj T, mode Mode, write func(cont
 		return err
 	}
 	intent := deleted(o, mode)
-	e, err := c.table.lock(ctx, c.table.key(o.GetNamespace(), o.GetName()), &intent)
+	e, err := c.table.lock(ctx, cache.MetaObjectToName(o), &intent)
 	if err != nil {
 		return err
 	}

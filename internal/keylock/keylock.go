@@ -5,86 +5,116 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"github.com/tandem/tandem/internal/shrinking"
+)
+
+// Mode says whom the holder of a lock keeps out.
+type Mode bool
+
+// A Shared lock may have several holders, and an Exclusive one has no other of either mode.
+const (
+	Exclusive Mode = false
+	Shared    Mode = true
 )
 
 // Map is a set of locks, one for each key. Waiters are served in the order they came, and nothing is kept for a key
 // that nobody holds. The zero value is ready for use.
 type Map[K comparable] struct {
-	mu sync.Mutex
-	// queues has, for each key that is held, the requests of its holders and then those of its waiters.
-	queues map[K][]*request
+	mu    sync.Mutex
+	locks shrinking.Map[K, lock]
 }
 
-type request struct {
-	shared bool
-	held   bool
-	// granted is made only for a request that has to wait, and is closed when held is set.
+type lock struct {
+	holders int
+	mode    Mode // That of the holders.
+	waiters []*waiter
+}
+
+type waiter struct {
+	mode    Mode
 	granted chan struct{}
 }
 
 // Lock waits until nobody else holds key. If ctx has ended, or ends first, it returns ctx.Err(). Calling unlock a
 // second time does nothing.
 func (m *Map[K]) Lock(ctx context.Context, key K) (unlock func(), err error) {
-	return m.acquire(ctx, key, &request{})
+	return m.hold(ctx, key, Exclusive)
 }
 
 // RLock is Lock for holders that exclude only the callers of Lock, not each other.
 func (m *Map[K]) RLock(ctx context.Context, key K) (unlock func(), err error) {
-	return m.acquire(ctx, key, &request{shared: true})
+	return m.hold(ctx, key, Shared)
 }
 
-func (m *Map[K]) acquire(ctx context.Context, key K, r *request) (unlock func(), err error) {
-	if err := ctx.Err(); err != nil {
+func (m *Map[K]) hold(ctx context.Context, key K, mode Mode) (unlock func(), err error) {
+	if err := m.Acquire(ctx, key, mode); err != nil {
 		return nil, err
 	}
-	if granted := m.join(key, r); granted != nil {
-		select {
-		case <-granted:
-		case <-ctx.Done():
-			m.leave(key, r) // If the lock was granted just now, this passes it on.
-			return nil, ctx.Err()
-		}
-	}
-	return func() { m.leave(key, r) }, nil
+	var once sync.Once
+	return func() { once.Do(func() { m.Release(key) }) }, nil
 }
 
-// join queues r, and returns the channel to wait on, or nil if r holds the lock already.
-func (m *Map[K]) join(key K, r *request) <-chan struct{} {
+// Acquire is Lock or RLock for a caller that sees to exactly one Release itself. It allocates only if it has to wait.
+func (m *Map[K]) Acquire(ctx context.Context, key K, mode Mode) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	l := m.locks.Items[key]
+	if len(l.waiters) == 0 && l.take(mode) {
+		m.store(key, l)
+		m.mu.Unlock()
+		return nil
+	}
+	w := &waiter{mode, make(chan struct{})}
+	l.waiters = append(l.waiters, w)
+	m.store(key, l)
+	m.mu.Unlock()
+
+	select {
+	case <-w.granted:
+		return nil
+	case <-ctx.Done():
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.queues == nil {
-		m.queues = map[K][]*request{}
+	l = m.locks.Items[key]
+	if i := slices.Index(l.waiters, w); i >= 0 {
+		l.waiters = slices.Delete(l.waiters, i, i+1)
+	} else {
+		l.holders-- // It was granted just as the context ended.
 	}
-	queue := append(m.queues[key], r)
-	m.queues[key] = queue
-	if grant(queue); !r.held {
-		r.granted = make(chan struct{})
-	}
-	return r.granted
+	m.store(key, l)
+	return ctx.Err()
 }
 
-// leave takes r out of the queue, whether it holds the lock or waits for it.
-func (m *Map[K]) leave(key K, r *request) {
+// Release gives up what one call of Acquire got.
+func (m *Map[K]) Release(key K) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	queue := slices.DeleteFunc(m.queues[key], func(other *request) bool { return other == r })
-	if len(queue) == 0 {
-		delete(m.queues, key)
-		return
-	}
-	m.queues[key] = queue
-	grant(queue)
+	l := m.locks.Items[key]
+	l.holders--
+	m.store(key, l)
 }
 
-// grant gives the lock to the first request and, if that one is shared, to the shared ones right behind it.
-func grant(queue []*request) {
-	for i, r := range queue {
-		if i > 0 && (!r.shared || !queue[0].shared) {
-			return
-		}
-		if !r.held && r.granted != nil {
-			close(r.granted)
-		}
-		r.held = true
+// store grants l to the waiters whose turn it is, and keeps it if anyone holds it. m.mu is held.
+func (m *Map[K]) store(key K, l lock) {
+	for len(l.waiters) > 0 && l.take(l.waiters[0].mode) {
+		close(l.waiters[0].granted)
+		l.waiters = l.waiters[1:]
 	}
+	if l.holders == 0 {
+		m.locks.Remove(key)
+	} else {
+		m.locks.Put(key, l)
+	}
+}
+
+func (l *lock) take(mode Mode) bool {
+	if l.holders > 0 && (mode == Exclusive || l.mode == Exclusive) {
+		return false
+	}
+	l.holders, l.mode = l.holders+1, mode
+	return true
 }

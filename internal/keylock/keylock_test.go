@@ -63,8 +63,8 @@ func TestWaitersAreServedInOrderAndReadersTogether(t *testing.T) {
 		(<-requests[3])()
 		wantAnswered(t, requests, 4)
 		(<-requests[4])()
-		if len(m.queues) != 0 {
-			t.Errorf("%d keys are kept", len(m.queues))
+		if len(m.locks.Items) != 0 {
+			t.Errorf("%d keys are kept", len(m.locks.Items))
 		}
 	})
 }
@@ -88,8 +88,8 @@ func TestEndedContextGetsNoLock(t *testing.T) {
 	var m Map[string]
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := m.Lock(ctx, "a"); !errors.Is(err, context.Canceled) || len(m.queues) != 0 {
-		t.Errorf("got %v and %d held keys, want the context's error and none", err, len(m.queues))
+	if _, err := m.Lock(ctx, "a"); !errors.Is(err, context.Canceled) || len(m.locks.Items) != 0 {
+		t.Errorf("got %v and %d held keys, want the context's error and none", err, len(m.locks.Items))
 	}
 }
 
@@ -124,7 +124,7 @@ func TestHoldersExcludeEachOtherWhileOthersGiveUp(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if total := counts[0] + counts[1]; total < 800 || len(m.queues) != 0 {
-		t.Errorf("%d locks were granted and %d keys are kept, want at least 800 and none", total, len(m.queues))
+	if total := counts[0] + counts[1]; total < 800 || len(m.locks.Items) != 0 {
+		t.Errorf("%d locks were granted and %d keys are kept, want at least 800 and none", total, len(m.locks.Items))
 	}
 }
