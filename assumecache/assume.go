@@ -62,9 +62,15 @@ func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 	if c.closed {
 		return nil, errClosed
 	}
-	c.settle()
+	overlaid := false
 	for i := range a.parts {
-		if err := c.admit(&a.parts[i].entry, len(objs) == 1, again); err != nil {
+		overlaid = overlaid || c.overlay.top(a.parts[i].key) != nil
+	}
+	if overlaid {
+		c.settle()
+	}
+	for i := range a.parts {
+		if err := c.admit(&a.parts[i].entry, overlaid, again); err != nil {
 			return nil, err
 		}
 	}
@@ -74,10 +80,14 @@ func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 	return a, nil
 }
 
-// admit checks that e may be assumed, and sets its base.
-func (c *Cache[T]) admit(e *entry[T], single, again bool) error {
-	stored := c.resolve(e.key)
-	top := c.overlay.top(e.key)
+// admit checks that e may be assumed, and sets its base and what it covers. Unless overlaid, its key has no entry.
+func (c *Cache[T]) admit(e *entry[T], overlaid, again bool) error {
+	stored := c.store.object(e.key)
+	var top *entry[T]
+	if overlaid {
+		c.review(e.key, stored)
+		top = c.overlay.top(e.key)
+	}
 	e.base = shown(top, stored)
 	var cause error
 	switch obj := metav1.Object(e.obj); {
@@ -90,12 +100,9 @@ func (c *Cache[T]) admit(e *entry[T], single, again bool) error {
 	case obj.GetUID() != e.base.GetUID() || obj.GetResourceVersion() != e.base.GetResourceVersion():
 		cause = errStale
 	default:
-		if single && top == nil {
-			e.alone = stored
-		}
 		err := traitsOf(obj).checkKind(e.key, traitsOf(e.base))
 		if top != nil && top.kind == assumed {
-			e.base = top.base
+			e.base, e.covered = top.base, top
 		}
 		return err
 	}

@@ -68,7 +68,8 @@ type Stats struct {
 // in the informer's store, such as *v1.Pod or *unstructured.Unstructured.
 type Cache[T metav1.Object] struct {
 	options Options
-	store   *store
+	store   store
+	epoch   time.Time
 	detach  func() error
 
 	closeOnce sync.Once
@@ -77,7 +78,7 @@ type Cache[T metav1.Object] struct {
 	worker    sync.WaitGroup
 
 	// mu guards all below. It is taken before the store's lock, and is never held while OnChange runs.
-	mu      sync.Mutex
+	mu      sync.RWMutex
 	overlay overlay[T]
 	mirror  *mirror[T] // nil without fast indexes
 	// version is the store's version as last read, or empty if it has no numeric one. It is read before any object, so
@@ -94,6 +95,9 @@ type Cache[T metav1.Object] struct {
 // New returns a cache on informer, which may be running already and may serve any number of caches. It adds an event
 // handler, which Close removes, and one empty index for all caches, which stays. Wait for the informer to sync before
 // reading, as with a lister.
+//
+// Fast indexes rely on the store calling index functions for each change, under its lock. New tries that on a scratch
+// store, and refuses fast indexes with a client-go that does otherwise.
 func New[T metav1.Object](informer Informer, options Options) (*Cache[T], error) {
 	if options.TTL < 0 {
 		return nil, errors.New("assumecache: Options.TTL is negative")
@@ -110,8 +114,11 @@ func New[T metav1.Object](informer Informer, options Options) (*Cache[T], error)
 		return nil, err
 	}
 	c := &Cache[T]{options: options, store: source, closing: make(chan struct{}), wake: make(chan struct{}, 1)}
-	c.overlay.init()
+	c.epoch, c.overlay.indexes = options.Clock.Now(), map[string]*overlayIndex[T]{}
 	if len(options.FastIndexes) > 0 {
+		if err := checkStore(newScratchStore()); err != nil {
+			return nil, fmt.Errorf("assumecache: %w", err)
+		}
 		if c.mirror, err = newMirror[T](source, options.FastIndexes); err != nil {
 			return nil, fmt.Errorf("assumecache: Options.FastIndexes: %w", err)
 		}
@@ -163,7 +170,7 @@ func (c *Cache[T]) Stats() Stats {
 	defer c.mu.Unlock()
 	c.settle()
 	stats := c.stats
-	stats.Assumed = len(c.overlay.assumptions.items)
-	stats.Recorded = len(c.overlay.writes.items) - c.overlay.buried
+	stats.Assumed = len(c.overlay.assumptions.Items)
+	stats.Recorded = len(c.overlay.writes.Items) - c.overlay.buried
 	return stats
 }

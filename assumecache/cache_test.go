@@ -241,6 +241,9 @@ func TestBadInputGetsAnErrorThatNamesTheCause(t *testing.T) {
 	wantError(t, open(struct{ assumecache.Informer }{newManualInformer()}, assumecache.Options{}), "no GetIndexer")
 	wantError(t, open(newManualInformer(), assumecache.Options{TTL: -1}), "Options.TTL")
 	wantError(t, open(newManualInformer(), assumecache.Options{FastIndexes: []string{"none"}}), `no index "none"`)
+	taken := newManualInformer()
+	check(t, taken.AddIndexers(cache.Indexers{"tandem.internal/assumecache": func(any) ([]string, error) { return nil, nil }}))
+	wantError(t, open(taken, assumecache.Options{}), "does not pass the argument of Index")
 
 	r := newRig(t, assumecache.Options{}, pv("a", "u", 5, "gold"))
 	_, err := r.ByIndex("none", "gold")

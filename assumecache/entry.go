@@ -1,7 +1,6 @@
 package assumecache
 
 import (
-	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,15 +35,8 @@ type entry[T metav1.Object] struct {
 	covered *entry[T]
 	// earlier holds the unconfirmed writes that this one replaced, oldest first, where versions cannot identify them.
 	earlier []metav1.Object
-	// alone is the store's copy if this is an assumption of that one object, made with no write beneath it. Get may
-	// then show obj without the lock while the store has that very copy. Several objects must appear together, so
-	// they need the lock. Like key, obj and deadline, it does not change once the entry is added.
-	alone metav1.Object
-	// next and previous link the entries of one slot of the directory.
-	next     atomic.Pointer[entry[T]]
-	previous *entry[T]
 
-	deadline     time.Time
+	deadline     time.Duration // since the cache's epoch
 	older, newer *entry[T]
 	serial       uint64
 	heapPosition int // from 1; 0 when not in the heap

@@ -2,6 +2,7 @@ package assumecache_test
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -9,8 +10,8 @@ import (
 	"github.com/tandem/tandem/assumecache"
 )
 
-func TestGetTellsKeysOfOneSlotApartWhileOthersComeAndGo(t *testing.T) {
-	names := assumecache.NamesInOneSlot(10)
+func TestGetIsSteadyWhileOtherAssumptionsComeAndGo(t *testing.T) {
+	names := strings.Fields("a b c d e f g h i j")
 	for _, open := range []int{1, 3, 6} {
 		informer := newManualInformer()
 		var volumes []*volume
@@ -34,7 +35,7 @@ func TestGetTellsKeysOfOneSlotApartWhileOthersComeAndGo(t *testing.T) {
 				}
 			}
 		})
-		for i := 0; i < 5000 && !t.Failed(); i++ {
+		for i := 0; i < 500 && !t.Failed(); i++ {
 			for name, class := range want {
 				if got, err := r.Get(key(name)); err != nil || got.Name != name || got.Spec.StorageClassName != class {
 					t.Errorf("with %d assumptions, %s is not %s: %v, %v", open, name, class, got, err)

@@ -6,7 +6,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/internal/shrinking"
 )
+
+// refreshEvery is how many events share the fixed cost of a refresh.
+const refreshEvery = 32
 
 // A mirror keeps, for each value of each fast index, a slice of the objects that readers see. It learns from the tap
 // which keys changed, and a query re-reads just those. Slices kept by a handler would be stale inside other handlers,
@@ -14,19 +19,21 @@ import (
 //
 // The methods that the cache calls do nothing on a nil mirror.
 type mirror[T metav1.Object] struct {
-	store   *store
+	store   store
 	indexes []*fastIndex[T]
 	journal journal
 	drain   visit  // moves the journal's keys to stale
 	stale   keySet // keys to re-read
+	serial  uint64 // that of the overlay at the last refresh
+	events  uint
 	// stored has a row for each key that was in the store when last read, and unstored for each that only an entry shows.
-	stored, unstored table[cache.ObjectName, *row[T]]
+	stored, unstored shrinking.Map[cache.ObjectName, *row[T]]
 }
 
 type fastIndex[T metav1.Object] struct {
 	name    string
 	values  cache.IndexFunc
-	buckets table[string, *bucket[T]]
+	buckets shrinking.Map[string, *bucket[T]]
 }
 
 // A bucket holds the objects with one value. rows[i] is the row of objects[i].
@@ -47,7 +54,7 @@ type place[T metav1.Object] struct {
 	position int
 }
 
-func newMirror[T metav1.Object](s *store, names []string) (*mirror[T], error) {
+func newMirror[T metav1.Object](s store, names []string) (*mirror[T], error) {
 	m := &mirror[T]{store: s}
 	for _, name := range names {
 		values, err := s.indexFunc(name)
@@ -59,6 +66,9 @@ func newMirror[T metav1.Object](s *store, names []string) (*mirror[T], error) {
 		}
 	}
 	m.drain = func(*tap) {
+		if len(m.stale) == 0 {
+			m.stale, m.journal.keys = m.journal.keys, m.stale
+		}
 		for key := range m.journal.keys {
 			m.stale.add(key)
 		}
@@ -79,10 +89,21 @@ func (m *mirror[T]) close() {
 	}
 }
 
-func (m *mirror[T]) invalidate(key cache.ObjectName) {
-	if m != nil {
-		m.stale.add(key)
+// entryEnded notes that readers no longer see e. If no refresh has met e, there is nothing to undo.
+func (m *mirror[T]) entryEnded(e *entry[T]) {
+	if m != nil && e.serial <= m.serial {
+		m.stale.add(e.key)
 	}
+}
+
+// due counts an event, and reports whether its handler should refresh. Queries do that for themselves: the handler only
+// keeps their share small, and lets go of objects that have left the store.
+func (m *mirror[T]) due(gone bool) bool {
+	if m == nil {
+		return false
+	}
+	m.events++
+	return gone || m.events%refreshEvery == 0
 }
 
 func (m *mirror[T]) index(name string) *fastIndex[T] {
@@ -103,8 +124,11 @@ func (c *Cache[T]) refreshMirror() error {
 		return nil
 	}
 	m.store.locked(m.drain)
+	for e := c.overlay.newest; e != nil && e.serial > m.serial; e = e.older {
+		m.stale.add(e.key)
+	}
 	if m.missedRemovals() {
-		for key := range m.stored.items {
+		for key := range m.stored.Items {
 			m.stale.add(key)
 		}
 	}
@@ -117,6 +141,7 @@ func (c *Cache[T]) refreshMirror() error {
 		}
 	}
 	m.stale.reset()
+	m.serial = c.overlay.serial
 	for _, key := range failed {
 		m.stale.add(key)
 	}
@@ -126,9 +151,16 @@ func (c *Cache[T]) refreshMirror() error {
 // missedRemovals reports whether a relist may have dropped objects. A relist shows the tap every object that it keeps
 // and none that it drops. So after one, every key that is not stale is gone, and testing any one of them is enough.
 func (m *mirror[T]) missedRemovals() bool {
-	for key, r := range m.stored.items {
-		if _, stale := m.stale[key]; !stale {
-			return m.store.item(key) != any(r.stored)
+	for key, r := range m.stored.Items {
+		if m.stale.has(key) {
+			continue
+		}
+		if m.store.item(key) == any(r.stored) {
+			return false
+		}
+		// An ordinary change since the last drain must not cost a pass over all objects.
+		if m.store.locked(m.drain); !m.stale.has(key) {
+			return true
 		}
 	}
 	return false
@@ -136,9 +168,9 @@ func (m *mirror[T]) missedRemovals() bool {
 
 // set files key under the values of visible. Both objects may be nil.
 func (m *mirror[T]) set(key cache.ObjectName, stored, visible metav1.Object) error {
-	r := m.stored.items[key]
-	if r == nil {
-		r = m.unstored.items[key]
+	r, wasStored := m.stored.Items[key]
+	if !wasStored {
+		r = m.unstored.Items[key]
 	}
 	if r == nil {
 		r = &row[T]{}
@@ -149,15 +181,16 @@ func (m *mirror[T]) set(key cache.ObjectName, stored, visible metav1.Object) err
 	}
 	r.leaveBuckets()
 	switch {
+	case stored != nil && wasStored:
 	case stored != nil:
-		m.stored.put(key, r)
-		m.unstored.remove(key)
+		m.stored.Put(key, r)
+		m.unstored.Remove(key)
 	case visible != nil:
-		m.unstored.put(key, r)
-		m.stored.remove(key)
+		m.unstored.Put(key, r)
+		m.stored.Remove(key)
 	default:
-		m.stored.remove(key)
-		m.unstored.remove(key)
+		m.stored.Remove(key)
+		m.unstored.Remove(key)
 	}
 	obj, ok := visible.(T)
 	if !ok {
@@ -178,10 +211,10 @@ func (m *mirror[T]) set(key cache.ObjectName, stored, visible metav1.Object) err
 }
 
 func (r *row[T]) join(index *fastIndex[T], value string, obj T) {
-	b := index.buckets.items[value]
+	b := index.buckets.Items[value]
 	if b == nil {
 		b = &bucket[T]{index: index, value: value}
-		index.buckets.put(value, b)
+		index.buckets.Put(value, b)
 	}
 	r.places = append(r.places, place[T]{b, len(b.objects)})
 	b.objects, b.rows = append(b.objects, obj), append(b.rows, r)
@@ -198,9 +231,9 @@ func (r *row[T]) leaveBuckets() {
 				moved.places[i].position = p.position
 			}
 		}
-		b.objects, b.rows = shrunk(slices.Delete(b.objects, last, last+1)), shrunk(slices.Delete(b.rows, last, last+1))
+		b.objects, b.rows = shrinking.Slice(slices.Delete(b.objects, last, last+1)), shrinking.Slice(slices.Delete(b.rows, last, last+1))
 		if last == 0 {
-			b.index.buckets.remove(b.value)
+			b.index.buckets.Remove(b.value)
 		}
 	}
 	clear(r.places)

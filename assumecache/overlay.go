@@ -6,14 +6,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/internal/shrinking"
 )
 
 // overlay holds the entries, arranged so that no operation has to look at all of them. It decides nothing.
 type overlay[T metav1.Object] struct {
-	// directory alone may be read without the cache's lock.
-	directory   *directory[T]
-	assumptions table[cache.ObjectName, *entry[T]]
-	writes      table[cache.ObjectName, *entry[T]]
+	assumptions shrinking.Map[cache.ObjectName, *entry[T]]
+	writes      shrinking.Map[cache.ObjectName, *entry[T]]
 	buried      int
 	// The entries form a list in the order they were added. All live equally long, so that is also the order of expiry.
 	oldest, newest *entry[T]
@@ -29,7 +29,7 @@ type overlay[T metav1.Object] struct {
 type overlayIndex[T metav1.Object] struct {
 	values  cache.IndexFunc
 	serial  uint64
-	entries table[string, *table[*entry[T], struct{}]]
+	entries shrinking.Map[string, *shrinking.Map[*entry[T], struct{}]]
 }
 
 // A posting is an entry's place in an index.
@@ -38,12 +38,7 @@ type posting[T metav1.Object] struct {
 	value string
 }
 
-func (o *overlay[T]) init() {
-	o.directory = &directory[T]{}
-	o.indexes = map[string]*overlayIndex[T]{}
-}
-
-func (o *overlay[T]) layer(k kind) *table[cache.ObjectName, *entry[T]] {
+func (o *overlay[T]) layer(k kind) *shrinking.Map[cache.ObjectName, *entry[T]] {
 	if k == assumed {
 		return &o.assumptions
 	}
@@ -52,22 +47,15 @@ func (o *overlay[T]) layer(k kind) *table[cache.ObjectName, *entry[T]] {
 
 // top returns the entry that readers see for key, or nil.
 func (o *overlay[T]) top(key cache.ObjectName) *entry[T] {
-	if e := o.assumptions.items[key]; e != nil {
+	if e := o.assumptions.Items[key]; e != nil {
 		return e
 	}
-	return o.writes.items[key]
+	return o.writes.Items[key]
 }
 
-// add puts an assumption on top of the key's others, and a write in the place of the key's write.
+// add puts an assumption on top of e.covered, or a write where the key has none.
 func (o *overlay[T]) add(e *entry[T]) {
-	o.directory.add(e) // First, so that the key never looks vacant in between.
-	layer := o.layer(e.kind)
-	if old := layer.items[e.key]; e.kind == assumed {
-		e.covered = old
-	} else if old != nil {
-		o.remove(old)
-	}
-	layer.put(e.key, e)
+	o.layer(e.kind).Put(e.key, e)
 	o.serial++
 	e.live, e.serial, e.older = true, o.serial, o.newest
 	if o.newest == nil {
@@ -86,16 +74,16 @@ func (o *overlay[T]) add(e *entry[T]) {
 
 func (o *overlay[T]) remove(e *entry[T]) {
 	layer := o.layer(e.kind)
-	switch above := layer.items[e.key]; {
+	switch above := layer.Items[e.key]; {
 	case above != e:
 		for above.covered != e {
 			above = above.covered
 		}
 		above.covered = e.covered
 	case e.covered != nil:
-		layer.put(e.key, e.covered)
+		layer.Put(e.key, e.covered)
 	default:
-		layer.remove(e.key)
+		layer.Remove(e.key)
 	}
 	if e.older == nil {
 		o.oldest = e.newer
@@ -114,14 +102,13 @@ func (o *overlay[T]) remove(e *entry[T]) {
 		heap.Remove(&o.awaited, e.heapPosition-1)
 	}
 	for _, p := range e.postings {
-		if set := p.index.entries.items[p.value]; set != nil {
-			if set.remove(e); len(set.items) == 0 {
-				p.index.entries.remove(p.value)
+		if set := p.index.entries.Items[p.value]; set != nil {
+			if set.Remove(e); len(set.Items) == 0 {
+				p.index.entries.Remove(p.value)
 			}
 		}
 	}
 	e.live, e.older, e.newer, e.postings, e.base, e.covered = false, nil, nil, nil, nil, nil
-	o.directory.remove(e)
 }
 
 // matching returns the entries that have value in index.
@@ -138,8 +125,8 @@ func (o *overlay[T]) matching(index *overlayIndex[T], value string) (map[*entry[
 		}
 		index.serial = e.serial
 	}
-	if set := index.entries.items[value]; set != nil {
-		return set.items, nil
+	if set := index.entries.Items[value]; set != nil {
+		return set.Items, nil
 	}
 	return nil, nil
 }
@@ -150,12 +137,12 @@ func (index *overlayIndex[T]) add(e *entry[T]) error {
 		return fmt.Errorf("index %s: %w", e.key, err)
 	}
 	for _, value := range values {
-		set := index.entries.items[value]
+		set := index.entries.Items[value]
 		if set == nil {
-			set = &table[*entry[T], struct{}]{}
-			index.entries.put(value, set)
+			set = &shrinking.Map[*entry[T], struct{}]{}
+			index.entries.Put(value, set)
 		}
-		set.put(e, struct{}{})
+		set.Put(e, struct{}{})
 		e.postings = append(e.postings, posting[T]{index, value})
 	}
 	return nil
@@ -182,6 +169,6 @@ func (h *versionHeap[T]) Pop() any {
 	last := len(*h) - 1
 	e := (*h)[last]
 	(*h)[last], e.heapPosition = nil, 0
-	*h = shrunk((*h)[:last])
+	*h = shrinking.Slice((*h)[:last])
 	return e
 }

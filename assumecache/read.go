@@ -10,26 +10,20 @@ import (
 
 // Get returns the object as assumed, as last written, or as the informer has it. A miss is the API's NotFound error.
 func (c *Cache[T]) Get(key cache.ObjectName) (T, error) {
-	slot := c.overlay.directory.slot(key)
-	before := slot.changes.Load()
-	if e, certain := slot.find(key); certain && (e == nil || e.alone != nil) {
-		switch item := c.store.item(key); {
-		case !slot.unchangedSince(before):
-		case e == nil:
-			return c.typed(key.Name, item)
-		case item == any(e.alone) && e.deadline.After(c.options.Clock.Now()):
-			return e.obj, nil
-		}
+	c.mu.RLock()
+	if c.overlay.top(key) != nil {
+		c.mu.RUnlock()
+		return c.typed(key.Name, c.lookUp(key))
 	}
-	return c.typed(key.Name, c.lookUp(key))
+	item := c.store.item(key)
+	c.mu.RUnlock()
+	return c.typed(key.Name, item)
 }
 
+// lookUp is Get for a key with entries, which may have to be ended.
 func (c *Cache[T]) lookUp(key cache.ObjectName) metav1.Object {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.overlay.top(key) == nil {
-		return c.store.object(key)
-	}
 	c.settle()
 	stored := c.resolve(key)
 	return shown(c.overlay.top(key), stored)
@@ -46,13 +40,13 @@ func (c *Cache[T]) List() ([]T, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.settle()
-	for key := range c.overlay.writes.items {
+	for key := range c.overlay.writes.Items {
 		c.resolve(key)
 	}
-	for key := range c.overlay.assumptions.items {
+	for key := range c.overlay.assumptions.Items {
 		c.resolve(key)
 	}
-	list, err := c.uncovered(c.store.List(), len(c.overlay.writes.items)+len(c.overlay.assumptions.items))
+	list, err := c.uncovered(c.store.List(), len(c.overlay.writes.Items)+len(c.overlay.assumptions.Items))
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +74,7 @@ func (c *Cache[T]) byIndex(name, value string) ([]T, error) {
 		if err := c.refreshMirror(); err != nil {
 			return nil, err
 		}
-		if b := fast.buckets.items[value]; b != nil {
+		if b := fast.buckets.Items[value]; b != nil {
 			return slices.Clone(b.objects), nil
 		}
 		return nil, nil
@@ -128,7 +122,7 @@ func (c *Cache[T]) uncovered(items []any, room int) ([]T, error) {
 			return nil, wrongType[T](item)
 		}
 		if c.overlay.oldest != nil {
-			if key := cache.MetaObjectToName(obj); c.overlay.directory.slot(key).first.Load() != nil {
+			if key := cache.MetaObjectToName(obj); c.overlay.top(key) != nil {
 				if c.review(key, obj); c.overlay.top(key) != nil {
 					continue
 				}

@@ -59,7 +59,7 @@ func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bo
 	c.readVersion()
 	c.settle()
 	stored := c.resolve(key)
-	old := c.overlay.writes.items[key]
+	old := c.overlay.writes.Items[key]
 	e := c.describe(v, key, obj, old, stored)
 	if e == nil || old != nil && !e.supersedes(old, v == create) {
 		return false
@@ -75,7 +75,7 @@ func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bo
 		return false
 	}
 	c.add(e)
-	for a := c.overlay.assumptions.items[key]; a != nil && !same(a.base, shown(e, stored)); a = c.overlay.assumptions.items[key] {
+	for a := c.overlay.assumptions.Items[key]; a != nil && !same(a.base, shown(e, stored)); a = c.overlay.assumptions.Items[key] {
 		c.end(a, a != own)
 	}
 	return true

@@ -8,9 +8,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// This file decides when entries end. Handlers run late, so no reader waits for one: each operation settles what the
-// clock and the store's version have ended, and reviews the keys it touches. The handler and the worker do the same
-// for keys that nobody reads. All methods but those two need the cache's lock.
+// This file decides when entries end. Handlers run late, so no reader waits for one: an operation that meets an entry
+// settles what the clock and the store's version have ended, and reviews the keys it touches. The handler and the worker
+// do that for keys that nobody reads. All methods but those two need the cache's lock.
 
 // pollInterval is how often the store's version is looked at while there are entries. A bookmark causes no event.
 const pollInterval = time.Second
@@ -20,13 +20,9 @@ func (c *Cache[T]) settle() {
 	if c.overlay.oldest == nil {
 		return
 	}
-	c.readVersion()
-	for len(c.overlay.awaited) > 0 && atLeast(c.version, c.overlay.awaited[0].version) {
-		// A delete can outlast this, while the store still has the object. Its removal then causes an event.
-		c.resolve(heap.Pop(&c.overlay.awaited).(*entry[T]).key)
-	}
-	now := c.options.Clock.Now()
-	for e := c.overlay.oldest; e != nil && !e.deadline.After(now); e = c.overlay.oldest {
+	c.endPassed()
+	now := c.now()
+	for e := c.overlay.oldest; e != nil && e.deadline <= now; e = c.overlay.oldest {
 		if c.resolve(e.key); !e.live {
 			continue
 		}
@@ -38,6 +34,20 @@ func (c *Cache[T]) settle() {
 	}
 }
 
+// endPassed ends the writes that the store's version has passed.
+func (c *Cache[T]) endPassed() {
+	if len(c.overlay.writes.Items) == 0 {
+		return
+	}
+	c.readVersion()
+	for len(c.overlay.awaited) > 0 && atLeast(c.version, c.overlay.awaited[0].version) {
+		// A delete can outlast this, while the store still has the object. Its removal then causes an event.
+		c.resolve(heap.Pop(&c.overlay.awaited).(*entry[T]).key)
+	}
+}
+
+func (c *Cache[T]) now() time.Duration { return c.options.Clock.Since(c.epoch) }
+
 // readVersion notes the store's version. If that went backwards, the server was restored and our writes are void.
 func (c *Cache[T]) readVersion() {
 	before := c.version
@@ -48,7 +58,7 @@ func (c *Cache[T]) readVersion() {
 	if c.version = numeric(current); !newer(before, c.version) {
 		return
 	}
-	for _, e := range c.overlay.writes.items {
+	for _, e := range c.overlay.writes.Items {
 		if e.live && e.version != "" {
 			c.end(e, true)
 			c.resolve(e.key)
@@ -65,7 +75,7 @@ func (c *Cache[T]) resolve(key cache.ObjectName) metav1.Object {
 
 // review ends the entries of key that stored, the store's copy, has overtaken.
 func (c *Cache[T]) review(key cache.ObjectName, stored metav1.Object) {
-	if e := c.overlay.writes.items[key]; e != nil {
+	if e := c.overlay.writes.Items[key]; e != nil {
 		switch result := e.against(stored, c.version); {
 		case result != pending:
 			c.end(e, result == passed)
@@ -77,8 +87,8 @@ func (c *Cache[T]) review(key cache.ObjectName, stored metav1.Object) {
 			}
 		}
 	}
-	beneath := shown(c.overlay.writes.items[key], stored)
-	for e := c.overlay.assumptions.items[key]; e != nil && !same(e.base, beneath); e = c.overlay.assumptions.items[key] {
+	beneath := shown(c.overlay.writes.Items[key], stored)
+	for e := c.overlay.assumptions.Items[key]; e != nil && !same(e.base, beneath); e = c.overlay.assumptions.Items[key] {
 		c.end(e, false)
 	}
 }
@@ -96,9 +106,13 @@ func shown[T metav1.Object](e *entry[T], stored metav1.Object) metav1.Object {
 }
 
 func (c *Cache[T]) add(e *entry[T]) {
-	e.deadline = c.options.Clock.Now().Add(c.options.TTL)
+	if e.kind != assumed {
+		if old := c.overlay.writes.Items[e.key]; old != nil {
+			c.end(old, false)
+		}
+	}
+	e.deadline = c.now() + min(c.options.TTL, 1<<62) // The sum must not overflow.
 	c.overlay.add(e)
-	c.mirror.invalidate(e.key)
 	if !c.working {
 		c.working = true
 		c.worker.Go(c.work)
@@ -107,7 +121,7 @@ func (c *Cache[T]) add(e *entry[T]) {
 
 func (c *Cache[T]) end(e *entry[T], notify bool) {
 	c.overlay.remove(e)
-	c.mirror.invalidate(e.key)
+	c.mirror.entryEnded(e)
 	if notify {
 		c.notify(e.key)
 	}
@@ -148,14 +162,16 @@ func (c *Cache[T]) onEvent(item any, gone bool) {
 			c.cameAndWent(key, obj, gone)
 		}
 	}
-	c.settle()
-	_ = c.refreshMirror() // An index that fails is reported by the next query.
+	c.endPassed()
+	if c.mirror.due(gone) {
+		_ = c.refreshMirror() // An index that fails is reported by the next query.
+	}
 }
 
 // cameAndWent handles an event for an object that has left the store since. Where the store has no version, nothing
 // but its events tells such an object from one that is still to come.
 func (c *Cache[T]) cameAndWent(key cache.ObjectName, obj T, gone bool) {
-	e := c.overlay.writes.items[key]
+	e := c.overlay.writes.Items[key]
 	if c.version != "" && numeric(obj.GetResourceVersion()) != "" {
 		return
 	}
@@ -193,9 +209,9 @@ func (c *Cache[T]) work() {
 				c.options.OnChange(key)
 			}
 		}
-		timer := c.options.Clock.NewTimer(next.Sub(c.options.Clock.Now()))
+		timer := c.options.Clock.NewTimer(next - c.now())
 		// A fake clock that was stepped just now would leave the timer waiting for a second step.
-		if c.options.Clock.Now().Before(next) {
+		if c.now() < next {
 			select {
 			case <-timer.C():
 			case <-c.wake:
@@ -207,14 +223,14 @@ func (c *Cache[T]) work() {
 }
 
 // tend returns the keys owed to OnChange and the time to come back, or false if the worker is done.
-func (c *Cache[T]) tend() (changed keySet, next time.Time, more bool) {
+func (c *Cache[T]) tend() (changed keySet, next time.Duration, more bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	next = c.options.Clock.Now().Add(min(pollInterval, c.options.TTL))
+	next = c.now() + min(pollInterval, c.options.TTL)
 	c.settle()
 	_ = c.refreshMirror() // An index that fails is reported by the next query.
 	changed, c.changed = c.changed, nil
-	if e := c.overlay.oldest; e != nil && e.deadline.Before(next) {
+	if e := c.overlay.oldest; e != nil && e.deadline < next {
 		next = e.deadline
 	}
 	c.working = c.overlay.oldest != nil || len(changed) > 0 || c.overlay.serial != c.tended

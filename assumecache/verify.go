@@ -71,7 +71,7 @@ func (c *Cache[T]) verify(v verb, key cache.ObjectName, obj T) error {
 	if known != nil {
 		want = traitsOf(known)
 	}
-	if e := c.overlay.writes.items[key]; e != nil {
+	if e := c.overlay.writes.Items[key]; e != nil {
 		known = e.obj
 	}
 	got := traitsOf(obj)
