@@ -47,6 +47,19 @@ func TestLiveListHoldsWhatALaggingCacheMisses(t *testing.T) {
 	h.awaitGone("q")
 }
 
+func TestSameNamespaceListsOnlyBesideTheTarget(t *testing.T) {
+	t.Parallel()
+	s, elsewhere := newSpace(t), newSpace(t)
+	h := s.startHost(hostOptions{from: s.ns, references: finalizer.ReferencesOptions{SameNamespace: true}})
+	h.referrers.beginGap()
+	h.create(binding, "b", h.key("held"))
+	elsewhere.create(binding, "b", h.key("free"))
+	h.terminating("held", name)
+	h.terminating("free", name)
+	h.awaitHeld("held", "DeletionBlocked", h.key("b"))
+	h.awaitGone("free")
+}
+
 func TestFailingListHoldsTheTarget(t *testing.T) {
 	t.Parallel()
 	h := newSpace(t).startHost(hostOptions{})
