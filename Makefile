@@ -1,4 +1,4 @@
-.PHONY: test test-quick lint api api-record soak mutate test-versions bench bench-clusters demo
+.PHONY: test test-quick lint api api-record soak mutate test-versions test-next bench bench-clusters demo
 
 # Every module's tests, with the race detector. TESTFLAGS go to go test: make test TESTFLAGS='-run Retain -v'
 test:
@@ -31,6 +31,10 @@ mutate:
 # The end-to-end tests on older Kubernetes versions, and on different versions above and below.
 test-versions:
 	@hack/test-versions.sh $(TESTFLAGS)
+
+# The library's tests on the next client-go, and assumecache against the scheduler's cache there.
+test-next:
+	@hack/test-next.sh $(TESTFLAGS)
 
 # The primitives' speed targets.
 bench:
