@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/migrate"
 )
 
-// PairResult says what Adopt or Retire did, or in a dry run would do, with an upper volume and its lower claim.
-// If Skipped and Err are both zero, the pair was adopted or let go.
+// PairResult says what Adopt, Retire or Reinstate did, or in a dry run would do, with an upper volume and its lower
+// claim. If Skipped and Err are both zero, the pair was taken or let go.
 type PairResult struct {
 	// UpperVolume and LowerClaim name the pair. Either is zero if it was not found.
 	UpperVolume string
@@ -57,7 +58,8 @@ type RetireOptions struct {
 // A lower claim that another upper cluster holds too stays marked for that one.
 //
 // If the lower cluster is unreachable, the upper volumes are still let go, and the error says so. If the clusters and
-// the owner do not belong together, nothing is changed. Retire reads both clusters live and can be repeated. The results are valid beside an error.
+// the owner do not belong together, nothing is changed. Retire reads both clusters live and can be repeated. The
+// results are valid beside an error.
 func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResult, error) {
 	if !options.DryRun {
 		if err := s.stopRun(ctx); err != nil {
@@ -65,4 +67,58 @@ func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResul
 		}
 	}
 	return pairResults(s.pair.Retire(ctx, options.DryRun))
+}
+
+// ReinstateOptions configure Syncer.Reinstate.
+type ReinstateOptions struct {
+	// DryRun lists what would be taken back, and writes nothing.
+	DryRun bool
+}
+
+// Reinstate undoes Retire: it takes back each volume that this owner let go of, if its disk is still the recorded one
+// and nobody else has it. Both reclaim policies stay Retain. To take back one claim alone, see OfferAnnotation.
+//
+// Reinstate reads both clusters live, so it works before Run as well as beside it, and it can be repeated. The results
+// are valid beside an error.
+func (s *Syncer) Reinstate(ctx context.Context, options ReinstateOptions) ([]PairResult, error) {
+	return pairResults(s.pair.Reinstate(ctx, options.DryRun))
+}
+
+// DropHolderOptions configure Syncer.DropHolder.
+type DropHolderOptions struct {
+	// UpperCluster is the ID of the cluster that is gone: the UID that its kube-system had. Without it, the call is a
+	// dry run that lists what each cluster holds, but for the upper cluster if that answers.
+	UpperCluster types.UID
+}
+
+// DropResult says what DropHolder did, or in a dry run would do, with one thing that a cluster holds.
+type DropResult struct {
+	// UpperCluster is the holder's ID.
+	UpperCluster types.UID
+	UpperVolume  string
+	// LowerClaim is zero if only a retained disk is left, and LowerVolume is empty if there is no disk.
+	LowerClaim  cache.ObjectName
+	LowerVolume string
+	// Destroys is set if the disk is deleted, with its data.
+	Destroys bool
+	// Skipped is why the lower claim was left as it is.
+	Skipped string
+	// Err is a request that failed. Repeating the call tries it again.
+	Err error
+}
+
+// DropHolder tears down what an upper cluster that is gone for good has left below. A lower claim that another cluster
+// holds too only loses that holder. Any other is deleted, and its disk with it unless either side said Retain.
+//
+// The upper cluster of this Syncer need not be reachable, and its ID is refused if it is. DropHolder reads the lower
+// cluster live and can be repeated. The results are valid beside an error.
+func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all []DropResult, _ error) {
+	results, err := s.pair.DropHolder(ctx, options.UpperCluster)
+	for _, r := range results {
+		all = append(all, DropResult(r))
+	}
+	if err != nil {
+		err = fmt.Errorf("syncer: %w", err)
+	}
+	return all, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tandem/tandem/finalizer"
 	borrow "github.com/tandem/tandem/internal/informers"
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Options configure a Syncer. Owner, Classes and one of Nodes and NodeSelector are required.
@@ -48,14 +49,14 @@ type Options struct {
 	// It never deletes a namespace.
 	DisableNamespaceCreation bool
 
-	// CopyKey says whether a label or annotation of an upper claim goes down. The default copies all. Keys that
-	// belong to Kubernetes' volume machinery or to this library never cross.
+	// CopyKey says whether a label or annotation of an upper claim goes down. The default is DefaultCopyKey. Keys
+	// that belong to Kubernetes' volume machinery or to this library never cross.
 	CopyKey func(key string) bool
 
 	// MapDataSource translates a data source other than a claim in the same namespace, such as a snapshot or a
 	// populator, into its lower counterpart. An error is shown on the claim, and the call is retried with backoff.
 	// The hook must not change claim, and it alone decides whether a reference to another namespace is allowed.
-	// Its context ends after 30 seconds. The default refuses such claims.
+	// Its context ends after 30 seconds. The default refuses snapshots, and leaves other kinds to a populator upstairs.
 	MapDataSource func(ctx context.Context, claim *corev1.PersistentVolumeClaim, source corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
 
 	// Mirror gives upper volumes the lower volume's source, mount options and labels instead of a stand-in, where the
@@ -110,6 +111,10 @@ type ProjectionOptions struct {
 	MapSecret func(ctx context.Context, volume *corev1.PersistentVolume, secret corev1.SecretReference) (corev1.SecretReference, error)
 }
 
+// DefaultCopyKey lets every key go down but those by which Helm, Argo CD, Flux, kapp, Velero or KubeVirt's CDI own,
+// prune, skip or fill a claim. With them, the same tool in the lower cluster would take the lower claim for its own.
+func DefaultCopyKey(key string) bool { return !record.OfAnotherTool(key) }
+
 // withDefaults also copies the maps and slices, which the host may go on to change.
 func (o Options) withDefaults() Options {
 	o.Nodes = slices.Clone(o.Nodes)
@@ -126,7 +131,7 @@ func (o Options) withDefaults() Options {
 		o.MapNamespace = func(upper string) string { return upper }
 	}
 	if o.CopyKey == nil {
-		o.CopyKey = func(string) bool { return true }
+		o.CopyKey = DefaultCopyKey
 	}
 	if o.MaxOrphanShare == 0 {
 		o.MaxOrphanShare = 0.25

@@ -54,6 +54,7 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 		return nil
 	}
 
+	s.upperChecker, s.lowerChecker = s.upper.NewChecker(), s.lower.NewChecker()
 	s.volumes.Run(ctx)
 	s.mu.Lock()
 	s.closed = true

@@ -19,6 +19,10 @@ import (
 // Provisioner is what an upper storage class names as its provisioner, so that nothing else serves its claims.
 const Provisioner = record.Provisioner
 
+// OfferAnnotation, set on a bound lower claim to "<owner>/<upper namespace>/<upper claim>", offers it to that upper
+// claim. The syncer serves the claim from it if the claim is unbound, lost or retired, and then removes the annotation.
+const OfferAnnotation = record.AnnOffer
+
 // Syncer serves an upper cluster's claims from one lower cluster. Its methods are safe for concurrent use.
 type Syncer struct {
 	owner        string
@@ -27,12 +31,14 @@ type Syncer struct {
 	requests     cluster.Counters
 	volumes      *volume.Controller
 	pair         migrate.Pair
+	// The checkers are set before Ready is closed.
+	upperChecker, lowerChecker *cluster.Checker
 
 	mu sync.Mutex
 	// running is nil until Run is called, and stop ends it.
 	running context.Context
 	stop    context.CancelFunc
-	// calls counts the calls of PreparePod, which Run waits for once it is closed to new ones.
+	// calls counts the calls of PreparePod and Check, which Run waits for once it is closed to new ones.
 	calls   sync.WaitGroup
 	closed  bool
 	stopped chan struct{}

@@ -28,6 +28,16 @@ func (i Inventory) VolumeOf(claim *pvc) *pv {
 	return nil
 }
 
+// ClaimOf returns the claim that a volume names, with its UID, or nil.
+func (i Inventory) ClaimOf(volume *pv) *pvc {
+	if ref := volume.Spec.ClaimRef; ref != nil {
+		if claim := i.Claims[cache.NewObjectName(ref.Namespace, ref.Name)]; claim != nil && claim.UID == ref.UID {
+			return claim
+		}
+	}
+	return nil
+}
+
 // Cached is Survey from the informers, of the objects that have an owner.
 func (c *Cluster) Cached() Inventory {
 	return Inventory{ID: c.ID(), Claims: owned[*pvc](c.informers.Claims), Volumes: owned[*pv](c.informers.Volumes)}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 )
 
@@ -150,4 +151,26 @@ func addNew[T comparable](list *[]T, item T) bool {
 	}
 	*list = append((*list)[max(0, len(*list)-maxRemembered+1):], item)
 	return true
+}
+
+// Report is a set of Events that hold, for states that belong to no key. It is for one goroutine.
+type Report struct {
+	events *Events
+	keys   sets.Set[string]
+}
+
+// NewReport returns an empty Report.
+func (e *Events) NewReport() *Report { return &Report{events: e} }
+
+// Set records the Events that are new, and stops repeating those that no longer hold.
+func (r *Report) Set(all []Event) {
+	keys := sets.New[string]()
+	for _, event := range all {
+		keys.Insert(event.Message)
+		r.events.Hold(event.Message, event)
+	}
+	for key := range r.keys.Difference(keys) {
+		r.events.Forget(key)
+	}
+	r.keys = keys
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -101,23 +102,26 @@ func (a *adoption) objection() string {
 
 func (a *adoption) markLowerClaim(c *pvc) {
 	stored := record.LowerClaim{
-		UID:        c.UID,
 		Holders:    record.Holders{record.HolderOf(a.upperCluster.ID, a.volume)},
 		UpperClaim: record.IDOf(a.claim),
 		Origin:     record.OriginAdopted,
 		Retain:     record.Keeps(a.volume),
-		Sent:       record.Sent{Request: c.Spec.Resources.Requests.Storage().String()},
 	}
 	if record.AttributeClassOf(&c.Spec) != "" {
 		stored.Sent.AttributeClass = record.AttributeClassOf(&a.claim.Spec)
 	}
+	// tensile-kube copied every key.
+	copied := func(above map[string]string) func(key, value string) bool {
+		return func(key, value string) bool { return record.OfAnotherTool(key) && above[key] == value }
+	}
+	maps.DeleteFunc(c.Labels, copied(a.claim.Labels))
+	maps.DeleteFunc(c.Annotations, copied(a.claim.Annotations))
 	record.MetadataOf(a.claim, a.CopyKey).ApplyTo(&c.ObjectMeta, &stored.Sent)
-	c.Annotations[record.AnnUpperVolume] = a.volume.Name
-	stored.Mark(&c.ObjectMeta, a.Owner)
-	record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, !a.DisableLowerFinalizer)
+	stored.TakeOver(c, a.Owner, a.volume.Name, !a.DisableLowerFinalizer)
 }
 
 func (a *adoption) markVolume(v *pv) {
+	v.Finalizers = slices.DeleteFunc(v.Finalizers, a.copiedFinalizer)
 	record.UpperVolume{
 		UpperCluster:      a.upperCluster.ID,
 		LowerCluster:      a.lowerCluster.ID,
@@ -125,11 +129,7 @@ func (a *adoption) markVolume(v *pv) {
 		LowerVolume:       record.DiskOf(a.disk),
 		UpperClaimUID:     a.claim.UID,
 		FormerProvisioner: v.Annotations[volumehelper.AnnDynamicallyProvisioned],
-	}.Mark(&v.ObjectMeta, a.Owner)
-	v.Annotations[volumehelper.AnnDynamicallyProvisioned] = record.Provisioner
-	delete(v.Annotations, volumehelper.AnnMigratedTo) // It outranks provisioned-by.
-	delete(v.Annotations, record.AnnRetiredBy)
-	v.Finalizers = append(slices.DeleteFunc(v.Finalizers, a.copiedFinalizer), record.VolumeFinalizer)
+	}.TakeOver(v, a.Owner)
 }
 
 // copiedFinalizer reports whether a finalizer came from the lower cluster, so that nothing upstairs would remove it.

@@ -1,5 +1,5 @@
-// Package migrate has the calls that take over a pair of clusters, or let go of it, all at once. They list both
-// clusters live, and so work with or without a running controller.
+// Package migrate has the calls that take over a pair of clusters, let go of it or tear it down, all at once. They
+// list the clusters live, and so work with or without a running controller.
 //
 // Invariants:
 //   - A call may die after any write, and can be repeated.

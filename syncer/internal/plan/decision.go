@@ -44,6 +44,10 @@ const (
 	ReasonOrphaned      = "Orphaned"
 	ReasonOrphanDeleted = "OrphanDeleted"
 	ReasonDamagedRecord = "DamagedRecord"
+
+	ReasonOfferAccepted  = "OfferAccepted"
+	ReasonOfferRefused   = "OfferRefused"
+	ReasonDiskNotDeleted = "DiskNotDeleted"
 )
 
 // Notice is an Event to record.

@@ -24,7 +24,7 @@ func (w *World) diskOurs() bool {
 	switch {
 	case w.DiskBound():
 		return true
-	case w.Disk == nil || w.Record == nil || w.DiskReplaced():
+	case w.Disk == nil || w.Record == nil || w.DiskReplaced(), w.DiskTaken, w.Unmarked != nil:
 		return false
 	}
 	ref, last := w.Disk.Spec.ClaimRef, w.Record.LowerClaim

@@ -84,6 +84,8 @@ func recordHolder(w *World) Decision {
 	switch {
 	case w.Holds() && !unprotected && !w.Lower.Restored(), w.Shared() && !w.madeForThisName():
 		return Decision{}
+	case w.Lower.Restored() && w.Lower.Spec.VolumeName != "" && (w.Disk == nil || w.DiskReplaced()):
+		return Decision{} // It came back with another disk, and stays a restored claim until it is offered.
 	case w.Holds():
 		step = ProtectLowerClaim
 	case w.madeBoth() && w.Lower.Spec.VolumeName != "" && w.Lower.Status.Phase == corev1.ClaimPending && !w.ForPod:

@@ -41,6 +41,8 @@ func newLowerClaim(w *World) (*pvc, Decision) {
 	}
 	switch source, clone := DataSourceOf(upper), CloneSourceOf(w.Claim); {
 	case source == nil:
+	case clone == "" && !w.MapsDataSources && forPopulator(source):
+		return nil, waiting(w, "waiting for a populator of kind %s to fill this claim: check that one runs in this cluster", source.Kind)
 	case clone == "" && !w.MapsDataSources:
 		return nil, cannotServe(w, pending.Warn(ReasonUnservable,
 			"data source %s %s has no counterpart in the lower cluster of %q: the host must set Options.MapDataSource", source.Kind, source.Name, w.Owner))

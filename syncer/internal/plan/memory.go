@@ -10,7 +10,8 @@ import (
 // Memory is what this process has witnessed about one upper volume. A restart loses it, so it may save a request or
 // call for more care, and supplies only one proof: see World.neverPublished.
 type Memory struct {
-	// Since is when the claim began to wait for this lower cluster, not counting earlier attempts.
+	// Since is when the claim began to wait for this lower cluster, not counting earlier attempts, or when the volume
+	// began to wait for its disk to be deleted.
 	Since time.Time
 	// Deleted is the latest objects that a watch showed being deleted.
 	Deleted struct{ Claim, LowerClaim, Disk types.UID }

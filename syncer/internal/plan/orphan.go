@@ -11,10 +11,11 @@ func Orphan(w *World) Decision {
 			lower, upper, w.otherHolders(), w.Owner, w.Name)
 	}
 	d := Resting(Orphaned).Warn(ReasonOrphaned,
-		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, or create that claim with volumeName %s. Deleting the lower claim gives up its data",
-		lower, upper, w.Owner, w.Name)
+		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, create that claim with volumeName %s, or offer it to another with the annotation %s. Deleting the lower claim gives up its data",
+		lower, upper, w.Owner, w.Name, record.AnnOffer)
 	claimed := w.Claim != nil && (w.Claim.Spec.VolumeName == w.Name || record.IDOf(w.Claim) == w.Lower.Record.UpperClaim)
-	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.Volume != nil || claimed || w.OrphanBrake || w.Lower.Restored() {
+	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.Volume != nil || claimed || w.OrphanBrake ||
+		w.Lower.Restored() || w.Lower.Annotations[record.AnnOffer] != "" {
 		return d
 	}
 	if left := w.OrphanSince.Add(w.DeleteOrphansAfter).Sub(w.Now); left > 0 {

@@ -27,11 +27,16 @@ const (
 	ClaimMoved    // That claim is to be served elsewhere.
 	Unpublished   // That claim waits for its upper volume.
 
+	// The upper volume is ours, and the lower claim that it records has everything but our label.
+	LabelLost
+
 	// The upper volume is ours, and has a claim.
 	DeletedUnbound // The volume was deleted before the binder had bound it.
+	OfferTaken     // The volume records a lower claim that still has its offer.
+	LowerUnmarked  // The volume records a lower claim that has neither our marks nor an offer.
 	LowerGone      // There is no lower claim.
 	LowerDeleted   // The lower claim is being deleted.
-	Reassigned     // The lower claim was made for a claim of another name.
+	Reassigned     // The lower claim was made for a claim of another name, or is in the midst of an earlier claim's change.
 	Serving
 
 	// The upper volume is ours, and has no claim.
@@ -56,7 +61,11 @@ var phases = [phaseCount]func(*World) Decision{
 	ClaimMoved:    planClaimMoved,
 	Unpublished:   planUnpublished,
 
+	LabelLost: planLabelLost,
+
 	DeletedUnbound: planDeletedUnbound,
+	OfferTaken:     protected(planOfferTaken),
+	LowerUnmarked:  protected(planLowerUnmarked),
 	LowerGone:      protected(planRebind),
 	LowerDeleted:   protected(holding(planLowerDeleted)),
 	Reassigned:     protected(holding(planReassigned)),
@@ -77,6 +86,8 @@ func PhaseOf(w *World) Phase {
 		return DeletePending
 	case w.Record == nil:
 		return phaseWithoutVolume(w)
+	case w.Unlabelled:
+		return LabelLost
 	case w.InUse():
 		return phaseWithClaim(w)
 	}
@@ -114,11 +125,15 @@ func phaseWithClaim(w *World) Phase {
 	case record.Terminating(w.Volume) && w.Claim.Spec.VolumeName == "" && w.Volume.Status.Phase != corev1.VolumeBound &&
 		slices.Contains(w.Volume.Finalizers, record.VolumeFinalizer):
 		return DeletedUnbound
+	case w.takenOffer() != nil:
+		return OfferTaken
+	case w.Unmarked != nil:
+		return LowerUnmarked
 	case w.Lower == nil:
 		return LowerGone
 	case record.Terminating(w.Lower):
 		return LowerDeleted
-	case !w.madeForThisName():
+	case !w.madeForThisName(), w.WouldInherit():
 		return Reassigned
 	}
 	return Serving

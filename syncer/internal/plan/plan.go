@@ -13,7 +13,7 @@ func Next(w *World) Decision {
 	if others.Step != NoStep {
 		return Checked(w, others)
 	}
-	return Checked(w, OrUpgrade(w, phases[phase](w), upgrade)).After(others.Recheck)
+	return Checked(w, OrUpgrade(w, orOffer(w, phase, phases[phase](w)), upgrade)).After(others.Recheck)
 }
 
 // Checked returns d if it can be taken now. Otherwise it returns the wait after a refusal, or the live reads that d

@@ -50,9 +50,13 @@ func CreateLower(w *World, build func(*World) (*pvc, Decision), again bool) Deci
 		return cannotServe(w, pending.Warn(ReasonUnservable,
 			"this claim has come from the lower cluster of %q, and is not sent back in a loop: correct the syncers' clusters or class maps", w.Owner))
 	case w.Target.Occupant == nil:
+	case occupant == nil && (record.OwnerOf(w.Target.Occupant) != "" || w.Volume != nil):
+		return cannotServe(w, pending.Warn(ReasonNameTaken,
+			"lower claim %s already exists and is not owned by %q: use a claim of another name, or map this namespace elsewhere", name, w.Owner))
 	case occupant == nil:
 		return cannotServe(w, pending.Warn(ReasonNameTaken,
-			"lower claim %s already exists and is not owned by %q: delete it, or map this namespace elsewhere", name, w.Owner))
+			"lower claim %s already exists and is not owned by %q: for a new disk, use a claim of another name, or map this namespace elsewhere. If its data is meant for this claim, whoever keeps it can run in the lower cluster: %s",
+			name, w.Owner, w.offerCommand(name)))
 	case occupant.Holders.Outside(w.UpperCluster) && !record.Terminating(w.Target.Occupant):
 		return pending.Warn(ReasonNameTaken,
 			"lower claim %s holds the disk of a claim of this name in another upper cluster: to get that disk, create this claim with volumeName %s; to start empty, give the claim another name",

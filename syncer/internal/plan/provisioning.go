@@ -19,9 +19,11 @@ type Provisioning struct {
 	UpperClass *storagev1.StorageClass
 	// StaticMatch is set if the upper binder has an existing volume to give the claim.
 	StaticMatch bool
-	Progress    Progress
-	Target      Target
-	Source      Source
+	// LowerMatch is set if the lower claim has a selector, and a free lower volume fits it.
+	LowerMatch bool
+	Progress   Progress
+	Target     Target
+	Source     Source
 	// Route is the clusters above the upper one that the claim has come through, if it is a lower claim itself.
 	Route []types.UID
 }

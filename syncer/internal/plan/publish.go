@@ -40,6 +40,13 @@ func publishWhenReady(w *World) Decision {
 			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", w.Lower.ID().ObjectName(), why))
 	}
 	unbound := w.Lower.Spec.VolumeName == ""
+	if unbound && w.Lower.Spec.Selector != nil && !w.LowerMatch {
+		d := waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", w.Lower.ID().ObjectName())
+		if w.Now.Before(w.Since.Add(w.patience())) {
+			return d
+		}
+		return cannotServe(w, d)
+	}
 	if w.DiskBound() || w.ForPod || unbound && ClassWaits(w.LowerClass) {
 		if w.sourceUnheld() {
 			return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)

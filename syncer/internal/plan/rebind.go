@@ -3,6 +3,7 @@ package plan
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -25,9 +26,8 @@ func planRebind(w *World) Decision {
 	case !record.Retained(w.Disk):
 		return lost(w, "lower claim "+w.Record.LowerClaim.ObjectName().String()+" was deleted, and its disk was not kept")
 	case w.Disk.Status.Phase == corev1.VolumeBound:
-		// Usually the binder has yet to see the claim go, or we have yet to see it come.
-		return waiting(w, "lower volume %s is still bound to %s, which is gone or has lost our marks: if it exists, restore its label %s and its annotations",
-			w.Disk.Name, w.Record.LowerClaim.ObjectName(), record.LabelOwner)
+		// The binder has yet to see the claim go, or we have yet to see it come.
+		return waiting(w, "lower volume %s is still bound to %s, which is gone: check that the lower controller manager runs", w.Disk.Name, w.Record.LowerClaim.ObjectName())
 	case w.Record.LowerVolume.Name == "":
 		return syncVolume(w).In(Pending)
 	default:
@@ -52,12 +52,32 @@ func (w *World) wrongLowerCluster() bool {
 // warnOfWrongCluster writes nothing, since the volume's own lower cluster may be serving it well.
 func warnOfWrongCluster(w *World) Decision {
 	return Resting(Lost).Warn(ReasonLost,
-		"volume %s was made in another lower cluster, and this one does not have its disk: point %q at the right cluster or, if that is gone for good, remove the volume's finalizer %s before deleting it",
-		w.Name, w.Owner, record.VolumeFinalizer)
+		"volume %s was made in another lower cluster, and this one does not have its disk: point %q at the right cluster or, if that is gone for good, retire it%s",
+		w.Name, w.Owner, w.wayBack())
+}
+
+// wayBack ends a warning about a lost disk with the command that ends the loss.
+func (w *World) wayBack() string {
+	if !w.InUse() {
+		return ""
+	}
+	name := w.Record.LowerClaim.ObjectName()
+	for _, copied := range w.Duplicates {
+		name = cache.MetaObjectToName(copied)
+	}
+	for _, stray := range w.Strays {
+		if stray.Restored() {
+			name = stray.ID().ObjectName()
+		}
+	}
+	return ". Once lower claim " + name.String() + " is restored with the data, run in the lower cluster: " + w.offerCommand(name)
 }
 
 // lost marks the upper volume, after a live look. The mark comes off again if the disk turns up.
 func lost(w *World, why string) Decision {
+	if record.OtherCluster(w.Record.LowerCluster, w.LowerCluster) {
+		return warnOfWrongCluster(w)
+	}
 	var d Decision
 	if marked := w.Volume.Annotations[record.AnnLost]; marked != "" && (w.Record.LostInUse || !w.InUse()) {
 		why = marked
@@ -69,5 +89,5 @@ func lost(w *World, why string) Decision {
 			metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnLost, why)
 		})
 	}
-	return d.In(Lost).Warn(ReasonLost, "%s: no empty disk is put in its place; restore the lower volume", why)
+	return d.In(Lost).Warn(ReasonLost, "%s: no empty disk is put in its place, and the disk is used again if its lower volume comes back%s", why, w.wayBack())
 }

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -35,8 +37,24 @@ func releaseDestroying(w *World) Decision {
 		return restore(w).In(Releasing)
 	case w.Lower != nil:
 		return dropLowerClaim(w, false)
+	case w.diskOurs() && !record.Retained(w.Disk):
+		return awaitDiskDeletion(w)
 	}
 	return removeVolume(w)
+}
+
+// awaitDiskDeletion keeps the upper volume until the lower one has gone, as the sign of a disk that may be left.
+func awaitDiskDeletion(w *World) Decision {
+	const patiences = 4 // Deleting a cloud's disk can take most of a minute.
+	if left := w.Since.Add(patiences * w.Patience).Sub(w.Now); left > 0 && w.Disk.Status.Phase != corev1.VolumeFailed {
+		return Resting(Releasing).After(left)
+	}
+	d := Resting(Releasing)
+	if record.Terminating(w.Volume) {
+		d = removeVolume(w)
+	}
+	return d.Warn(ReasonDiskNotDeleted, "lower volume %s should have been deleted with its claim, and is still there: %s",
+		w.Disk.Name, cmp.Or(w.Disk.Status.Message, "see its Events in the lower cluster"))
 }
 
 // releaseKeeping gives up the lower claim, and keeps the disk.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -9,8 +10,12 @@ import (
 // planServing keeps the four objects in step while the upper volume has a claim.
 func planServing(w *World) Decision {
 	switch lower := w.Lower; {
-	case lower.Spec.VolumeName == "":
+	case lower.Spec.VolumeName == "" && w.Record.LowerVolume.Name == "":
 		// The lower cluster waits for a pod.
+	case lower.Spec.VolumeName == "" && w.diskOurs() && lower.ID().Is(w.Disk.Spec.ClaimRef):
+		return Resting(Pending) // The binder is about to bind the two again, after a restore.
+	case lower.Spec.VolumeName == "":
+		return lost(w, "lower volume "+w.Record.LowerVolume.Name+" is gone, and its claim is Pending again")
 	case w.Disk == nil && w.Record.LowerVolume.Name == "" && lower.Status.Phase != corev1.ClaimLost:
 		return Resting(Pending) // The informer of volumes is behind that of claims.
 	case w.Disk == nil:
@@ -68,7 +73,22 @@ func planLowerDeleted(w *World) Decision {
 	}
 }
 
-// planReassigned frees the disk for a claim whose pods need it under another name, perhaps in another namespace.
+// WouldInherit reports whether the lower claim is in the midst of a change that an earlier upper claim asked for, and
+// the present one does not. Such a request cannot always be taken back.
+func (w *World) WouldInherit() bool {
+	lower := w.Lower
+	if lower.Record.UpperClaim.UID == w.Claim.UID || lower.Status.Phase != corev1.ClaimBound || !w.DiskBound() || w.DiskReplaced() || w.Shared() {
+		return false
+	}
+	request := lower.Spec.Resources.Requests.Storage()
+	resizing := request.Cmp(*lower.Status.Capacity.Storage()) > 0 && !request.Equal(*w.Claim.Spec.Resources.Requests.Storage())
+	modifying := record.AttributeClassOf(&lower.Spec) != ptr.Deref(lower.Status.CurrentVolumeAttributesClassName, "") &&
+		lower.Record.Sent.AttributeClass != record.AttributeClassOf(&w.Claim.Spec)
+	return resizing || modifying
+}
+
+// planReassigned frees the disk for a claim that needs a lower claim of its own: under another name, perhaps in
+// another namespace, or without its predecessor's requests.
 func planReassigned(w *World) Decision {
 	if w.Shared() {
 		return Resting(Pending).Warn(ReasonUnservable, "upper cluster %s holds the disk for claim %s: give this claim that name, or drop that holder if its cluster is gone for good",

@@ -32,3 +32,9 @@ func CloneSourceOf(claim *pvc) string {
 	}
 	return source.Name
 }
+
+// forPopulator reports whether a data source is of a kind that provisioners leave to a populator. That has a claim of
+// its own filled, and then hands its volume over.
+func forPopulator(source *corev1.TypedObjectReference) bool {
+	return !slices.Contains([]string{"", "snapshot.storage.k8s.io"}, ptr.Deref(source.APIGroup, ""))
+}

@@ -32,7 +32,10 @@ func syncStatus(w *World) Decision {
 	}
 	lower, status := w.Lower.Status.DeepCopy(), w.Claim.Status.DeepCopy()
 	status.Capacity = lower.Capacity
-	status.AllocatedResources = lower.AllocatedResources
+	// Once a resize is over, its allocation is not worth a write to a server that may drop it.
+	if status.AllocatedResources != nil || !lower.AllocatedResources.Storage().Equal(*lower.Capacity.Storage()) {
+		status.AllocatedResources = lower.AllocatedResources
+	}
 	status.AllocatedResourceStatuses = lower.AllocatedResourceStatuses
 	status.Conditions = slices.DeleteFunc(status.Conditions, comesUp)
 	for _, condition := range lower.Conditions {
@@ -56,7 +59,16 @@ func syncStatus(w *World) Decision {
 	if equality.Semantic.DeepEqual(status, &w.Claim.Status) {
 		return Decision{}
 	}
-	return PatchClaim(UpdateStatus, w.Claim, func(c *pvc) { c.Status = *status })
+	d := PatchClaim(UpdateStatus, w.Claim, func(c *pvc) { c.Status = *status })
+	if r, found := w.Refusals[UpdateStatus]; found && r.Patch == d.Patch && r.RetryAt.IsZero() && sameButForAllocation(*status, w.Claim.Status) {
+		return Decision{} // A server before Kubernetes 1.32 drops those fields, which is no fault.
+	}
+	return d
+}
+
+func sameButForAllocation(a, b corev1.PersistentVolumeClaimStatus) bool {
+	a.AllocatedResources, a.AllocatedResourceStatuses = b.AllocatedResources, b.AllocatedResourceStatuses
+	return equality.Semantic.DeepEqual(a, b)
 }
 
 // showRefusal adds a condition for a change that the lower API server did not even accept.

@@ -40,6 +40,11 @@ const (
 	RemoveHolder
 	ProtectLowerClaim
 	RecordCopies
+	RelabelLowerClaim
+
+	PublishOffer // Create the upper volume for an offered claim.
+	AcceptOffer  // Record an offered claim on an upper volume that is lost or retired.
+	MarkOffered
 
 	RetainDisk
 	KeepDisk // Retain, because the lower claim is about to go.
@@ -119,6 +124,11 @@ var rules = [stepCount]Rule{
 	RemoveHolder:      {"take a holder off the lower claim", Patch, TheLowerClaim, bothUpper, TheUpperClaim},
 	ProtectLowerClaim: {"add the lower claim's finalizer", Patch, TheLowerClaim, 0, 0},
 	RecordCopies:      {"record the lower claim's clones", PatchAndWake, TheLowerClaim, TheLowerClaim, 0},
+	RelabelLowerClaim: {"label the lower claim again", PatchAndWake, TheLowerClaim, 0, 0},
+
+	PublishOffer: {"create the upper volume", Create, TheUpperVolume, bothUpper | bothLower, 0},
+	AcceptOffer:  {"record the offered claim on the upper volume", PatchAndWake, TheUpperVolume, bothUpper | bothLower, 0},
+	MarkOffered:  {"mark the offered claim", PatchAndWake, TheLowerClaim, bothUpper, 0},
 
 	RetainDisk:        {"retain the lower volume", Patch, TheLowerVolume, 0, 0},
 	KeepDisk:          {"retain the lower volume", Patch, TheLowerVolume, bothUpper, TheUpperClaim},

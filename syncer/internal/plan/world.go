@@ -35,6 +35,12 @@ type World struct {
 	// ForeignRecord is set if Volume is not ours, and has an upper volume's record all the same.
 	ForeignRecord *record.UpperVolume
 	Lower         *LowerClaim
+	// Unmarked is the very claim that Record names, if it lacks our marks for this volume. Lower is then nil.
+	Unmarked *pvc
+	// Unlabelled is set if the owner's label is all that Unmarked lacks.
+	Unlabelled bool
+	// Offers are the claims, in the mapped namespace, that are offered to Claim.
+	Offers []Offer
 	// Strays come from a second replica, a start from an old list, a restore below, or another lower cluster.
 	Strays []Stray
 	// Duplicates are somebody's claims that have a copy of Lower's marks.
@@ -44,6 +50,8 @@ type World struct {
 	// Disk is the lower volume of the name that Lower or Record refers to. It may be somebody else's by now.
 	Disk       *pv
 	DiskRecord *record.Disk // Set if Disk has our mark for this volume.
+	// DiskTaken is set if Disk was marked for another volume or owner, while bound to the claim that it names now.
+	DiskTaken  bool
 	LowerClass *storagev1.StorageClass
 
 	// Live is the objects that were read from, or written to, their API server since the last write to any other.

@@ -13,6 +13,7 @@ const (
 	// On lower claims.
 	AnnUpperVolume = KeyPrefix + "upper-volume"
 	ClaimFinalizer = KeyPrefix + "holder"
+	AnnOffer       = KeyPrefix + "offer" // Set by a person.
 
 	// On upper volumes.
 	AnnLost         = KeyPrefix + "lost"

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 )
 
 // Mark stores the record on a lower claim, which makes it the owner's.
@@ -26,6 +27,29 @@ func (r UpperVolume) Mark(meta *metav1.ObjectMeta, owner string) {
 		delete(meta.Annotations, AnnUpperVolume)
 	}
 	mark(meta, LabelOwner, owner, AnnRecord, &r)
+}
+
+// TakeOver is Mark for a lower claim that the syncer did not make, or has let go of. It uses up an offer, which a
+// backup would otherwise bring back.
+func (r LowerClaim) TakeOver(claim *pvc, owner, upperVolume string, protect bool) {
+	r.UID, r.Sent.Request = claim.UID, claim.Spec.Resources.Requests.Storage().String()
+	r.Mark(&claim.ObjectMeta, owner)
+	claim.Annotations[AnnUpperVolume] = upperVolume
+	delete(claim.Annotations, AnnOffer)
+	if protect && !Terminating(claim) {
+		SetFinalizer(&claim.ObjectMeta, ClaimFinalizer, true)
+	}
+}
+
+// TakeOver is Mark for an upper volume that the syncer did not make, or has let go of.
+func (r UpperVolume) TakeOver(volume *pv, owner string) {
+	r.Mark(&volume.ObjectMeta, owner)
+	volume.Annotations[volumehelper.AnnDynamicallyProvisioned] = Provisioner
+	delete(volume.Annotations, volumehelper.AnnMigratedTo) // It outranks provisioned-by.
+	delete(volume.Annotations, AnnRetiredBy)
+	if !Terminating(volume) {
+		SetFinalizer(&volume.ObjectMeta, VolumeFinalizer, true)
+	}
 }
 
 // Mark stores the record on a lower volume.

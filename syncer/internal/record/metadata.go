@@ -28,6 +28,23 @@ func StaysInItsCluster(key string) bool {
 	return key == corev1.LastAppliedConfigAnnotation || key == AnnTensileKube
 }
 
+// OfAnotherTool reports whether a well-known tool owns, prunes, skips or fills a claim by this key. Copied, it would
+// have that tool's installation in the lower cluster do the same to the lower claim.
+func OfAnotherTool(key string) bool {
+	switch key {
+	case "app.kubernetes.io/managed-by", "app.kubernetes.io/instance", // Helm's, and Argo CD's tracking label.
+		"k8s.io/CloneRequest", "k8s.io/CloneOf", "k8s.io/SmartCloneRequest": // CDI's.
+		return true
+	}
+	domain, _, prefixed := strings.Cut(key, "/")
+	return prefixed && slices.ContainsFunc(toolDomains, func(tool string) bool {
+		rest, found := strings.CutSuffix(domain, tool)
+		return found && (rest == "" || strings.HasSuffix(rest, "."))
+	})
+}
+
+var toolDomains = []string{"helm.sh", "argocd.argoproj.io", "fluxcd.io", "kapp.k14s.io", "velero.io", "cdi.kubevirt.io"}
+
 // MetadataOf picks the keys that may cross, that copyKey agrees to, and that there is room for.
 func MetadataOf(claim *pvc, copyKey func(key string) bool) Metadata {
 	crossing := func(all map[string]string) map[string]string {

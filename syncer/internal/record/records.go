@@ -29,6 +29,7 @@ type Origin string
 const (
 	OriginRebound   Origin = "rebound"
 	OriginAdopted   Origin = "adopted"
+	OriginOffered   Origin = "offered"
 	OriginProjected Origin = "projected"
 )
 

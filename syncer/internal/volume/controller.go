@@ -63,6 +63,9 @@ type Controller struct {
 	tracker      *tracker
 	refusals     workqueue.TypedRateLimiter[refusedStep]
 
+	// offersChanged wakes reportOffers.
+	offersChanged chan struct{}
+
 	reconciles, binds atomic.Uint64
 	bindTime          atomic.Int64
 
@@ -76,7 +79,7 @@ type Controller struct {
 func New(upper, lower *cluster.Cluster, config Config) (*Controller, error) {
 	c := &Controller{
 		Config: config, upper: upper, lower: lower, records: record.NewReader(), tracker: newTracker(),
-		refusals: engine.NewRefusalBackoff[refusedStep](), ready: make(chan struct{}),
+		refusals: engine.NewRefusalBackoff[refusedStep](), offersChanged: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	if err := c.addIndexes(); err != nil {
 		return nil, err
@@ -111,6 +114,7 @@ func (c *Controller) Run(ctx context.Context) {
 	all.Go(func() { c.events.Run(ctx) })
 	all.Go(func() { c.watchWarnings(ctx) })
 	all.Go(func() { c.sweepOrphans(ctx) })
+	all.Go(func() { c.reportOffers(ctx) })
 	all.Wait()
 }
 

@@ -56,7 +56,8 @@ func (p *pass) gather() *plan.World {
 		w.Claim = p.claimView.Get(name)
 	}
 	w.ForPod = w.Claim != nil && (w.ForPod || p.forPod != nil && *p.forPod == record.IDOf(w.Claim))
-	if w.Record == nil && w.Lower != nil {
+	p.gatherOffers(w)
+	if w.Record == nil && (w.Lower != nil || len(w.Offers) > 0) {
 		w.Affinity = p.affinity()
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
@@ -92,7 +93,7 @@ func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
 			names = append(names, cache.MetaObjectToName(claim))
 		}
 	}
-	if w.Record != nil && len(names) == 0 {
+	if w.Record != nil {
 		names = append(names, w.Record.LowerClaim.ObjectName())
 	}
 	if attempted != nil {
@@ -115,7 +116,9 @@ func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
 			w.Duplicates = append(w.Duplicates, claim)
 		}
 	}
-	w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
+	if p.gatherUnmarked(w, all); w.Unmarked == nil {
+		w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
+	}
 	if w.Lower != nil {
 		w.LowerClass = p.classOf(w.Lower)
 		if name := w.Lower.ID().ObjectName(); p.lower.Claims.Observed(name) == nil {
@@ -129,6 +132,23 @@ func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
 			s.DiskRecord = p.recordOf(w, s.Disk)
 		}
 		w.Strays = append(w.Strays, s)
+	}
+}
+
+// gatherUnmarked looks for the recorded lower claim, if it is not among those with our marks.
+func (p *pass) gatherUnmarked(w *plan.World, marked []*plan.LowerClaim) {
+	if w.Record == nil || slices.ContainsFunc(marked, func(c *plan.LowerClaim) bool { return c.ID() == w.Record.LowerClaim }) {
+		return
+	}
+	p.await(plan.TheLowerClaim, w.Record.LowerClaim.ObjectName())
+	claim := p.lowerClaimView.Get(w.Record.LowerClaim.ObjectName())
+	if claim == nil || claim.UID != w.Record.LowerClaim.UID {
+		return
+	}
+	w.Unmarked = claim
+	if record.OwnerOf(claim) == "" && claim.Annotations[record.AnnUpperVolume] == p.name {
+		stored, _ := p.records.LowerClaim(claim) // Without the label, a record that cannot be read is as good as none.
+		w.Unlabelled = stored != nil
 	}
 }
 
@@ -185,7 +205,7 @@ func (c *Controller) clonesOf(source cache.ObjectName) (clones []*plan.LowerClai
 func (p *pass) gatherDisk(w *plan.World) {
 	var name string
 	switch {
-	case w.Lower != nil:
+	case w.Lower != nil && (w.Lower.Spec.VolumeName != "" || w.Record == nil || w.Record.LowerVolume.Name == ""):
 		name = w.Lower.Spec.VolumeName
 	case w.Record == nil:
 		name = record.ProjectedVolumeName(w.Owner, p.name)
@@ -214,7 +234,10 @@ func (p *pass) gatherDisk(w *plan.World) {
 		p.await(plan.TheLowerVolume, cluster.Named(name))
 		w.Disk = p.diskView.Get(cluster.Named(name))
 	}
-	w.DiskRecord = p.recordOf(w, w.Disk)
+	if w.DiskRecord = p.recordOf(w, w.Disk); w.DiskRecord == nil && w.Disk != nil && record.DiskOwnerOf(w.Disk) != "" {
+		other, _ := p.records.Disk(w.Disk) // Its owner reports a damaged record.
+		w.DiskTaken = other != nil && other.LowerClaim.Is(w.Disk.Spec.ClaimRef)
+	}
 	if w.Lower == nil && w.DiskRecord != nil && w.DiskRecord.Projected {
 		p.lowerClaimView.Get(w.DiskRecord.LowerClaim.ObjectName()) // Its absence is what a live read has to confirm.
 	}

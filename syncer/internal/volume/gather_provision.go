@@ -18,6 +18,10 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	w.Placement = p.placementOf(w.Claim)
 	if w.Lower != nil {
 		w.Progress = p.tracker.recallProgress()
+		if lower := w.Lower.PersistentVolumeClaim; lower.Spec.Selector != nil && lower.Spec.VolumeName == "" {
+			p.await(plan.TheLowerVolume, anyFreeVolume)
+			w.LowerMatch = hasVolumeFor(p.lower, lower, false)
+		}
 		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
 			w.Source = p.sourceOf(w.Lower, cache.NewObjectName(w.Lower.Namespace, name))
 		}
@@ -38,13 +42,18 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 // binderHasVolumeFor reports whether an existing upper volume fits a claim that the binder has not yet passed on to a
 // provisioner. Waiting for the binder to do so in every case would cost each claim a round trip.
 func (p *pass) binderHasVolumeFor(claim *pvc, classWaits bool) bool {
-	if claim.Annotations[volumehelper.AnnStorageProvisioner] != "" {
-		return false
-	}
-	free := append(p.upper.Volumes.ByIndex(indexFreeVolumes, freeOfClass(volumehelper.GetPersistentVolumeClaimClass(claim))),
-		p.upper.Volumes.ByIndex(indexFreeVolumes, freeForClaim(claim.Namespace, claim.Name))...)
+	return claim.Annotations[volumehelper.AnnStorageProvisioner] == "" && hasVolumeFor(p.upper, claim, classWaits)
+}
+
+// anyFreeVolume stands for every lower volume without a claim, in an interest.
+var anyFreeVolume = cluster.Named("")
+
+// hasVolumeFor reports whether a free volume fits a claim. With reservedOnly, it must name the claim.
+func hasVolumeFor(in *cluster.Cluster, claim *pvc, reservedOnly bool) bool {
+	free := append(in.Volumes.ByIndex(indexFreeVolumes, freeOfClass(volumehelper.GetPersistentVolumeClaimClass(claim))),
+		in.Volumes.ByIndex(indexFreeVolumes, freeForClaim(claim.Namespace, claim.Name))...)
 	free = slices.DeleteFunc(free, func(v *pv) bool { return !volumehelper.CheckAccessModes(claim, v) })
-	match, _ := volumehelper.FindMatchingVolume(claim, free, nil, nil, classWaits, true) // The lower cluster reports a bad selector.
+	match, _ := volumehelper.FindMatchingVolume(claim, free, nil, nil, reservedOnly, true) // The lower cluster reports a bad selector.
 	return match != nil
 }
 

@@ -58,6 +58,9 @@ func (c *Controller) upperClaimChanged(claim *pvc, change cluster.Change) {
 		}
 		c.tracker.enqueue(claim.Spec.VolumeName, false, noteDeletion)
 	}
+	if offer := (record.Offer{Owner: c.Owner, To: id.ObjectName()}).String(); len(c.lower.Claims.ByIndex(indexOffers, offer)) > 0 {
+		c.offerChanged(offer)
+	}
 	c.tracker.wake(interest{plan.TheUpperClaim, id.ObjectName()}, nil)
 }
 
@@ -87,6 +90,9 @@ func (c *Controller) lowerClaimChanged(claim *pvc, change cluster.Change) {
 		})
 		c.enqueueSourceOf(claim)
 	}
+	if value, offered := claim.Annotations[record.AnnOffer]; offered {
+		c.offerChanged(value)
+	}
 	c.tracker.wake(interest{plan.TheLowerClaim, cache.MetaObjectToName(claim)}, nil)
 }
 
@@ -106,7 +112,8 @@ func (c *Controller) upperVolumeOf(claim *pvc) string {
 }
 
 func marksChanged(old, now *pvc) bool {
-	return record.OwnerOf(old) != record.OwnerOf(now) || old.Annotations[record.AnnUpperVolume] != now.Annotations[record.AnnUpperVolume]
+	return record.OwnerOf(old) != record.OwnerOf(now) || old.Annotations[record.AnnUpperVolume] != now.Annotations[record.AnnUpperVolume] ||
+		old.Annotations[record.AnnOffer] != now.Annotations[record.AnnOffer]
 }
 
 func (c *Controller) lowerVolumeChanged(disk *pv, change cluster.Change) {
@@ -126,6 +133,8 @@ func (c *Controller) lowerVolumeChanged(disk *pv, change cluster.Change) {
 			c.tracker.enqueue(name, true, nil)
 		}
 		c.tracker.wake(interest{plan.TheLowerClaim, claim}, nil)
+	} else {
+		c.tracker.wake(interest{plan.TheLowerVolume, anyFreeVolume}, nil)
 	}
 	c.tracker.wake(interest{plan.TheLowerVolume, cluster.Named(disk.Name)}, note)
 }

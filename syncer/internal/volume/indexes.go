@@ -20,6 +20,7 @@ const (
 	indexUnboundClaims = record.KeyPrefix + "unbound-claims-by-class"
 	indexFreeVolumes   = record.KeyPrefix + "free-volumes"
 	indexLooseDisks    = record.KeyPrefix + "loose-lower-volumes"
+	indexOffers        = record.KeyPrefix + "offered-claims"
 )
 
 func byUpperVolume(claim *pvc) ([]string, error) {
@@ -32,6 +33,16 @@ func byUpperVolume(claim *pvc) ([]string, error) {
 func unboundBySource(claim *pvc) ([]string, error) {
 	if source := plan.CloneSourceOf(claim); source != "" && claim.Spec.VolumeName == "" {
 		return []string{cache.NewObjectName(claim.Namespace, source).String()}, nil
+	}
+	return nil, nil
+}
+
+// anyOffer is the value under which indexOffers has every offered claim. No well-formed offer reads like it.
+const anyOffer = ""
+
+func byOffer(claim *pvc) ([]string, error) {
+	if value, offered := claim.Annotations[record.AnnOffer]; offered {
+		return []string{anyOffer, value}, nil
 	}
 	return nil, nil
 }
@@ -73,6 +84,8 @@ func (c *Controller) addIndexes() error {
 		c.upper.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
 		c.lower.Claims.AddIndex(indexByUpperVolume, byUpperVolume),
 		c.lower.Claims.AddIndex(indexUnboundClones, unboundBySource),
+		c.lower.Claims.AddIndex(indexOffers, byOffer),
 		c.lower.Volumes.AddIndex(indexLooseDisks, looseDisks),
+		c.lower.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
 	)
 }

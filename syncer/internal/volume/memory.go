@@ -11,6 +11,7 @@ import (
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // The functions here keep a track's memory up to date with what a pass sees and does.
@@ -26,7 +27,7 @@ func (p *pass) witness(w *plan.World) {
 		tr.Witness(w)
 		tr.ForPod = w.ForPod
 		tr.Since = time.Time{}
-		if waits || w.Claim != nil && w.Lower == nil && w.Volume != nil {
+		if waits || w.Lower == nil && w.Volume != nil && (w.Claim != nil || w.Disk != nil && !record.Retained(w.Disk)) {
 			tr.Since = w.Since
 		}
 		if waits && tr.started.IsZero() {

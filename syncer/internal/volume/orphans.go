@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -67,29 +66,25 @@ func (c *Controller) orphanedDisks() (orphans []Orphan) {
 func (c *Controller) sweepOrphans(ctx context.Context) {
 	ticker := c.Clock.NewTicker(c.OrphanInterval)
 	defer ticker.Stop()
-	var reported sets.Set[string]
+	reported := c.events.NewReport()
 	var braked bool
 	for {
-		present := sets.New[string]()
+		var present []engine.Event
 		report := func(o Orphan, format string, args ...any) {
-			message := fmt.Sprintf(format, args...) + ": delete it when its data is no longer needed"
 			about := volumeRef(o.UpperVolume, c.upper.Volumes.Get(cluster.Named(o.UpperVolume)))
-			present.Insert(message)
-			c.events.Hold(message, engine.Event{About: about, Type: corev1.EventTypeWarning, Reason: plan.ReasonOrphaned, Message: message})
+			message := fmt.Sprintf(format, args...) + " with the annotation " + record.AnnOffer + ". Deleting it gives up its data"
+			present = append(present, engine.Event{About: about, Type: corev1.EventTypeWarning, Reason: plan.ReasonOrphaned, Message: message})
 		}
 		for _, o := range c.tracker.orphanedClaims() {
 			c.tracker.enqueue(o.UpperVolume, false, nil)
 			if c.tracker.recall(o.UpperVolume).state != plan.Orphaned {
-				report(o, "lower claim %s was made for this volume, which records another", o.LowerClaim)
+				report(o, "lower claim %s was made for this volume, which records another: to use it, offer it", o.LowerClaim)
 			}
 		}
 		for _, o := range c.orphanedDisks() {
-			report(o, "lower volume %s was retained, and no upper volume of %q leads to it", o.LowerVolume, c.Owner)
+			report(o, "lower volume %s was retained, and no upper volume of %q leads to it: to use it, reserve it for a new lower claim by name, and offer that", o.LowerVolume, c.Owner)
 		}
-		for message := range reported.Difference(present) {
-			c.events.Forget(message)
-		}
-		reported = present
+		reported.Set(present)
 		braking := c.deletionStopped()
 		if braking && !braked {
 			klog.FromContext(ctx).Info("Too many lower claims are orphans, so none is deleted: check that this is the right upper cluster", "maxOrphanShare", c.MaxOrphanShare)

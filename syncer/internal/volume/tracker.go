@@ -172,7 +172,7 @@ func (t *tracker) settle(w *plan.World, s plan.State, interests []interest) (dro
 	t.noteOrphansLocked(w, s)
 
 	// A claim that the cache still shows as unbound must not be taken for one that never had a volume.
-	forgettable := !tr.touched && (!tr.SawPublished || w.Claim == nil || w.Claim.Spec.VolumeName != "" || record.VolumeNameOf(w.Claim) != w.Name)
+	forgettable := !tr.touched && len(w.Offers) == 0 && (!tr.SawPublished || w.Claim == nil || w.Claim.Spec.VolumeName != "" || record.VolumeNameOf(w.Claim) != w.Name)
 	if s == plan.NotOurs && forgettable {
 		t.keepInterestsLocked(w.Name, tr, nil)
 		t.byState[s]--

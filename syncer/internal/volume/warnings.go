@@ -65,18 +65,23 @@ func (c *Controller) lowerWarned(event *corev1.Event, old bool) {
 		id:     record.Digest(event.Name, event.Message),
 	}
 	c.tracker.enqueue(name, true, func(tr *track) {
-		tr.Failing = unbound && !stillInProgress(event.Message)
+		if event.Reason == "ProvisioningFailed" {
+			tr.Failing = unbound && !meansNotYet(event.Message)
+		}
 		if len(tr.warnings) < maxWaitingWarnings {
 			tr.warnings = append(tr.warnings, x)
 		}
 	})
 }
 
-// stillInProgress recognizes the CSI errors after which an operation may go on, as a long clone or restore does.
-// Handing such a claim back would start it again for ever.
-func stillInProgress(message string) bool {
+// meansNotYet recognizes the waits that csi-provisioner reports as failures. Handing such a claim back would start it
+// again for ever.
+func meansNotYet(message string) bool {
 	return slices.ContainsFunc([]string{
+		// The operation may go on, as a long clone or restore does.
 		"code = DeadlineExceeded", "code = Aborted", "code = Unavailable", "code = Canceled", context.DeadlineExceeded.Error(),
+		// The snapshot or claim to be copied is still being made.
+		"is not Ready", "not bound", "must have a status of Bound", "snapshot handle", "volume name is empty in source",
 	}, func(sign string) bool { return strings.Contains(message, sign) })
 }
 

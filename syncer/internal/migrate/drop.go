@@ -1,0 +1,183 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// upperTimeout is how long DropHolder waits to hear whether the upper cluster answers. Usually it does not.
+const upperTimeout = 10 * time.Second
+
+// DropResult is syncer.DropResult.
+type DropResult struct {
+	UpperCluster types.UID
+	UpperVolume  string
+	LowerClaim   cache.ObjectName
+	LowerVolume  string
+	Destroys     bool
+	Skipped      string
+	Err          error
+}
+
+// DropHolder does the work of syncer.Syncer.DropHolder.
+func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, error) {
+	brief, cancel := context.WithTimeout(ctx, upperTimeout)
+	answering, _ := p.Upper.ReadID(brief) // An error is what a cluster that is gone gives.
+	cancel()
+	if gone != "" && gone == answering {
+		return nil, fmt.Errorf("nothing is dropped: upper cluster %s answers, so it is not gone: delete its claims there, or retire the lower cluster", gone)
+	}
+	lower, err := p.Lower.Survey(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the lower cluster: %w", err)
+	}
+	d := dropping{Pair: p, lower: lower, gone: gone, answering: answering}
+	for _, claim := range sortedValues(lower.Claims) {
+		if stored := p.claimRecord(claim); stored != nil {
+			for _, id := range d.among(stored.Holders) {
+				d.note(d.dropClaim(ctx, claim, stored, id))
+			}
+		}
+	}
+	for _, disk := range sortedValues(lower.Volumes) {
+		if stored := d.diskRecord(disk); stored != nil && !d.hasClaim(disk) {
+			for _, id := range d.among(stored.Holders) {
+				d.note(DropResult{UpperCluster: id, UpperVolume: stored.UpperVolume, LowerVolume: disk.Name, Err: d.dropFromDisk(ctx, disk, id, false)})
+			}
+		}
+	}
+	_, err = d.done("dropping the holder")
+	return d.dropped, err
+}
+
+// dropping is one call of DropHolder. It is a dry run if gone is empty.
+type dropping struct {
+	*Pair
+	tally
+	lower           cluster.Inventory
+	gone, answering types.UID
+	dropped         []DropResult
+}
+
+func (d *dropping) note(r DropResult) {
+	d.dropped = append(d.dropped, r)
+	d.fail(r.Err)
+}
+
+// among returns those of the holders' clusters that the call is about.
+func (d *dropping) among(holders record.Holders) []types.UID {
+	return slices.DeleteFunc(holders.Clusters(), func(id types.UID) bool {
+		return id == "" || id == d.answering || d.gone != "" && id != d.gone
+	})
+}
+
+func (d *dropping) diskRecord(disk *pv) *record.Disk {
+	if disk == nil || record.DiskOwnerOf(disk) != d.Owner {
+		return nil
+	}
+	stored, _ := d.Records.Disk(disk) // The controller reports a damaged record.
+	return stored
+}
+
+func (d *dropping) hasClaim(disk *pv) bool {
+	claim := d.lower.ClaimOf(disk)
+	return claim != nil && d.claimRecord(claim) != nil
+}
+
+// others compares IDs exactly: a holder that stands for any cluster stays.
+func others(holders record.Holders, id types.UID) record.Holders {
+	return slices.DeleteFunc(slices.Clone(holders), func(h record.Holder) bool { return h.Cluster == id })
+}
+
+func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.LowerClaim, id types.UID) DropResult {
+	r := DropResult{UpperCluster: id, UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: cache.MetaObjectToName(claim), LowerVolume: claim.Spec.VolumeName}
+	disk, left := d.lower.VolumeOf(claim), others(stored.Holders, id)
+	switch {
+	case len(left) > 0:
+		if r.Err = d.dropFromDisk(ctx, disk, id, false); r.Err == nil {
+			r.Err = edit(ctx, d.gone == "", d.Lower.Claims, claim, func(c *pvc) {
+				rest := *stored
+				rest.Holders = left
+				rest.Mark(&c.ObjectMeta, d.Owner)
+			})
+		}
+	case stored.UID != "" && stored.UID != claim.UID, claim.Annotations[record.AnnOffer] != "":
+		r.Skipped = "it has been restored or offered, so somebody still wants it"
+	case slices.ContainsFunc(stored.Copies, func(clone record.ClaimID) bool { return d.outlasts(clone, id) }):
+		r.Skipped = "another holder's clone has yet to be filled from it"
+	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
+		r.Skipped = "it is being bound: repeat the call"
+	default:
+		keep := stored.Retain || stored.Origin == record.OriginProjected
+		r.Destroys = disk != nil && !keep && !record.Retained(disk)
+		if r.Err = d.dropFromDisk(ctx, disk, id, keep); r.Err == nil && d.gone != "" {
+			r.Err = d.deleteClaim(ctx, claim)
+		}
+	}
+	return r
+}
+
+// outlasts reports whether a clone is unfilled, and is not dropped with its source.
+func (d *dropping) outlasts(id record.ClaimID, gone types.UID) bool {
+	clone := d.lower.Claims[id.ObjectName()]
+	if clone == nil || clone.UID != id.UID || clone.Spec.VolumeName != "" {
+		return false
+	}
+	stored := d.claimRecord(clone)
+	return stored == nil || len(others(stored.Holders, gone)) > 0
+}
+
+// dropFromDisk takes the holder off a lower volume, which may be nil. With the last holder go our marks, which leaves a
+// Retain that no syncer will undo.
+func (d *dropping) dropFromDisk(ctx context.Context, disk *pv, id types.UID, keep bool) error {
+	if disk == nil {
+		return nil
+	}
+	return edit(ctx, d.gone == "", d.Lower.Volumes, disk, func(v *pv) {
+		if keep {
+			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+		}
+		stored := d.diskRecord(disk)
+		if stored == nil || !slices.Contains(stored.Holders.Clusters(), id) {
+			return
+		}
+		rest := *stored
+		if rest.Holders = others(stored.Holders, id); len(rest.Holders) > 0 {
+			rest.Mark(&v.ObjectMeta, d.Owner)
+		} else {
+			record.UnmarkDisk(&v.ObjectMeta)
+		}
+	})
+}
+
+// deleteClaim deletes first, since a repeated call finds the claim by its marks. Our finalizer stays if the claim has
+// got another holder in between.
+func (d *dropping) deleteClaim(ctx context.Context, claim *pvc) error {
+	name := cache.MetaObjectToName(claim)
+	if !record.Terminating(claim) {
+		if err := d.Lower.Claims.Delete(ctx, claim); err != nil {
+			return fmt.Errorf("delete %s: %w", name, err)
+		}
+	}
+	// Kubernetes takes its own finalizer off at the same moment.
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		now, err := d.Lower.Claims.Read(ctx, name)
+		if now == nil || now.UID != claim.UID {
+			return err
+		}
+		if now.Annotations[record.AnnRecord] != claim.Annotations[record.AnnRecord] {
+			return fmt.Errorf("the record of %s changed while it was being deleted", name)
+		}
+		return edit(ctx, false, d.Lower.Claims, now, func(c *pvc) { record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, false) })
+	})
+}

@@ -1,0 +1,130 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Reinstate does the work of syncer.Syncer.Reinstate. It stores no holder's volume: the controller does, on live reads.
+func (p *Pair) Reinstate(ctx context.Context, dryRun bool) ([]Result, error) {
+	upper, upperErr := p.Upper.Survey(ctx)
+	lower, lowerErr := p.Lower.Survey(ctx)
+	if err := errors.Join(upperErr, lowerErr); err != nil {
+		return nil, fmt.Errorf("list what there is to reinstate: %w", err)
+	}
+	if err := p.mismatch(upper, lower); err != nil {
+		return nil, fmt.Errorf("nothing is reinstated: %w", err)
+	}
+	r := reinstatement{Pair: p, dryRun: dryRun, upper: upper, lower: lower}
+	for _, volume := range sortedValues(upper.Volumes) {
+		switch disk := lower.Volumes[cluster.Named(record.ProjectedVolumeName(p.Owner, volume.Name))]; {
+		case record.OwnerOf(volume) != "":
+		case volume.Annotations[record.AnnRetiredBy] == p.Owner:
+			r.takeVolume(ctx, volume)
+		case disk != nil:
+			r.takeProjection(ctx, volume, disk)
+		}
+	}
+	return r.done("reinstatement")
+}
+
+// reinstatement is one call of Reinstate.
+type reinstatement struct {
+	*Pair
+	tally
+	dryRun       bool
+	upper, lower cluster.Inventory
+}
+
+// takeVolume marks the lower claim first. If the process dies in between, that claim is an orphan which is never
+// deleted, since its upper volume exists.
+func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
+	stored := r.volumeRecord(volume)
+	if stored == nil {
+		r.add(Result{UpperVolume: volume.Name, Skipped: "it has no record of its disk: offer a lower claim to its claim"}, nil)
+		return
+	}
+	result := Result{UpperVolume: volume.Name, LowerClaim: stored.LowerClaim.ObjectName()}
+	claim := r.lower.Claims[result.LowerClaim]
+	if claim != nil && claim.UID != stored.LowerClaim.UID {
+		claim = nil
+	}
+	var err error
+	if result.Skipped = r.objection(volume, stored, claim); result.Skipped == "" {
+		if claim != nil && record.OwnerOf(claim) == "" {
+			err = r.takeClaim(ctx, claim, volume, record.OriginAdopted)
+		}
+		if err == nil {
+			err = edit(ctx, r.dryRun, r.Upper.Volumes, volume, func(v *pv) { stored.TakeOver(v, r.Owner) })
+		}
+	}
+	r.add(result, err)
+}
+
+// objection is why a retired volume cannot be taken, if it cannot. claim is the very one that it records, or nil.
+func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim *pvc) string {
+	upper, disk := r.upper.ClaimOf(volume), r.lower.Volumes[cluster.Named(stored.LowerVolume.Name)]
+	switch {
+	case record.Terminating(volume) || claim != nil && record.Terminating(claim):
+		return "it or its lower claim is being deleted"
+	case claim != nil && record.OwnerOf(claim) != "" && (record.OwnerOf(claim) != r.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name):
+		return fmt.Sprintf("its lower claim is owned by %q, for another volume", record.OwnerOf(claim))
+	case claim != nil && record.OwnerOf(claim) == "" && (upper == nil || r.MapNamespace(upper.Namespace) != claim.Namespace):
+		return "its claim has gone since, and its lower claim may have other users: offer that to a new claim"
+	case stored.LowerVolume.Name == "" && (claim != nil || stored.Unprovisioned):
+		return "" // It had no disk yet.
+	case disk == nil || !stored.LowerVolume.Is(disk):
+		return "its disk is gone: offer a lower claim that has the data to its claim"
+	case record.DiskOwnerOf(disk) != "" && record.DiskOwnerOf(disk) != r.Owner:
+		return fmt.Sprintf("its disk is owned by %q", record.DiskOwnerOf(disk))
+	case !stored.LowerClaim.Is(disk.Spec.ClaimRef):
+		return "its disk has been given to another lower claim, or freed for one: offer that claim to its claim"
+	}
+	return ""
+}
+
+// takeProjection marks the lower claim first: a projected volume of ours that has no such claim is deleted.
+func (r *reinstatement) takeProjection(ctx context.Context, volume, disk *pv) {
+	claim := r.lower.ClaimOf(disk)
+	if record.DiskOwnerOf(disk) != "" || claim == nil {
+		return
+	}
+	result := Result{UpperVolume: volume.Name, LowerClaim: cache.MetaObjectToName(claim)}
+	var err error
+	switch owner := record.OwnerOf(claim); {
+	case owner != "" && (owner != r.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name):
+		result.Skipped = fmt.Sprintf("its lower claim is owned by %q, for another volume", owner)
+	case r.upper.ClaimOf(volume) == nil:
+		result.Skipped = "it was projected, and no longer has a claim"
+	case !record.Retained(disk) || record.DiskOf(disk).Handle != record.DiskOf(volume).Handle ||
+		!equality.Semantic.DeepEqual(disk.Spec.AccessModes, volume.Spec.AccessModes):
+		result.Skipped = "its projection has been changed"
+	default:
+		if owner == "" {
+			err = r.takeClaim(ctx, claim, volume, record.OriginProjected)
+		}
+		if err == nil {
+			err = edit(ctx, r.dryRun, r.Lower.Volumes, disk, func(v *pv) {
+				record.Disk{UpperVolume: volume.Name, LowerClaim: record.IDOf(claim), Projected: true}.Mark(&v.ObjectMeta, r.Owner)
+			})
+		}
+	}
+	r.add(result, err)
+}
+
+func (r *reinstatement) takeClaim(ctx context.Context, claim *pvc, volume *pv, origin record.Origin) error {
+	stored := record.LowerClaim{UpperClaim: record.IDOf(r.upper.ClaimOf(volume)), Holders: record.Holders{{Cluster: r.upper.ID}}, Origin: origin, Retain: true}
+	if record.AttributeClassOf(&claim.Spec) != "" && volume.Spec.VolumeAttributesClassName != nil {
+		stored.Sent.AttributeClass = *volume.Spec.VolumeAttributesClassName
+	}
+	return edit(ctx, r.dryRun, r.Lower.Claims, claim, func(c *pvc) {
+		stored.TakeOver(c, r.Owner, volume.Name, !r.DisableLowerFinalizer && origin != record.OriginProjected)
+	})
+}
