@@ -1,0 +1,281 @@
+package search
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// This file follows volume/gather.go and volume/gather_provision.go function by function. It leaves out what no
+// scenario has: damaged records, format version 1, projections, removed marks, offers, free volumes and missing namespaces.
+
+type pass struct {
+	*model
+	job   *job
+	sight sight
+	track track
+	// asked is the slots that a live read of each of the four objects would cover.
+	asked  [plan.TheLowerVolume + 1]slotSet
+	sought bool
+}
+
+// view is cluster.View.Get.
+func (p *pass) view(object plan.Objects, where place) ref {
+	at := p.slotOf(where)
+	p.asked[object] |= 1 << at
+	return p.sight.objects[at]
+}
+
+func (p *pass) viewLowerClaim(name string) *pvc {
+	return p.claim(p.view(plan.TheLowerClaim, claimAt(p.job.lower, name)))
+}
+
+func (p *pass) viewDisk(name string) *pv {
+	return p.volume(p.view(plan.TheLowerVolume, volumeAt(p.job.lower, name)))
+}
+
+func (p *pass) cachedClaim(c cluster, name string) *pvc {
+	return p.claim(p.find(&p.sight.objects, claimAt(c, name)))
+}
+
+func (p *pass) gather() *plan.World {
+	w := &plan.World{Settings: p.settings(), Name: p.job.volume, Now: now, Memory: p.track.Memory, UpperCluster: p.job.upper.id(), LowerCluster: p.job.lower.id()}
+	w.Since, w.Unhurried = now, true
+
+	if w.Volume = p.volume(p.view(plan.TheUpperVolume, volumeAt(p.job.upper, w.Name))); w.Volume != nil && record.OwnerOf(w.Volume) == owner {
+		w.Record = must(p.records.UpperVolume(w.Volume))
+	}
+	p.gatherLowerClaims(w)
+	p.gatherCopies(w)
+	p.gatherDisk(w)
+	w.Claim = p.claim(p.view(plan.TheUpperClaim, claimAt(p.job.upper, p.job.claim)))
+	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
+		p.gatherForProvisioning(w)
+	}
+	for _, object := range []plan.Objects{plan.TheUpperClaim, plan.TheUpperVolume, plan.TheLowerClaim, plan.TheLowerVolume} {
+		if p.asked[object]&^p.sight.answered == 0 {
+			w.Live |= object
+		}
+	}
+	if p.sought {
+		w.Live &^= plan.TheLowerVolume
+	}
+	return w
+}
+
+func (p *pass) ours(claim *pvc) *plan.LowerClaim {
+	if claim == nil || record.OwnerOf(claim) != owner {
+		return nil
+	}
+	return &plan.LowerClaim{PersistentVolumeClaim: claim, Record: *must(p.records.LowerClaim(claim))}
+}
+
+func (p *pass) gatherLowerClaims(w *plan.World) {
+	var names []string
+	for at := range p.claims[p.job.lower].all {
+		if claim := p.claim(p.sight.objects[at]); claim != nil && claim.Annotations[record.AnnUpperVolume] == w.Name {
+			names = append(names, claim.Name)
+		}
+	}
+	if w.Record != nil {
+		names = append(names, w.Record.LowerClaim.Name)
+	}
+	if p.track.attempted.Name != "" {
+		names = append(names, p.track.attempted.Name)
+	}
+	var all []*plan.LowerClaim
+	for i, name := range names {
+		if claim := p.viewLowerClaim(name); claim != nil && claim.Annotations[record.AnnUpperVolume] == w.Name && !slices.Contains(names[:i], name) {
+			all = append(all, p.ours(claim))
+		}
+	}
+	if w.Lower, all = plan.ChooseLowerClaim(all, w.Record); w.Lower != nil {
+		w.LowerClass = p.class(p.job.lower)
+	}
+	for _, claim := range all {
+		s := plan.Stray{LowerClaim: claim, Class: p.class(p.job.lower)}
+		if claim.Spec.VolumeName != "" {
+			s.Disk = p.viewDisk(claim.Spec.VolumeName)
+			s.DiskRecord = p.recordOf(s.Disk)
+		}
+		w.Strays = append(w.Strays, s)
+	}
+}
+
+func (p *pass) recordOf(disk *pv) *record.Disk {
+	if disk == nil || record.DiskOwnerOf(disk) != owner {
+		return nil
+	}
+	if stored := must(p.records.Disk(disk)); stored != nil && stored.UpperVolume == p.job.volume {
+		return stored
+	}
+	return nil
+}
+
+func (p *pass) gatherCopies(w *plan.World) {
+	if w.Lower == nil {
+		return
+	}
+	candidates := slices.Clone(w.Lower.Record.Copies)
+	if !record.Terminating(w.Lower) {
+		for _, clone := range p.clonesOf(w.Lower.Name) {
+			if !slices.Contains(candidates, clone.ID()) {
+				candidates = append(candidates, clone.ID())
+			}
+		}
+	}
+	for _, id := range candidates {
+		if clone := p.viewLowerClaim(id.Name); clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" {
+			w.Copies = append(w.Copies, id)
+		}
+	}
+	slices.SortFunc(w.Copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (p *pass) clonesOf(source string) (clones []*plan.LowerClaim) {
+	for at := range p.claims[p.job.lower].all {
+		if clone := p.ours(p.claim(p.sight.objects[at])); clone != nil && clone.Spec.VolumeName == "" && plan.CloneSourceOf(clone.PersistentVolumeClaim) == source {
+			clones = append(clones, clone)
+		}
+	}
+	return clones
+}
+
+func (p *pass) gatherDisk(w *plan.World) {
+	var name string
+	switch {
+	case w.Lower != nil && (w.Lower.Spec.VolumeName != "" || w.Record == nil || w.Record.LowerVolume.Name == ""):
+		name = w.Lower.Spec.VolumeName
+	case w.Record == nil:
+	case w.Record.LowerVolume.Name != "":
+		name = w.Record.LowerVolume.Name
+	default:
+		for at := range p.volumes[p.job.lower].all {
+			disk := p.volume(p.sight.objects[at])
+			if disk != nil && w.Record.LowerClaim.Is(disk.Spec.ClaimRef) && (disk.Status.Phase == corev1.VolumeReleased || p.sight.answered.has(at)) {
+				name = disk.Name
+			}
+		}
+		p.sought = name == "" && !w.Record.Unprovisioned && !p.sight.searched
+	}
+	if name != "" {
+		w.Disk = p.viewDisk(name)
+		if w.DiskRecord = p.recordOf(w.Disk); w.DiskRecord == nil && w.Disk != nil && record.DiskOwnerOf(w.Disk) != "" {
+			w.DiskTaken = must(p.records.Disk(w.Disk)).LowerClaim.Is(w.Disk.Spec.ClaimRef)
+		}
+	}
+}
+
+func (p *pass) gatherForProvisioning(w *plan.World) {
+	w.UpperClass = p.class(p.job.upper)
+	switch plan.SelectedNode(w.Claim) {
+	case "":
+	case ourNode:
+		w.Placement = plan.PlacedHere
+	default:
+		w.Placement = plan.PlacedElsewhere
+	}
+	if w.Lower != nil {
+		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
+			w.Source = p.sourceOf(w.Lower, name)
+		}
+		return
+	}
+	if above := p.ours(w.Claim); above != nil {
+		w.Route = slices.Concat(above.Record.Route, above.Record.Holders.Clusters())
+	}
+	w.Target = p.targetFor(w)
+	if name := plan.CloneSourceOf(w.Claim); name != "" {
+		w.Source = p.sourceNamed(name)
+	}
+}
+
+func (p *pass) targetFor(w *plan.World) plan.Target {
+	claim := record.IDOf(w.Claim)
+	at := func(name cache.ObjectName) plan.Target {
+		t := plan.Target{Name: name, Occupant: p.cachedClaim(p.job.lower, name.Name)}
+		if occupant := p.ours(t.Occupant); occupant != nil {
+			t.OccupantRecord = &occupant.Record
+		}
+		return t
+	}
+	name := record.LowerClaimName(owner, claim, namespace)
+	again := w.Record != nil && w.Record.UpperClaimUID == claim.UID
+	if again {
+		name = w.Record.LowerClaim.ObjectName()
+	}
+	t := at(name)
+	if p.takenForGood(t) || !again && p.awaitedByClones(t) {
+		p.viewLowerClaim(t.Name.Name)
+		t = at(record.SpareClaimName(owner, claim, namespace, w.Name))
+		t.Spare = true
+	}
+	return t
+}
+
+func (p *pass) takenForGood(t plan.Target) bool {
+	if t.OccupantRecord == nil || t.OccupantRecord.Holders.Outside(p.job.upper.id()) {
+		return false
+	}
+	volume := t.Occupant.Annotations[record.AnnUpperVolume]
+	if volume == p.job.volume {
+		return !record.Terminating(t.Occupant) // It is a stray, and so an orphan.
+	}
+	return slices.ContainsFunc(p.jobs, func(j job) bool { return j.volume == volume && p.sight.staying&(1<<j.index) != 0 })
+}
+
+func (p *pass) awaitedByClones(t plan.Target) bool {
+	if t.OccupantRecord != nil && t.Occupant.Annotations[record.AnnUpperVolume] == p.job.volume {
+		return false
+	}
+	return slices.ContainsFunc(p.clonesOf(t.Name.Name), func(clone *plan.LowerClaim) bool {
+		return t.OccupantRecord != nil || !clone.Record.Unpublished()
+	})
+}
+
+func (p *pass) sourceOf(clone *plan.LowerClaim, name string) plan.Source {
+	found := plan.Source{Lower: cache.NewObjectName(namespace, name)}
+	if source := p.ours(p.cachedClaim(p.job.lower, name)); source != nil {
+		found.Volume, found.Held = source.Annotations[record.AnnUpperVolume], slices.Contains(source.Record.Copies, clone.ID())
+	}
+	return found
+}
+
+func (p *pass) sourceNamed(name string) plan.Source {
+	claim := p.cachedClaim(p.job.upper, name)
+	if claim == nil || claim.Spec.VolumeName == "" {
+		return plan.Source{Pending: true}
+	}
+	volume := p.volume(p.find(&p.sight.objects, volumeAt(p.job.upper, claim.Spec.VolumeName)))
+	if volume == nil || !record.IDOf(claim).Is(volume.Spec.ClaimRef) {
+		return plan.Source{Pending: true}
+	}
+	stored := must(p.records.UpperVolume(volume))
+	source := p.ours(p.cachedClaim(p.job.lower, stored.LowerClaim.Name))
+	if source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || source.Record.UpperClaim.Name != name ||
+		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
+		return plan.Source{Pending: true}
+	}
+	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
+}
+
+// usable is Controller.usableBy, for the world's own claim.
+func usable(w *plan.World) bool {
+	switch {
+	case w.Lower == nil || record.Terminating(w.Lower) || w.Record == nil || !w.InUse() || w.Lower.Record.UpperClaim.Name != w.Claim.Name:
+		return false
+	case record.Terminating(w.Volume) && w.Claim.Spec.VolumeName == "", w.WouldInherit(), !w.Holds():
+		return false
+	case w.Name != record.ProvisionedName(record.IDOf(w.Claim)) && w.Claim.Annotations[volumehelper.AnnBindCompleted] == "":
+		return false
+	case w.Record.LowerVolume.Name == "":
+		return w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost
+	}
+	return w.DiskBound() && !w.DiskReplaced()
+}

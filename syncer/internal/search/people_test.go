@@ -1,0 +1,153 @@
+package search
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// What people do, at any moment, as far as the budget goes.
+
+const (
+	className = "standard"
+	ourNode   = "virtual"
+	otherNode = "elsewhere"
+)
+
+func (m *model) userMoves(s *state) {
+	for i := range m.jobs {
+		j := &m.jobs[i]
+		if who, found := j.user(); found && (j.process == 0 || j.upper == second) {
+			m.upperMoves(s, j, who)
+		}
+	}
+	m.lowerMoves(s)
+}
+
+// act is a move in which a person changes one object.
+func (m *model) act(next *state, at slot, what string, change func(object)) {
+	m.change(next, at, what, 0, change)
+	m.emit(move{"user", what, false}, next)
+}
+
+func (m *model) upperMoves(s *state, j *job, who user) {
+	claimSlot, volumeSlot := m.slotOf(claimAt(j.upper, j.claim)), m.slotOf(volumeAt(j.upper, j.volume))
+	claim, volume := m.claimOf(s, j), m.volumeOf(s, j)
+	if s.left[deleteClaim] > 0 && claim != nil && !record.Terminating(claim) {
+		next := s.spend(deleteClaim)
+		next.ledger.users[who].asked = true
+		m.delete(&next, claimSlot)
+		m.emit(move{"user", "deletes the claim", false}, &next)
+	}
+	if s.left[moveClaim] > 0 && claim != nil && claim.Spec.VolumeName == "" && plan.SelectedNode(claim) != otherNode {
+		next := s.spend(moveClaim)
+		m.act(&next, claimSlot, "moves the claim to another node", func(o object) {
+			metav1.SetMetaDataAnnotation(o.ObjectMeta, volumehelper.AnnSelectedNode, otherNode)
+		})
+	}
+	if s.left[createClaim] > 0 && s.objects[claimSlot] == 0 && s.claimsMade[upper] == j.index && j.upper == upper {
+		next := s.spend(createClaim)
+		m.createClaim(&next, j.claim, "")
+		m.emit(move{"user", "creates a claim", false}, &next)
+	}
+	if m.lowerWaits {
+		m.schedulePod(s, j)
+	}
+	if volume == nil {
+		return
+	}
+	if s.left[deleteVolume] > 0 && !record.Terminating(volume) {
+		next := s.spend(deleteVolume)
+		m.delete(&next, volumeSlot)
+		m.emit(move{"user", "deletes the volume", false}, &next)
+	}
+	switch {
+	case s.left[setPolicy] == 0:
+	case record.Keeps(volume):
+		next := s.spend(setPolicy)
+		next.ledger.users[who].asked = next.ledger.users[who].asked || claim == nil
+		m.act(&next, volumeSlot, "sets Delete", setDelete)
+	default:
+		next := s.spend(setPolicy)
+		if u := &next.ledger.users[who]; m.lateRetain && u.needs == 0 && u.expects != 0 {
+			u.needs = m.diskUnder(s, lower, j.claim)
+		}
+		m.act(&next, volumeSlot, "sets Retain", setRetain)
+	}
+	if s.left[reuseVolume] > 0 && s.objects[claimSlot] == 0 && volume.Status.Phase == corev1.VolumeReleased && record.Keeps(volume) && !record.Terminating(volume) {
+		next := s.spend(reuseVolume)
+		next.ledger.users[who].asked = false
+		m.createClaim(&next, j.claim, j.volume)
+		m.act(&next, volumeSlot, "reserves the volume for a new claim", func(o object) { o.volume.Spec.ClaimRef.UID = "" })
+	}
+}
+
+func setRetain(o object) {
+	o.volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+}
+
+func setDelete(o object) {
+	o.volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
+}
+
+func (m *model) createClaim(s *state, name, volume string) {
+	m.create(s, m.slotOf(claimAt(upper, name)), m.memoized(edit{what: name + volume}, func() object {
+		claim := &pvc{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+			Spec: corev1.PersistentVolumeClaimSpec{
+				AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+				Resources:        plan.Requesting(resource.MustParse("1Gi")),
+				StorageClassName: new(className),
+				VolumeName:       volume,
+			},
+		}
+		if name == "clone" {
+			plan.SetDataSource(&claim.Spec, corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Name: "db"})
+		}
+		return claimObject(claim)
+	}))
+	switch clone := &s.ledger.users[cloneUser]; {
+	case name == "clone":
+		clone.expects = s.ledger.users[firstUser].expects
+	case volume == "" && m.boundVolume(s, upper, "clone") == nil:
+		clone.expects = 0 // In a single cluster too, it could now be filled from the new claim.
+	}
+}
+
+// schedulePod lets the lower scheduler choose a node for a claim that waits for its first pod.
+func (m *model) schedulePod(s *state, j *job) {
+	name := m.podClaim(s, j)
+	if claim := m.claim(m.find(&s.objects, claimAt(m.last(), name))); claim != nil && claim.Spec.VolumeName == "" && plan.SelectedNode(claim) == "" {
+		next := *s
+		m.act(&next, m.slotOf(claimAt(m.last(), name)), "starts a pod", func(o object) {
+			metav1.SetMetaDataAnnotation(o.ObjectMeta, volumehelper.AnnSelectedNode, ourNode)
+		})
+	}
+}
+
+func (m *model) lowerMoves(s *state) {
+	for at := range (m.slotsIn(lower) | m.slotsIn(bottom)).all {
+		if s.objects[at] == 0 {
+			continue
+		}
+		volume, deletion := m.volume(s.objects[at]), deleteLowerClaim
+		if volume != nil {
+			deletion = deleteLowerVolume
+		}
+		if s.left[deletion] > 0 && m.deletable(s, at) {
+			next := s.spend(deletion)
+			next.ledger.deletedBelow = next.ledger.deletedBelow || volume == nil
+			m.delete(&next, at)
+			m.emit(move{"user", "deletes below", false}, &next)
+		}
+		if s.left[retainBelow] > 0 && volume != nil && m.places[at].cluster == m.last() && !record.Keeps(volume) {
+			next := s.spend(retainBelow)
+			next.ledger.disks[diskOf(volume)].retained = true
+			m.act(&next, at, "sets Retain", setRetain)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package search
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// rule is one of the rules about who may destroy a disk, with a scenario that needs it.
+type rule struct {
+	scenario
+	// without is plan.Next with the rule taken out. It misleads the plan, or changes its decision.
+	without func(*plan.World) plan.Decision
+	breaks  promise
+}
+
+// seeing is plan.Next for a world that has been changed. The world is its own, but the objects in it are shared.
+func seeing(change func(*plan.World)) func(*plan.World) plan.Decision {
+	return func(w *plan.World) plan.Decision {
+		change(w)
+		return plan.Next(w)
+	}
+}
+
+var rules = []rule{{
+	scenario: scenario{name: "only the recorded holder releases a disk", inUse: true, backedUp: true, budget: budget{loseObjects: 1, restoreObject: 1}},
+	breaks:   diskOutlivesItsUser,
+	without: seeing(func(w *plan.World) {
+		if w.Lower != nil && w.Record != nil && !w.InUse() {
+			w.Lower.Record.Holders = w.Holders().With(record.HolderOf(w.UpperCluster, w.Volume))
+		}
+	}),
+}, {
+	scenario: scenario{name: "the proof is read live", inUse: true, lateRetain: true, budget: budget{deleteClaim: 1, setPolicy: 1, staleCache: 1}},
+	breaks:   diskOutlivesItsUser,
+	without:  seeing(func(w *plan.World) { w.Live = ^plan.Objects(0) }),
+}, {
+	scenario: scenario{name: "a restart allows nothing new", inUse: true, budget: budget{loseObjects: 1, crash: 1}},
+	breaks:   diskOutlivesItsUser,
+	without: seeing(func(w *plan.World) {
+		// A process that remembers no upper volume takes it that there was none.
+		if w.Lower != nil && w.Record == nil && !w.SawPublished {
+			w.Made, w.Lower.Record.UID, w.Lower.Record.Holders = w.Lower.UID, "", record.Holders{{Cluster: w.UpperCluster}}
+		}
+	}),
+}, {
+	scenario: scenario{name: "a restored volume becomes the holder", inUse: true, backedUp: true, budget: budget{loseObjects: 1, restoreObject: 1}},
+	breaks:   servedOrTold,
+	without: seeing(func(w *plan.World) {
+		if w.Lower != nil && w.Record != nil && w.InUse() && w.Holders().NameAVolume() {
+			w.Lower.Record.Holders = w.Holders().With(record.HolderOf(w.UpperCluster, w.Volume)) // So that it records nothing.
+		}
+	}),
+}, {
+	scenario: scenario{name: "a release by one of two holders destroys nothing", inUse: true, copied: true, budget: budget{deleteClaim: 1}},
+	breaks:   diskOutlivesItsUser,
+	without: seeing(func(w *plan.World) {
+		if own, listed := w.Holders().In(w.UpperCluster); listed && w.Lower != nil && (w.Record == nil || !w.InUse()) && w.Claim == nil {
+			w.Lower.Record.Holders = record.Holders{own}
+		}
+	}),
+}, {
+	scenario: scenario{name: "only the later holder writes below", inUse: true, copied: true},
+	breaks:   goesQuiet,
+	without: seeing(func(w *plan.World) {
+		if own, listed := w.Holders().In(w.UpperCluster); listed && w.Lower != nil {
+			w.Lower.Record.Holders = append(w.Holders().Without(w.UpperCluster), own)
+		}
+	}),
+}, {
+	scenario: scenario{name: "the lower claim has our finalizer", inUse: true, budget: budget{deleteLowerClaim: 1}},
+	breaks:   diskOutlivesItsUser,
+	without:  seeing(func(w *plan.World) { w.DisableLowerFinalizer = true }),
+}, {
+	scenario: scenario{name: "a source outlives its copy", inUse: true, lowerWaits: true, budget: budget{createClaim: 1, deleteClaim: 1}},
+	breaks:   sourceOutlivesItsCopy,
+	without:  seeing(func(w *plan.World) { w.Copies, w.Source.Held = nil, true }),
+}, {
+	scenario: scenario{name: "each record says what it is", inUse: true, chain: true, budget: budget{setPolicy: 1}},
+	breaks:   servedOrTold,
+	without: func(w *plan.World) plan.Decision {
+		// A lower volume is marked under the keys of an upper one.
+		d := plan.Next(w)
+		d.Patch = strings.NewReplacer(record.LabelDiskOwner, record.LabelOwner, record.AnnDiskRecord, record.AnnRecord).Replace(d.Patch)
+		return d
+	},
+}, {
+	scenario: scenario{name: "in doubt the disk stays", inUse: true, budget: budget{loseObjects: 1}},
+	breaks:   diskOutlivesItsUser,
+	without: func(w *plan.World) plan.Decision {
+		// An orphan is deleted though the host has not asked for that.
+		w.DeleteOrphansAfter, w.OrphanSince = time.Second, epoch
+		return plan.Next(w)
+	},
+}, {
+	scenario: scenario{name: "only our own Retain is undone", inUse: true, budget: budget{retainBelow: 1}},
+	breaks:   retainWins,
+	without: seeing(func(w *plan.World) {
+		if w.DiskBound() && record.Retained(w.Disk) && w.DiskRecord == nil {
+			w.DiskRecord = &record.Disk{LowerClaim: w.Lower.ID(), FormerPolicy: "Delete"}
+		}
+	}),
+}}
+
+// Run it with -v to see the counterexamples.
+func TestEachRuleIsNeeded(t *testing.T) {
+	for _, r := range rules {
+		t.Run(r.name, func(t *testing.T) {
+			if with := explore(r.scenario); with.broken != 0 {
+				t.Fatalf("even with the rule, %s", with.counterexample())
+			}
+			r.decide = r.without
+			without := explore(r.scenario)
+			if without.broken != r.breaks {
+				t.Errorf("without the rule, the search of %d states should break the promise that %s", without.states, r.breaks)
+			}
+			if without.broken != 0 {
+				t.Log(without.counterexample())
+			}
+		})
+	}
+}

@@ -1,0 +1,147 @@
+package search
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// state is everything that the future depends on. It has no pointer, so it is copied and hashed as it is.
+type state struct {
+	objects contents
+	workers [maxWorkers]worker
+	lags    [maxLags]lag
+	// late is a request that its sender has given up on, and that may still be applied.
+	late requestID
+	// backups has the latest backup of each cluster.
+	backups contents
+	// backedUp has a bit for each cluster that has one.
+	backedUp uint8
+	// claimsMade and volumesMade give the UIDs.
+	claimsMade, volumesMade [clusterCount]uint8
+	left                    budget
+	ledger                  ledger
+}
+
+// event is a kind of thing that people do, or that goes wrong. Only so many of each happen in one run.
+type event uint8
+
+const (
+	crash event = iota
+	timeout
+	staleCache
+
+	deleteClaim
+	deleteVolume
+	moveClaim
+	setPolicy
+	reuseVolume
+	createClaim
+
+	deleteLowerClaim
+	deleteLowerVolume
+	retainBelow
+
+	loseObjects
+	restoreObject
+	copyObject
+	restoreEtcd
+	restoreLowerEtcd
+	restoreLowerObjects
+
+	eventCount
+)
+
+var eventNames = [eventCount]string{
+	"crash", "timeout", "staleCache", "deleteClaim", "deleteVolume", "moveClaim", "setPolicy", "reuseVolume", "createClaim",
+	"deleteLowerClaim", "deleteLowerVolume", "retainBelow", "loseObjects", "restoreObject", "copyObject", "restoreEtcd",
+	"restoreLowerEtcd", "restoreLowerObjects",
+}
+
+// budget is how often each event may happen.
+type budget [eventCount]uint8
+
+func (b budget) String() string {
+	var parts []string
+	for e, n := range b {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%s=%d", eventNames[e], n))
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+func (b *budget) covers(other *budget) bool {
+	if *b == *other {
+		return true
+	}
+	for e, n := range other {
+		if b[e] < n {
+			return false
+		}
+	}
+	return true
+}
+
+// spend returns a copy of the state in which the event has been paid for.
+func (s *state) spend(e event) state {
+	next := *s
+	next.left[e]--
+	return next
+}
+
+// move is one atomic step from a state.
+type move struct {
+	who, what string
+	// forced is set for a step of the syncer or of Kubernetes, which is bound to be taken in the end. The others are
+	// people's and faults, which may never happen.
+	forced bool
+}
+
+// model gives the moves of one scenario.
+type model struct {
+	scenario
+	store
+	syncers
+	records *record.Reader
+
+	// from is the state that is being expanded, and visit takes each state that follows it.
+	from  *state
+	visit func(move, *state)
+	// scratch is what visit is given, so that no state is allocated.
+	scratch state
+}
+
+func newModel(sc scenario) *model {
+	m := &model{scenario: sc, store: newStore(), records: record.NewReader()}
+	m.syncers = newSyncers(sc)
+	return m
+}
+
+// expand calls visit, always in the same order, with each state that follows s. visit must not keep the pointer.
+func (m *model) expand(s *state, visit func(move, *state)) {
+	m.from, m.visit = s, visit
+	if m.runPod(s) {
+		return
+	}
+	m.controllerMoves(s)
+	m.syncerMoves(s)
+	m.faultMoves(s)
+	m.userMoves(s)
+	m.restoreMoves(s)
+}
+
+// emit completes a move: the ledger and the informers learn of the objects that it changed.
+func (m *model) emit(mv move, next *state) {
+	var changed slotSet
+	if next.objects != m.from.objects {
+		for at := range slot(maxSlots) {
+			if next.objects[at] != m.from.objects[at] {
+				changed |= 1 << at
+			}
+		}
+		m.audit(next)
+	}
+	m.announce(mv, next, changed, nil)
+}
