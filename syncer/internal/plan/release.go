@@ -125,6 +125,11 @@ func planSpare(w *World) Decision {
 	switch {
 	case w.wrongLowerCluster():
 		return warnOfWrongCluster(w)
+	case w.Lower != nil && record.Terminating(w.Lower) && w.Lower.protected():
+		if d := FirstOf(w, Retained, syncDiskPolicy, syncVolume); d.Step != NoStep {
+			return d
+		}
+		return dropLowerClaim(w, true)
 	case w.diskOurs() && !w.DiskReplaced(), w.Record.Unprovisioned, w.Lower != nil && w.Record.LowerVolume.Name == "":
 		return FirstOf(w, Retained, syncDiskPolicy, syncVolume)
 	case w.Lower != nil:

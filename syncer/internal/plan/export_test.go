@@ -1,0 +1,6 @@
+package plan
+
+const (
+	PhaseCount = phaseCount
+	StepCount  = stepCount
+)

@@ -1,0 +1,361 @@
+package plan_test
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/projection"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+const (
+	upperClaim, lowerClaim, lowerVolume = plan.TheUpperClaim, plan.TheLowerClaim, plan.TheLowerVolume
+
+	above = plan.TheUpperClaim | plan.TheUpperVolume
+	below = plan.TheLowerClaim | plan.TheLowerVolume
+)
+
+// row is a world, as edits of a served claim, and all that the plan must say of it.
+type row struct {
+	name  string
+	edits edits
+	// reads must be read live before step is taken, and writes is what describe says of that step.
+	reads  plan.Objects
+	step   plan.Step
+	writes string
+	state  plan.State
+	reason string
+}
+
+const (
+	retains     = "disk disk-record.formerPolicy=Delete disk-record.holders.0.claim=uc disk-record.holders.0.cluster=upper disk-record.holders.0.volume=uv "
+	marksDisk   = "disk-record.lowerClaim.name=db disk-record.lowerClaim.namespace=ns disk-record.lowerClaim.uid=lc disk-record.self=disk disk-record.upperVolume=pvc-uc disk-record.version=2 labels.disk-owner=edge policy=Retain"
+	unmarksDisk = "disk -disk-record.formerPolicy -disk-record.holders.0.claim -disk-record.holders.0.cluster -disk-record.holders.0.volume " +
+		"-disk-record.lowerClaim.name -disk-record.lowerClaim.namespace -disk-record.lowerClaim.uid -disk-record.self -disk-record.upperVolume -disk-record.version -labels.disk-owner policy=Delete"
+	newLower    = "db -record.holders.0.claim -record.holders.0.volume -record.uid -volumeName"
+	noDiskYet   = "pvc-uc -record.lowerVolume.driver -record.lowerVolume.handle -record.lowerVolume.name -record.lowerVolume.uid"
+	handsBack   = "db -volume.kubernetes.io/selected-node"
+	unprotects  = " -finalizers.0"
+	namesOffer  = "record.lowerClaim.name=old record.lowerClaim.uid=oc record.lowerVolume.name=olddisk record.lowerVolume.uid=ov"
+	lostInUse   = " record.lostInUse=true"
+	firstHolder = "db record.holders.0.claim=uc record.holders.0.volume=uv record.uid=lc"
+)
+
+func occupied(w *world) { w.Target.Occupant = &pvc{} }
+
+func withSource(group, kind string) func(*world) {
+	return func(w *world) {
+		plan.SetDataSource(&w.Claim.Spec, corev1.TypedObjectReference{APIGroup: &group, Kind: kind, Name: "source"})
+	}
+}
+
+func withSelector(w *world) { w.Lower.Spec.Selector = &metav1.LabelSelector{} }
+
+func withClone(w *world) { w.Copies = []record.ClaimID{{Namespace: "ns", Name: "copy", UID: "cc"}} }
+
+func cloneRecorded(w *world) { lowerRecord(func(r *record.LowerClaim) { r.Copies = w.Copies })(w) }
+
+var rows = map[plan.Phase][]row{
+	plan.Damaged: {
+		{name: "released", edits: edits{noClaim, func(w *world) { w.Damage = errors.New("unreadable") }}, state: plan.Lost, reason: plan.ReasonDamagedRecord},
+	},
+	plan.DeletePending: {
+		{name: "released", edits: edits{noClaim, func(w *world) { w.DeletePending = true }}, state: plan.Releasing},
+	},
+	plan.NothingMade: {
+		{name: "no object", edits: edits{fresh, noClaim}, state: plan.NotOurs},
+		{name: "new claim", edits: edits{fresh}, step: plan.CreateLowerClaim, writes: newLower},
+		{name: "looks new after its volume", edits: edits{fresh, func(w *world) { w.SawPublished = true }}, reads: above | lowerClaim, step: plan.RecreateLowerClaim, writes: newLower},
+		{name: "upper class waits", edits: edits{fresh, func(w *world) { w.UpperClass = waitingClass() }}, state: plan.NotOurs},
+		{name: "upper class missing", edits: edits{fresh, func(w *world) { w.UpperClass = nil }}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "another node", edits: edits{fresh, moved}, state: plan.NotOurs},
+		{name: "the binder has a volume", edits: edits{fresh, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
+		{name: "no lower namespace", edits: edits{fresh, func(w *world) { w.Target.NamespaceMissing = true }}, step: plan.CreateNamespace, writes: "ns"},
+		{name: "name taken", edits: edits{fresh, occupied}, state: plan.Pending, reason: plan.ReasonNameTaken},
+		{name: "name taken, scheduled", edits: edits{fresh, scheduled, occupied}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonNameTaken},
+		{name: "came from the lower cluster", edits: edits{fresh, func(w *world) { w.Route = append(w.Route, "lower") }}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "snapshot without a hook", edits: edits{fresh, withSource("snapshot.storage.k8s.io", "VolumeSnapshot")}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "populator", edits: edits{fresh, scheduled, withSource("example.com", "Image")}, state: plan.Pending},
+		{name: "offered", edits: edits{fresh, offered, func(w *world) { w.UpperClass = waitingClass() }},
+			reads: above | below, step: plan.PublishOffer, writes: "pvc-uc capacity.storage=2Gi policy=Retain " + namesOffer},
+		{name: "offered twice", edits: edits{fresh, offered, offered}, state: plan.Pending, reason: plan.ReasonOfferRefused},
+		{name: "offered too little", edits: edits{fresh, offered, func(w *world) { w.Claim.Spec.Resources.Requests = size("3Gi") }}, state: plan.Pending, reason: plan.ReasonOfferRefused},
+		{name: "offered another's", edits: edits{fresh, offered, func(w *world) { w.Offers[0].Claim.Labels = map[string]string{record.LabelOwner: "other"} }},
+			state: plan.Pending, reason: plan.ReasonOfferRefused},
+		{name: "offered one in use", edits: edits{fresh, offered, func(w *world) { w.Offers[0].Serves = &pv{} }}, state: plan.Pending, reason: plan.ReasonOfferRefused},
+		{name: "retired", edits: edits{retired}, state: plan.NotOurs},
+		{name: "retired, offered", edits: edits{retired, offered}, reads: above | below, step: plan.AcceptOffer,
+			writes: "pvc-uc finalizers.0=lower-claim labels.owner=edge " + namesOffer + " -retired-by"},
+	},
+	plan.Unpublished: {
+		{name: "disk made", edits: edits{unpublished, madeHere}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
+		{name: "disk made for another process", edits: edits{unpublished}, step: plan.Announce, writes: "db record.announced=true"},
+		{name: "announced", edits: edits{unpublished, lowerRecord(func(r *record.LowerClaim) { r.Announced = true })},
+			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc"},
+		{name: "lower Retain", edits: edits{unpublished, madeHere, lowerRetain}, step: plan.CreateUpperVolume, writes: "pvc-uc policy=Retain"},
+		{name: "no disk yet", edits: edits{unpublished, lowerPending}, state: plan.Pending},
+		{name: "no disk for long", edits: edits{unpublished, lowerPending, later}, state: plan.Pending, reason: plan.ReasonWaiting},
+		{name: "failing for long", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Failing = true }}, step: plan.HandBack, writes: handsBack},
+		{name: "lower class waits", edits: edits{unpublished, madeHere, lowerPending, lowerWaits}, step: plan.CreateUpperVolume, writes: noDiskYet},
+		{name: "selector matches nothing", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector}, state: plan.Pending},
+		{name: "selector matches", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector, func(w *world) { w.LowerMatch = true }},
+			step: plan.CreateUpperVolume, writes: noDiskYet},
+		{name: "disk too small", edits: edits{unpublished, func(w *world) { w.Disk.Spec.Capacity = size("1Mi") }}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "offered meanwhile", edits: edits{unpublished, lowerPending, offered}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+	},
+	plan.ClaimGone: {
+		{name: "never published", edits: edits{unpublished, madeHere, noClaim}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "a volume was attempted", edits: edits{unpublished, madeHere, noClaim, func(w *world) { w.Attempted = true }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "after a restart", edits: edits{unpublished, noClaim}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "orphan in its grace", edits: edits{noVolume, noClaim, collecting}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "old orphan", edits: edits{noVolume, noClaim, collecting, later}, reads: above, step: plan.DestroyLowerClaim, writes: "db", reason: plan.ReasonOrphanDeleted},
+		{name: "old orphan, restored", edits: edits{noVolume, noClaim, collecting, later, func(w *world) { w.Lower.UID = "lc2" }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "old orphan, offered", edits: edits{noVolume, noClaim, collecting, later, func(w *world) { w.Lower.Annotations[record.AnnOffer] = "edge/ns/new" }},
+			state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "old orphan of another cluster", edits: edits{noVolume, noClaim, collecting, later, shared}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+	},
+	plan.ClaimMoved: {
+		{name: "no disk", edits: edits{unpublished, lowerPending, moved}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "disk, after a restart", edits: edits{unpublished, moved}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "node missing", edits: edits{unpublished, madeHere, scheduled, later, func(w *world) { w.Placement = plan.PlacedOnMissingNode }},
+			step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
+	},
+	plan.VolumeMissing: {
+		{name: "removed by force", edits: edits{noVolume}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
+		{name: "etcd restored, and moved", edits: edits{noVolume, claimPending, moved}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
+		{name: "two lower claims", edits: edits{noVolume, stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+	},
+	plan.NameLost: {
+		{name: "never published", edits: edits{noHolderYet, madeHere, volumeOf("other")}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "once published", edits: edits{volumeOf("other")}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+	},
+	plan.MarksLost: {
+		{name: "label removed", edits: edits{labelRemovedAbove}, reads: lowerClaim, step: plan.RemarkUpperVolume, writes: "pvc-uc labels.owner=edge", reason: plan.ReasonRecovered},
+	},
+	plan.Withdrawing: {
+		{name: "orphan deleted", edits: edits{noVolume, noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
+		{name: "another cluster holds it", edits: edits{noVolume, noClaim, lowerDeleted, shared}, state: plan.Releasing, reason: plan.ReasonShared},
+	},
+	plan.LabelLost: {
+		{name: "in use", edits: edits{func(w *world) {
+			w.Lower.Labels, w.Unmarked, w.Lower, w.Unlabelled = nil, w.Lower.PersistentVolumeClaim, nil, true
+		}},
+			step: plan.RelabelLowerClaim, writes: "db labels.owner=edge", reason: plan.ReasonRecovered},
+	},
+	plan.LowerUnmarked: {
+		{name: "no offer", edits: edits{marksRemovedBelow}, state: plan.Pending, reason: plan.ReasonNameTaken},
+	},
+	plan.OfferTaken: {
+		{name: "import", edits: edits{upperRetain, offerRecorded}, reads: above, step: plan.MarkOffered, reason: plan.ReasonOfferAccepted,
+			writes: "old finalizers.0=holder labels.owner=edge -offer record.holders.0.claim=uc record.holders.0.cluster=upper record.holders.0.volume=uv record.origin=offered " +
+				"record.retain=true record.self=ns/old record.sent.request=1Gi record.uid=oc record.upperClaim.name=db record.upperClaim.namespace=ns record.upperClaim.uid=uc record.version=2 upper-volume=pvc-uc"},
+	},
+	plan.DeletedUnbound: {
+		{name: "before the binder", edits: edits{claimPending, volumeDeleted, func(w *world) { w.Volume.Status.Phase = corev1.VolumeAvailable }},
+			reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
+	},
+	plan.Serving: {
+		{name: "converged", state: plan.Bound},
+		{name: "made here", edits: edits{noHolderYet, madeHere, func(w *world) { w.Published = "uv" }}, step: plan.RecordFirstHolder, writes: firstHolder},
+		{name: "made before a restart", edits: edits{noHolderYet}, reads: above, step: plan.RecordHolder, writes: firstHolder},
+		{name: "volume restored", edits: edits{volumeRestored}, reads: above, step: plan.RecordHolder, writes: "db record.holders.0.volume=uv2"},
+		{name: "volume restored in a second cluster", edits: edits{volumeRestored, func(w *world) { w.UpperCluster = "second" }},
+			reads: above, step: plan.RecordHolder, writes: "db record.holders.1.claim=uc record.holders.1.cluster=second record.holders.1.volume=uv2"},
+		{name: "the earlier of two holders", edits: edits{shared, func(w *world) { w.Claim.Labels = map[string]string{"a": "b"} }}, state: plan.Bound, reason: plan.ReasonShared},
+		{name: "lower finalizer removed", edits: edits{func(w *world) { w.Lower.Finalizers = nil }}, step: plan.ProtectLowerClaim, writes: "db finalizers.0=holder"},
+		{name: "upper finalizer removed", edits: edits{func(w *world) { w.Volume.Finalizers = nil }}, step: plan.ProtectUpperVolume, writes: "pvc-uc finalizers.0=lower-claim"},
+		{name: "upper Retain", edits: edits{upperRetain}, step: plan.RetainDisk, writes: retains + marksDisk},
+		{name: "upper Retain undone", edits: edits{ourRetain}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
+		{name: "lower Retain", edits: edits{lowerRetain}, step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
+		{name: "labelled", edits: edits{func(w *world) { w.Claim.Labels = map[string]string{"a": "b"} }},
+			step: plan.SendMetadata, writes: "db labels.a=b record.sent.digest=" + record.Digest("a", "b", "", "") + " record.sent.labels.0=a"},
+		{name: "resized", edits: edits{func(w *world) { w.Claim.Spec.Resources.Requests = size("2Gi") }},
+			step: plan.SendRequest, writes: "db record.sent.request=2Gi resources.requests.storage=2Gi"},
+		{name: "grown below", edits: edits{func(w *world) { w.Lower.Status.Capacity, w.Lower.Status.AllocatedResources = size("2Gi"), size("2Gi") }},
+			step: plan.UpdateStatus, writes: "db status.capacity.storage=2Gi"},
+		{name: "an older server drops the allocation", state: plan.Bound, edits: edits{func(w *world) {
+			w.Lower.Status.AllocatedResources = size("2Gi")
+			w.Refusals = map[plan.Step]plan.Refusal{plan.UpdateStatus: {Patch: `{"status":{"allocatedResources":{"storage":"2Gi"}}}`}}
+		}}},
+		{name: "attribute class", edits: edits{func(w *world) { w.Claim.Spec.VolumeAttributesClassName = new("gold") }},
+			step: plan.SendAttributeClass, writes: "db record.sent.attributeClass=gold volumeAttributesClassName=fast"},
+		{name: "cloned", edits: edits{withClone}, reads: lowerClaim, step: plan.RecordCopies, writes: "db record.copies.0.name=copy record.copies.0.namespace=ns record.copies.0.uid=cc"},
+		{name: "waits for a pod", edits: edits{lowerPending, unrecorded}, state: plan.Bound},
+		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk was deleted" + lostInUse, reason: plan.ReasonLost},
+		{name: "disk gone, Pending again", edits: edits{lowerPending}, reads: below, step: plan.RecordDiskFate,
+			writes: "pvc-uc lost=lower volume disk is gone, and its claim is Pending again" + lostInUse, reason: plan.ReasonLost},
+		{name: "disk gone, offered", edits: edits{noDisk, offered}, reads: above | below, step: plan.AcceptOffer, writes: "pvc-uc " + namesOffer},
+		{name: "offered, with a disk", edits: edits{offered}, state: plan.Bound, reason: plan.ReasonOfferRefused},
+		{name: "lower claim made again", reads: below, step: plan.ReserveDisk, writes: "disk claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2",
+			edits: edits{ourRetain, func(w *world) { w.Lower.UID = "lc2" }, lowerRecord(func(r *record.LowerClaim) { r.UID = "lc2" })}},
+		{name: "stray without a disk", edits: edits{stray(noHolderYet, lowerPending)}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db-spare"},
+		{name: "stray with a disk", edits: edits{stray()}, state: plan.Bound},
+		{name: "stray deleted", edits: edits{stray(lowerDeleted, lowerPending)}, reads: above, step: plan.LetDiskGo, writes: "db-spare" + unprotects},
+		{name: "copy of our marks deleted", step: plan.LetDuplicateGo, writes: "copy" + unprotects, edits: edits{func(w *world) {
+			w.Duplicates = []*pvc{{ObjectMeta: metav1.ObjectMeta{Name: "copy", Finalizers: w.Lower.Finalizers, DeletionTimestamp: new(metav1.Unix(1, 0))}}}
+		}}},
+	},
+	plan.LowerDeleted: {
+		{name: "policy Delete", edits: edits{lowerDeleted}, reads: above, step: plan.KeepDisk, writes: retains + "disk-record.leaving=true " + marksDisk},
+		{name: "disk kept", edits: edits{lowerDeleted, ourRetain, leaving}, reads: above | below, step: plan.LetLowerClaimGo, writes: "db" + unprotects},
+		{name: "a pod uses it", state: plan.Pending, reason: plan.ReasonDeletedBelow,
+			edits: edits{lowerDeleted, ourRetain, leaving, func(w *world) { w.Lower.Finalizers = append(w.Lower.Finalizers, "kubernetes.io/pvc-protection") }}},
+	},
+	plan.LowerGone: {
+		{name: "disk kept", edits: edits{ourRetain, noLower}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,
+			writes: "db record.binding=true record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
+		{name: "disk gone", edits: edits{noLower, noDisk}, reads: below, step: plan.RecordDiskFate,
+			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
+		{name: "another lower cluster", edits: edits{noLower, noDisk, func(w *world) { w.LowerCluster = "other" }}, state: plan.Lost, reason: plan.ReasonLost},
+		{name: "disk taken by another volume", edits: edits{lowerRetain, noLower, func(w *world) { w.DiskTaken = true }}, reads: below, step: plan.RecordDiskFate,
+			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
+	},
+	plan.Reassigned: {
+		{name: "another name", edits: edits{nextClaim("other"), ourRetain}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
+		{name: "the predecessor's resize", edits: edits{nextClaim("db"), ourRetain, func(w *world) { w.Lower.Spec.Resources.Requests = size("9Gi") }},
+			reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
+	},
+	plan.ClaimRestored: {
+		{name: "new UID", edits: edits{func(w *world) { w.Claim.UID = "uc2" }}, reads: upperClaim, step: plan.RepairClaimRef, writes: "pvc-uc claimRef.uid=uc2"},
+	},
+	plan.AwaitingBinder: {
+		{name: "still Bound", edits: edits{func(w *world) { w.Claim = nil }}, state: plan.Releasing},
+	},
+	plan.Released: {
+		{name: "the holder", edits: edits{noClaim}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "the claim's deletion was seen", edits: edits{noClaim, func(w *world) { w.Deleted.Claim = "uc" }}, reads: plan.TheUpperVolume, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "lower claim deleted", edits: edits{noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
+		{name: "disk being deleted", edits: edits{noClaim, noLower}, state: plan.Releasing},
+		{name: "disk not deleted", edits: edits{noClaim, noLower, later}, state: plan.Releasing, reason: plan.ReasonDiskNotDeleted},
+		{name: "nothing below", edits: edits{noClaim, noLower, noDisk}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
+		{name: "volume deleted", edits: edits{noClaim, noLower, noDisk, volumeDeleted}, reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
+		{name: "not the holder", edits: edits{noClaim, volumeRestored}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "no holder yet", edits: edits{noClaim, noHolderYet}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "another disk", edits: edits{noClaim, func(w *world) { w.Disk.UID, w.Disk.Spec.CSI.VolumeHandle = "lv2", "other" }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "a clone waits", edits: edits{noClaim, withClone, cloneRecorded}, state: plan.Releasing, reason: plan.ReasonWaiting},
+		{name: "upper Retain", edits: edits{noClaim, upperRetain}, step: plan.RetainDisk, writes: retains + marksDisk},
+		{name: "upper Retain, disk kept", edits: edits{noClaim, upperRetain, ourRetain}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
+		{name: "lower Retain", edits: edits{noClaim, lowerRetain}, step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
+		{name: "retained", edits: edits{noClaim, upperRetain, ourRetain, noLower}, state: plan.Retained},
+		{name: "retained, then Delete", edits: edits{noClaim, ourRetain, noLower}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
+		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
+			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, func(w *world) { w.Unhurried = true }}},
+		{name: "one of two holders", edits: edits{noClaim, shared}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
+		{name: "one of two holders, deleted", edits: edits{noClaim, shared, volumeDeleted}, reads: above, step: plan.RemoveHolder,
+			writes: "db record.holders.0.claim=sc record.holders.0.cluster=second record.holders.0.volume=sv -record.holders.1.claim -record.holders.1.cluster -record.holders.1.volume"},
+		{name: "one of two holders of a retained disk, deleted", edits: edits{noClaim, shared, ourRetain, noLower, volumeDeleted}, reads: above | lowerClaim, step: plan.RemoveDiskHolder,
+			writes: "disk disk-record.holders.0.claim=sc disk-record.holders.0.cluster=second disk-record.holders.0.volume=sv " +
+				"-disk-record.holders.1.claim -disk-record.holders.1.cluster -disk-record.holders.1.volume"},
+	},
+	plan.Spare: {
+		{name: "disk kept", edits: edits{upperRetain, ourRetain, noLower, available}, state: plan.Retained},
+		{name: "freed before its lower claim had gone", edits: edits{upperRetain, ourRetain, leaving, lowerDeleted, available},
+			reads: above | below, step: plan.LetLowerClaimGo, writes: "db" + unprotects},
+		{name: "policy Delete", edits: edits{ourRetain, noLower, available}, state: plan.Retained},
+		{name: "disk gone", edits: edits{upperRetain, noLower, noDisk, available}, reads: below, step: plan.RecordDiskFate,
+			writes: "pvc-uc lost=the lower volume that pvc-uc kept is gone, or is another claim's", reason: plan.ReasonLost},
+	},
+}
+
+// projectionRows are edits of a projected claim, with a row for each phase of a projection.
+var projectionRows = []row{
+	{name: "converged", state: plan.Projected},
+	{name: "wanted", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations = nil }}, step: plan.LockClaim, writes: "db projected-to=edge"},
+	{name: "locked by another", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations[record.AnnProjectedTo] = "other" }}, state: plan.NotOurs},
+	{name: "locked", edits: edits{notProjectedYet}, step: plan.CreateLowerClaim, writes: "db record.binding=true"},
+	{name: "claim made", edits: edits{noDisk, func(w *world) { w.DiskRecord = nil }}, step: plan.CreateProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
+	{name: "policy changed", edits: edits{func(w *world) { w.Disk.Spec.PersistentVolumeReclaimPolicy = "Delete" }}, step: plan.RetainDisk,
+		writes: record.ProjectedVolumeName("edge", "pvc-uc") + " disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper policy=Retain"},
+	{name: "upper volume missing", edits: edits{noVolume}, state: plan.Projected},
+	{name: "unwanted", edits: edits{noClaim}, reads: above | lowerVolume, step: plan.DeleteProjectedClaim, writes: "db"},
+	{name: "leaving", edits: edits{noClaim, lowerDeleted}, state: plan.Releasing},
+	{name: "volume left", edits: edits{noClaim, noLower}, reads: lowerClaim, step: plan.DeleteProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
+}
+
+func build(all ...edits) *world {
+	w := served()
+	for _, some := range all {
+		for _, edit := range some {
+			edit(w)
+		}
+	}
+	return w
+}
+
+func (r row) check(t *testing.T, base edits, next func(*world) plan.Decision) {
+	w := build(base, r.edits)
+	d := next(w)
+	if textOf(t, *w) != textOf(t, *build(base, r.edits)) {
+		t.Error("the plan changed its world")
+	}
+	if d.Read != r.reads {
+		t.Errorf("reads %04b live, want %04b", d.Read, r.reads)
+	}
+	if d.Step == plan.ReadLive {
+		w.Live = d.Read
+		d = next(w)
+	}
+	if writes := describe(t, d, build(base)); d.Step != r.step || writes != r.writes {
+		t.Errorf("\n got %q: %s\nwant %q: %s", d.Step, writes, r.step, r.writes)
+	}
+	if d.Notice.Reason != r.reason || strings.Contains(d.Notice.Message, "%!") {
+		t.Errorf("says %+v, want reason %q", d.Notice, r.reason)
+	}
+	if r.step == plan.NoStep && d.State != r.state {
+		t.Errorf("rests in state %d, want %d", d.State, r.state)
+	}
+}
+
+func TestEachPhaseHasItsSteps(t *testing.T) {
+	for phase := range plan.PhaseCount {
+		if len(rows[phase]) == 0 {
+			t.Errorf("phase %d has no row", phase)
+		}
+		for _, r := range rows[phase] {
+			t.Run(r.name, func(t *testing.T) {
+				if got := plan.PhaseOf(build(r.edits)); got != phase {
+					t.Errorf("the phase is %d, want %d", got, phase)
+				}
+				r.check(t, nil, plan.Next)
+			})
+		}
+	}
+}
+
+func TestEachPhaseOfAProjectionHasItsSteps(t *testing.T) {
+	projector := projection.Projector{Enabled: true}
+	for _, r := range projectionRows {
+		t.Run(r.name, func(t *testing.T) {
+			if !projector.Covers(build(edits{projected}, r.edits)) {
+				t.Error("it is not taken for a projection")
+			}
+			r.check(t, edits{projected}, projector.Next)
+		})
+	}
+}
+
+func TestEachStepHasARuleAndARow(t *testing.T) {
+	tested := map[plan.Step]bool{}
+	for _, some := range append(slices.Collect(maps.Values(rows)), projectionRows) {
+		for _, r := range some {
+			tested[r.step] = true
+		}
+	}
+	for step := plan.ReadLive + 1; step < plan.StepCount; step++ {
+		switch rule := step.Rule(); {
+		case rule.Text == "" || rule.Verb == 0:
+			t.Errorf("step %d is missing from the table of rules", step)
+		case rule.Verb == plan.Delete && rule.Reads&^rule.Object == 0:
+			t.Errorf("step %d, to %s, needs no live read of the objects that it rests on", step, step)
+		case !tested[step]:
+			t.Errorf("step %d, to %s, has no row", step, step)
+		}
+	}
+}

@@ -1,0 +1,38 @@
+package syncer_test
+
+import (
+	"go/build"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// mayImport lists, for each part, the other parts that it may import. docs/architecture.md gives the reasons.
+var mayImport = map[string][]string{
+	"record":     nil,
+	"engine":     nil,
+	"plan":       {"record"},
+	"cluster":    {"record"},
+	"volume":     {"record", "plan", "cluster", "engine"},
+	"projection": {"record", "plan", "cluster", "engine"},
+	"migrate":    {"record", "cluster"},
+}
+
+func TestPartsImportOnlyWhatTheLayoutAllows(t *testing.T) {
+	parts, err := os.ReadDir("internal")
+	must(t, err)
+	for _, part := range parts {
+		pkg, err := build.ImportDir("internal/"+part.Name(), 0)
+		must(t, err)
+		for _, path := range pkg.Imports {
+			if _, other, internal := strings.Cut(path, "/syncer/internal/"); internal && !slices.Contains(mayImport[part.Name()], other) {
+				t.Errorf("%s imports %s", part.Name(), other)
+			}
+			impure := strings.HasPrefix(path, "k8s.io/client-go/") && path != "k8s.io/client-go/tools/cache" || path == "k8s.io/utils/clock" || path == "context"
+			if part.Name() == "plan" && impure {
+				t.Errorf("plan imports %s, and must stay pure", path)
+			}
+		}
+	}
+}
