@@ -108,11 +108,9 @@ func (o Offer) misfit(w *World) string {
 	return ""
 }
 
-// publishOffer makes the upper volume for an offered claim. It says Retain: the data was there before the claim.
+// publishOffer makes the upper volume for an offered claim.
 func publishOffer(w *World, offer Offer) Decision {
-	taken := *w
-	taken.Lower, taken.Disk = &LowerClaim{offer.Claim, record.LowerClaim{Retain: true}}, offer.Disk
-	return Decision{Step: PublishOffer, Volume: newUpperVolume(&taken), State: Pending}
+	return Decision{Step: PublishOffer, Volume: newUpperVolumeFor(w, offer.Claim, offer.Disk), State: Pending}
 }
 
 func acceptOffer(w *World, offer Offer) Decision {

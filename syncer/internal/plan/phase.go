@@ -19,6 +19,7 @@ const (
 
 	// There is no upper volume of ours.
 	NothingMade   // Nor is there a lower claim.
+	OnlyDiskLeft  // Nor is there a lower claim, but a disk was retained for this very claim.
 	Withdrawing   // The lower claim is being deleted.
 	MarksLost     // The upper volume was ours, and its marks have been removed or overwritten.
 	NameLost      // The upper volume is somebody else's.
@@ -53,6 +54,7 @@ var phases = [phaseCount]func(*World) Decision{
 	DeletePending: func(*World) Decision { return Resting(Releasing) },
 
 	NothingMade:   planFirstLowerClaim,
+	OnlyDiskLeft:  planOnlyDiskLeft,
 	Withdrawing:   planWithdrawing,
 	MarksLost:     planMarksLost,
 	NameLost:      planNameLost,
@@ -95,7 +97,9 @@ func PhaseOf(w *World) Phase {
 }
 
 func phaseWithoutVolume(w *World) Phase {
-	if w.Lower == nil {
+	if w.Lower == nil && w.diskKeptForClaim() {
+		return OnlyDiskLeft
+	} else if w.Lower == nil {
 		return NothingMade
 	}
 	namesVolume := w.Claim != nil && w.Claim.Spec.VolumeName == w.Name

@@ -90,9 +90,14 @@ var rows = map[plan.Phase][]row{
 		{name: "offered another's", edits: edits{fresh, offered, func(w *world) { w.Offers[0].Claim.Labels = map[string]string{record.LabelOwner: "other"} }},
 			state: plan.Pending, reason: plan.ReasonOfferRefused},
 		{name: "offered one in use", edits: edits{fresh, offered, func(w *world) { w.Offers[0].Serves = &pv{} }}, state: plan.Pending, reason: plan.ReasonOfferRefused},
+		{name: "another's claim names a kept disk", edits: edits{ourRetain, noLower, noVolume, func(w *world) { w.Claim.UID = "thief" }}, state: plan.NotOurs},
 		{name: "retired", edits: edits{retired}, state: plan.NotOurs},
 		{name: "retired, offered", edits: edits{retired, offered}, reads: above | below, step: plan.AcceptOffer,
 			writes: "pvc-uc finalizers.0=lower-claim labels.owner=edge " + namesOffer + " -retired-by"},
+	},
+	plan.OnlyDiskLeft: {
+		{name: "etcd restored", edits: edits{ourRetain, noLower, noVolume, claimPending},
+			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRecovered},
 	},
 	plan.Unpublished: {
 		{name: "disk made", edits: edits{unpublished, madeHere}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
@@ -173,6 +178,7 @@ var rows = map[plan.Phase][]row{
 		{name: "upper finalizer removed", edits: edits{func(w *world) { w.Volume.Finalizers = nil }}, step: plan.ProtectUpperVolume, writes: "pvc-uc finalizers.0=lower-claim"},
 		{name: "upper Retain", edits: edits{upperRetain}, step: plan.RetainDisk, writes: retains + marksDisk},
 		{name: "upper Retain undone", edits: edits{ourRetain}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
+		{name: "bound again, and still Released", edits: edits{ourRetain, func(w *world) { w.Disk.Status.Phase = corev1.VolumeReleased }}, state: plan.Bound},
 		{name: "lower Retain", edits: edits{lowerRetain}, step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
 		{name: "labelled", edits: edits{func(w *world) { w.Claim.Labels = map[string]string{"a": "b"} }},
 			step: plan.SendMetadata, writes: "db labels.a=b record.sent.digest=" + record.Digest("a", "b", "", "") + " record.sent.labels.0=a"},

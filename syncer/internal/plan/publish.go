@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
@@ -30,6 +31,27 @@ func planVolumeMissing(w *World) Decision {
 	}
 	d.Step = RecreateUpperVolume
 	return d.Tell(ReasonRecovered, "volume %s was missing, and is made again for lower claim %s", w.Name, w.Lower.ID().ObjectName())
+}
+
+// diskKeptForClaim reports whether the disk is on record as held for this very claim, which has no volume. A restore
+// of etcd can bring a claim back from before it had one.
+func (w *World) diskKeptForClaim() bool {
+	if w.Volume != nil || w.Claim == nil || record.Terminating(w.Claim) || record.VolumeNameOf(w.Claim) != w.Name || w.DiskRecord == nil {
+		return false
+	}
+	own, _ := w.DiskRecord.Holders.In(w.UpperCluster)
+	return own.Volume != "" && own.Claim == w.Claim.UID && w.diskMarked() && record.Retained(w.Disk) && !record.Terminating(w.Disk)
+}
+
+// planOnlyDiskLeft makes the upper volume again. planRebind then makes the lower claim.
+func planOnlyDiskLeft(w *World) Decision {
+	last := w.DiskRecord.LowerClaim
+	claim := &pvc{ObjectMeta: metav1.ObjectMeta{Namespace: last.Namespace, Name: last.Name, UID: last.UID}}
+	claim.Spec.VolumeName = w.Disk.Name
+	disk := w.Disk.DeepCopy()
+	disk.Spec.ClaimRef = last.Ref()
+	return Decision{Step: RecreateUpperVolume, Volume: newUpperVolumeFor(w, claim, disk), State: Pending}.
+		Tell(ReasonRecovered, "volume %s was missing, and is made again for lower volume %s, which was kept for this claim", w.Name, w.Disk.Name)
 }
 
 // publishWhenReady makes the upper volume once the disk exists, or at once if the disk waits for a pod: upstairs that

@@ -61,6 +61,13 @@ func newUpperVolume(w *World) *pv {
 	return volume
 }
 
+// newUpperVolumeFor is newUpperVolume for a disk that has data already, and therefore says Retain.
+func newUpperVolumeFor(w *World, lower *pvc, disk *pv) *pv {
+	bound := *w
+	bound.Lower, bound.Disk = &LowerClaim{lower, record.LowerClaim{Retain: true}}, disk
+	return newUpperVolume(&bound)
+}
+
 // mirror leaves out the labels that say where the disk is: upstairs they would make the virtual node unschedulable.
 func mirror(volume, disk *pv) {
 	volume.Spec.PersistentVolumeSource = disk.Spec.PersistentVolumeSource

@@ -57,7 +57,7 @@ func (p *pass) gather() *plan.World {
 	}
 	w.ForPod = w.Claim != nil && (w.ForPod || p.forPod != nil && *p.forPod == record.IDOf(w.Claim))
 	p.gatherOffers(w)
-	if w.Record == nil && (w.Lower != nil || len(w.Offers) > 0) {
+	if w.Record == nil && (w.Lower != nil || w.DiskRecord != nil || len(w.Offers) > 0) {
 		w.Affinity = p.affinity()
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
@@ -209,6 +209,11 @@ func (p *pass) gatherDisk(w *plan.World) {
 		name = w.Lower.Spec.VolumeName
 	case w.Record == nil:
 		name = record.ProjectedVolumeName(w.Owner, p.name)
+		if w.Volume == nil {
+			for _, disk := range p.lower.Volumes.ByIndex(indexLooseDisks, looseOfVolume(w.Owner, p.name)) {
+				name = disk.Name
+			}
+		}
 	case w.Record.LowerVolume.Name != "":
 		name = w.Record.LowerVolume.Name
 	default:

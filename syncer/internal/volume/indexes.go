@@ -70,12 +70,25 @@ func freeVolumes(volume *pv) ([]string, error) {
 func looseOfClaim(uid types.UID) string { return "claim " + string(uid) }
 func looseOfOwner(owner string) string  { return "owner " + owner }
 
-func looseDisks(disk *pv) ([]string, error) {
-	ref := disk.Spec.ClaimRef
-	if ref == nil || ref.UID == "" || disk.Status.Phase != corev1.VolumeReleased && disk.Status.Phase != corev1.VolumeFailed {
-		return nil, nil
+func looseOfVolume(owner, upperVolume string) string { return "volume " + owner + "/" + upperVolume }
+
+// looseDisks holds on to no Controller, since an informer keeps its index functions for good.
+func looseDisks(records *record.Reader) cache.TypedIndexFunc[*pv] {
+	return func(disk *pv) (values []string, _ error) {
+		ref, owner := disk.Spec.ClaimRef, record.DiskOwnerOf(disk)
+		released := ref != nil && ref.UID != "" && (disk.Status.Phase == corev1.VolumeReleased || disk.Status.Phase == corev1.VolumeFailed)
+		if released {
+			values = []string{looseOfClaim(ref.UID), looseOfOwner(owner)}
+		}
+		if owner == "" {
+			return values, nil
+		}
+		// The binder may not have said Released yet. A reconcile reports a damaged record.
+		if stored, _ := records.Disk(disk); stored != nil && (released || stored.Leaving) {
+			values = append(values, looseOfVolume(owner, stored.UpperVolume))
+		}
+		return values, nil
 	}
-	return []string{looseOfClaim(ref.UID), looseOfOwner(record.DiskOwnerOf(disk))}, nil
 }
 
 func (c *Controller) addIndexes() error {
@@ -85,7 +98,7 @@ func (c *Controller) addIndexes() error {
 		c.lower.Claims.AddIndex(indexByUpperVolume, byUpperVolume),
 		c.lower.Claims.AddIndex(indexUnboundClones, unboundBySource),
 		c.lower.Claims.AddIndex(indexOffers, byOffer),
-		c.lower.Volumes.AddIndex(indexLooseDisks, looseDisks),
+		c.lower.Volumes.AddIndex(indexLooseDisks, looseDisks(c.records)),
 		c.lower.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
 	)
 }
