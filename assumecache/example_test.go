@@ -51,26 +51,23 @@ func Example() {
 	// <nil> <nil>
 }
 
-// startVolumes returns a cache that holds the volume "disk" of class "gold".
-func startVolumes() (client *fake.Clientset, volumes *assumecache.Volumes, stop func()) {
-	client = fake.NewClientset(&corev1.PersistentVolume{
+func ExampleCache_Assume() {
+	ctx, cancel := context.WithCancel(context.Background())
+	client := fake.NewClientset(&corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: "disk"},
 		Spec:       corev1.PersistentVolumeSpec{StorageClassName: "gold"},
 	})
 	factory := informers.NewSharedInformerFactory(client, 0)
+	defer factory.Shutdown()
+	defer cancel()
+
 	volumes, err := assumecache.NewVolumes(factory.Core().V1().PersistentVolumes().Informer(), assumecache.Options{})
 	if err != nil {
 		log.Panic(err)
 	}
-	done := make(chan struct{})
-	factory.Start(done)
-	factory.WaitForCacheSync(done)
-	return client, volumes, func() { volumes.Close(); close(done); factory.Shutdown() }
-}
-
-func ExampleCache_Assume() {
-	_, volumes, stop := startVolumes()
-	defer stop()
+	defer volumes.Close()
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
 
 	disk, err := volumes.Get(cache.ObjectName{Name: "disk"})
 	if err != nil {
@@ -94,9 +91,67 @@ func ExampleCache_Assume() {
 	// yours, after the restore: <nil>
 }
 
+// Two pods share a claim. The first one's failure does not take the claim from the second.
+func ExampleCache_AssumeAgain() {
+	ctx, cancel := context.WithCancel(context.Background())
+	client := fake.NewClientset(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data"}})
+	factory := informers.NewSharedInformerFactory(client, 0)
+	defer factory.Shutdown()
+	defer cancel()
+
+	claims, err := assumecache.NewClaims(factory.Core().V1().PersistentVolumeClaims().Informer(), assumecache.Options{})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer claims.Close()
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+
+	const selectedNode = "volume.kubernetes.io/selected-node"
+	get := func() *corev1.PersistentVolumeClaim {
+		claim, err := claims.Get(cache.NewObjectName("shop", "data"))
+		if err != nil {
+			log.Panic(err)
+		}
+		return claim
+	}
+	place := func() *assumecache.Assumption[*corev1.PersistentVolumeClaim] {
+		claim := get().DeepCopy()
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, selectedNode, "node-1")
+		assumption, err := claims.AssumeAgain(claim)
+		if err != nil {
+			log.Panic(err)
+		}
+		return assumption
+	}
+
+	first, second := place(), place()
+	first.Restore()
+	fmt.Printf("one restored: %q\n", get().Annotations[selectedNode])
+	second.Restore()
+	fmt.Printf("both restored: %q\n", get().Annotations[selectedNode])
+	// Output:
+	// one restored: "node-1"
+	// both restored: ""
+}
+
 func ExampleCache_Write() {
-	client, volumes, stop := startVolumes()
-	defer stop()
+	ctx, cancel := context.WithCancel(context.Background())
+	client := fake.NewClientset(&corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: "disk"},
+		Spec:       corev1.PersistentVolumeSpec{StorageClassName: "gold"},
+	})
+	factory := informers.NewSharedInformerFactory(client, 0)
+	defer factory.Shutdown()
+	defer cancel()
+
+	volumes, err := assumecache.NewVolumes(factory.Core().V1().PersistentVolumes().Informer(), assumecache.Options{})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer volumes.Close()
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
 
 	gold, err := volumes.ByClass("gold")
 	if err != nil {
@@ -107,7 +162,7 @@ func ExampleCache_Write() {
 	update := func(ctx context.Context, pv *corev1.PersistentVolume) (*corev1.PersistentVolume, error) {
 		return client.CoreV1().PersistentVolumes().Update(ctx, pv, metav1.UpdateOptions{})
 	}
-	if _, err := volumes.Write(context.Background(), update, changed); err != nil {
+	if _, err := volumes.Write(ctx, update, changed); err != nil {
 		log.Panic(err)
 	}
 

@@ -3,7 +3,6 @@ package assumecache_test
 import (
 	"flag"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -23,14 +22,14 @@ type change struct {
 }
 
 // model knows the server's whole history, so what readers must see is plain: for each name, the state at the latest
-// version that the informer or an answer has told of, unless there is an assumption on that very state.
+// version that the informer or an answer has told of, or over it the latest open assumption on that very state.
 type model struct {
 	*rig
 	history  []change
-	informed int            // the informer's position
-	answered map[string]int // the latest position that an answer told of
-	answers  []func()       // on their way
-	open     map[string]*guess
+	informed int                 // the informer's position
+	answered map[string]int      // the latest position that an answer told of
+	answers  []func()            // on their way
+	open     map[string][]*guess // oldest first
 	handles  []*guess
 }
 
@@ -52,8 +51,8 @@ func (m *model) at(name string, position int) *volume {
 
 func (m *model) visible(name string) *volume {
 	known := m.at(name, max(m.informed, m.answered[name]))
-	if g := m.open[name]; g != nil {
-		if known != nil && known.ResourceVersion == g.obj.ResourceVersion {
+	if open := m.open[name]; len(open) > 0 {
+		if g := open[len(open)-1]; known != nil && known.ResourceVersion == g.obj.ResourceVersion {
 			return g.obj
 		}
 		delete(m.open, name)
@@ -75,7 +74,8 @@ func (m *model) write(t *rapid.T) {
 	case rapid.IntRange(0, 2).Draw(t, "verb") > 0:
 		c.obj = pv(name, string(last.UID), version, class)
 		record = func() error { return m.RecordUpdate(c.obj.DeepCopy()) }
-		if g := m.open[name]; g != nil && rapid.Bool().Draw(t, "commit") {
+		if open := m.open[name]; len(open) > 0 && rapid.Bool().Draw(t, "commit") {
+			g := open[rapid.IntRange(0, len(open)-1).Draw(t, "sharer")]
 			delete(m.open, name)
 			m.history = append(m.history, c)
 			check(t, g.handle.Commit(c.obj.DeepCopy()))
@@ -140,17 +140,21 @@ func (m *model) tryAssume(t *rapid.T) {
 		return
 	}
 	g := &guess{obj: withClass(base, rapid.SampledFrom(classes).Draw(t, "class"))}
+	assume, again := m.Assume, rapid.Bool().Draw(t, "again")
+	if again {
+		assume = m.AssumeAgain
+	}
 	var err error
-	switch g.handle, err = m.Assume(g.obj); {
+	switch g.handle, err = assume(g.obj); {
 	case visible == nil:
 		if !apierrors.IsNotFound(err) {
 			t.Fatalf("got %v, want NotFound", err)
 		}
-	case m.open[name] != nil || base.ResourceVersion != visible.ResourceVersion:
+	case len(m.open[name]) > 0 && !again || base.ResourceVersion != visible.ResourceVersion:
 		wantConflict(t, err)
 	default:
 		check(t, err)
-		m.open[name], m.handles = g, append(m.handles, g)
+		m.open[name], m.handles = append(m.open[name], g), append(m.handles, g)
 	}
 }
 
@@ -160,7 +164,7 @@ func (m *model) restore(t *rapid.T) {
 	}
 	g := m.handles[rapid.IntRange(0, len(m.handles)-1).Draw(t, "handle")]
 	g.handle.Restore()
-	maps.DeleteFunc(m.open, func(_ string, other *guess) bool { return other == g })
+	m.open[g.obj.Name] = slices.DeleteFunc(m.open[g.obj.Name], func(other *guess) bool { return other == g })
 }
 
 // read uses one way of reading, and is a step of its own, because a read also tidies up for the reads after it.
@@ -187,7 +191,7 @@ func TestCacheAgreesWithAPlainModel(t *testing.T) {
 	setDefault(t, "rapid.steps", "80")
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			m := &model{rig: openRig(t, newManualInformer(), assumecache.Options{}), answered: map[string]int{}, open: map[string]*guess{}}
+			m := &model{rig: openRig(t, newManualInformer(), assumecache.Options{}), answered: map[string]int{}, open: map[string][]*guess{}}
 			defer m.Close()
 			t.Repeat(map[string]func(*rapid.T){
 				"write": m.write, "answer": m.answer, "event": m.event, "watch gap": m.watchGap,

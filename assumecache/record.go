@@ -28,7 +28,8 @@ func (c *Cache[T]) RecordCreate(answer T) error { return c.lockAndRecord(create,
 func (c *Cache[T]) RecordUpdate(answer T) error { return c.lockAndRecord(update, answer) }
 
 // RecordDelete hides obj, the latest known copy of an object that the host has deleted. It does not affect a later
-// object of the same name. Where objects have UIDs, one with only a name is an error: it cannot say which was deleted.
+// object of the same name. A name alone cannot say which was deleted, so it is an error if the cache's copy has a UID,
+// and hides nothing if the cache has no copy.
 //
 // An object with finalizers is not gone yet, and hiding it would only make it come back. Readers see it with a deletion
 // timestamp instead. The cache cannot foresee a grace period, or a finalizer that it has not been shown: such an

@@ -34,6 +34,21 @@ func TestObjectWithoutItsIdentityIsRefusedAndChangesNothing(t *testing.T) {
 	}
 }
 
+func TestDeleteByNameOfAnUnknownObjectHidesNoLaterOne(t *testing.T) {
+	for _, stub := range []*volume{pv("a", "", 0, ""), dying(pv("a", "", 0, ""))} {
+		for _, recorded := range []bool{false, true} {
+			r, later := newRig(t, assumecache.Options{}), pv("a", "u", 5, "gold")
+			check(t, r.RecordDelete(stub))
+			if recorded {
+				check(t, r.RecordCreate(later))
+			} else {
+				r.put(later)
+			}
+			r.want(later)
+		}
+	}
+}
+
 func TestDeleteByUIDKnowsTheFinalizersOfTheCachesCopy(t *testing.T) {
 	for _, version := range []int{0, 5} {
 		r := newRig(t, assumecache.Options{}, held(pv("a", "u", 5, "gold")))

@@ -14,14 +14,11 @@ import (
 	"github.com/tandem/tandem/versioncache"
 )
 
-// settings stands for an object as the API server returns it.
-func settings(version string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Namespace: "default", Name: "settings", UID: "4f1c", ResourceVersion: version,
-	}}
-}
-
 func Example() {
+	// settings stands for an object as the API server returns it.
+	settings := func(version string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "settings", UID: "4f1c", ResourceVersion: version}}
+	}
 	versions, err := versioncache.New[*corev1.ConfigMap](versioncache.Options{})
 	if err != nil {
 		log.Fatal(err)
@@ -79,6 +76,10 @@ func Example_fakeClientset() {
 // With controller-runtime, T can be client.Object, and a predicate's UpdateFunc returns
 // versions.AllowUpdate(e.ObjectOld, e.ObjectNew).
 func ExampleCache_AllowUpdate() {
+	// settings stands for an object as the API server returns it.
+	settings := func(version string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "settings", UID: "4f1c", ResourceVersion: version}}
+	}
 	versions, err := versioncache.New[metav1.Object](versioncache.Options{
 		Filters: []versioncache.Filter{versioncache.HasLabel("team"), versioncache.NotStatusOnly},
 	})
@@ -98,6 +99,10 @@ func ExampleCache_AllowUpdate() {
 }
 
 func ExampleCache_Lock() {
+	// settings stands for an object as the API server returns it.
+	settings := func(version string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "settings", UID: "4f1c", ResourceVersion: version}}
+	}
 	versions, err := versioncache.New[*corev1.ConfigMap](versioncache.Options{})
 	if err != nil {
 		log.Fatal(err)

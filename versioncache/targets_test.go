@@ -21,6 +21,14 @@ type plainMap struct {
 	versions map[cache.ObjectName]string
 }
 
+func (m *plainMap) write(ctx context.Context, write func(context.Context) (object, error)) {
+	if answer, err := write(ctx); err == nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.versions[cache.ObjectName{Namespace: answer.Namespace, Name: answer.Name}] = answer.ResourceVersion
+	}
+}
+
 func (m *plainMap) allow(obj object) bool {
 	key := cache.ObjectName{Namespace: obj.Namespace, Name: obj.Name}
 	m.mu.Lock()
@@ -86,7 +94,7 @@ func newContest(tb testing.TB) *contest {
 	c := &contest{tb: tb, versions: newCache(tb, versioncache.Options{}), steps: steps("application-", 10_000)}
 	c.plain.versions = map[cache.ObjectName]string{}
 	for _, s := range steps("outstanding-", 50) {
-		c.plain.versions[cache.MetaObjectToName(s.to)] = s.to.ResourceVersion
+		c.plain.write(tb.Context(), answer(s.to))
 		update(tb, c.versions, s.from, s.to)
 		c.baseline.write(tb.Context(), s.from, answer(s.to))
 	}
@@ -125,6 +133,17 @@ func (c *contest) write(n int) {
 		_, err := c.versions.Update(ctx, s.from, versioncache.Skip, func(context.Context) (object, error) { return s.to, nil })
 		if err != nil || c.versions.AllowUpdate(s.from, s.to) {
 			c.tb.Fatal("own event not skipped, error:", err)
+		}
+	}
+}
+
+func (c *contest) writePlain(n int) {
+	ctx := c.tb.Context()
+	for i := range n {
+		s := c.steps[i%len(c.steps)]
+		c.plain.write(ctx, func(context.Context) (object, error) { return s.to, nil })
+		if c.plain.allow(s.to) {
+			c.tb.Fatal("own event not skipped")
 		}
 	}
 }
@@ -196,8 +215,9 @@ func BenchmarkTargets(b *testing.B) {
 	benchreport.Note(pkg, "time to check an unknown key", ns[0], " ns")
 	benchreport.AtMost(pkg, "check for an unknown key", allocations(c.check), 0, " allocations")
 
-	ns = benchreport.Compare(2*time.Second, c.write, c.writeBaseline)
-	benchreport.Note(pkg, "time for a write and its event, over a sync.Map of locks", ns[0]/ns[1], "x")
+	ns = benchreport.Compare(3*time.Second, c.write, c.writePlain, c.writeBaseline)
+	benchreport.Note(pkg, "time for a write and its event, over a mutex and a map", ns[0]/ns[1], "x")
+	benchreport.Note(pkg, "time for a write and its event, over a sync.Map of locks", ns[0]/ns[2], "x")
 	benchreport.Note(pkg, "time for a write and its event", ns[0], " ns")
 	benchreport.AtMost(pkg, "a write and its event", allocations(c.write), 1, " allocations")
 	for _, size := range []int{64, 1000} {

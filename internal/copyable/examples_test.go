@@ -1,0 +1,54 @@
+// Package copyable_test checks that each Example of the primitives compiles when it is copied alone.
+package copyable_test
+
+import (
+	"go/ast"
+	"go/doc"
+	"go/parser"
+	"go/token"
+	"path/filepath"
+	"testing"
+)
+
+// go test compiles the examples in their package. It remains to show that they use nothing of it.
+func TestExamplesNeedOnlyTheirImports(t *testing.T) {
+	for _, pkg := range []string{"assumecache", "versioncache", "finalizer"} {
+		paths, err := filepath.Glob(filepath.Join("..", "..", pkg, "*_test.go"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		count := 0
+		for _, path := range paths {
+			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, example := range doc.Examples(file) {
+				count++
+				// go/doc makes no program of an example that needs another file, and adds what it needs of its own file.
+				if example.Play == nil || hasHelpers(example.Play) {
+					t.Errorf("%s: Example%s uses a name that is declared outside it", path, example.Name)
+				}
+			}
+		}
+		if count == 0 {
+			t.Errorf("%s has no examples", pkg)
+		}
+	}
+}
+
+func hasHelpers(program *ast.File) bool {
+	for _, decl := range program.Decls {
+		switch decl := decl.(type) {
+		case *ast.FuncDecl:
+			if decl.Name.Name != "main" {
+				return true
+			}
+		case *ast.GenDecl:
+			if decl.Tok != token.IMPORT {
+				return true
+			}
+		}
+	}
+	return false
+}
