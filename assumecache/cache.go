@@ -99,6 +99,11 @@ type Cache[T metav1.Object] struct {
 // Fast indexes rely on the store calling index functions for each change, under its lock. New tries that on a scratch
 // store, and refuses fast indexes with a client-go that does otherwise.
 func New[T metav1.Object](informer Informer, options Options) (*Cache[T], error) {
+	return newCache[T](informer, options)
+}
+
+// newCache is New with further fast indexes, which the informer need not have.
+func newCache[T metav1.Object](informer Informer, options Options, own ...*fastIndex[T]) (*Cache[T], error) {
 	if options.TTL < 0 {
 		return nil, errors.New("assumecache: Options.TTL is negative")
 	}
@@ -115,11 +120,11 @@ func New[T metav1.Object](informer Informer, options Options) (*Cache[T], error)
 	}
 	c := &Cache[T]{options: options, store: source, closing: make(chan struct{}), wake: make(chan struct{}, 1)}
 	c.epoch, c.overlay.indexes = options.Clock.Now(), map[string]*overlayIndex[T]{}
-	if len(options.FastIndexes) > 0 {
+	if len(options.FastIndexes)+len(own) > 0 {
 		if err := checkStore(newScratchStore()); err != nil {
 			return nil, fmt.Errorf("assumecache: %w", err)
 		}
-		if c.mirror, err = newMirror[T](source, options.FastIndexes); err != nil {
+		if c.mirror, err = newMirror(source, options.FastIndexes, own); err != nil {
 			return nil, fmt.Errorf("assumecache: Options.FastIndexes: %w", err)
 		}
 	}
@@ -162,6 +167,12 @@ func (c *Cache[T]) Close() {
 		close(c.closing)
 		c.worker.Wait()
 	})
+}
+
+func (c *Cache[T]) isClosed() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.closed
 }
 
 // Stats returns the current counts.

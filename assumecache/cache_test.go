@@ -266,4 +266,11 @@ func TestBadInputGetsAnErrorThatNamesTheCause(t *testing.T) {
 	wantError(t, err, "holds *v1.PersistentVolume")
 	_, err = claims.ByIndex(plainIndex, "gold")
 	wantError(t, err, "holds *v1.PersistentVolume")
+
+	ofClaims := &manualInformer{store: cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{})}
+	volumes := openRig(t, ofClaims, assumecache.Options{})
+	defer volumes.Close()
+	ofClaims.put(&corev1.PersistentVolumeClaim{})
+	_, err = volumes.ByClass("gold")
+	wantError(t, err, "holds *v1.PersistentVolumeClaim")
 }

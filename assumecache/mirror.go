@@ -54,8 +54,8 @@ type place[T metav1.Object] struct {
 	position int
 }
 
-func newMirror[T metav1.Object](s store, names []string) (*mirror[T], error) {
-	m := &mirror[T]{store: s}
+func newMirror[T metav1.Object](s store, names []string, own []*fastIndex[T]) (*mirror[T], error) {
+	m := &mirror[T]{store: s, indexes: own}
 	for _, name := range names {
 		values, err := s.indexFunc(name)
 		if err != nil {
@@ -135,8 +135,13 @@ func (c *Cache[T]) refreshMirror() error {
 	var failed []cache.ObjectName
 	var failure error
 	for key := range m.stale {
-		stored := c.resolve(key)
-		if err := m.set(key, stored, shown(c.overlay.top(key), stored)); err != nil {
+		stored := c.store.object(key)
+		visible := stored
+		if c.overlay.top(key) != nil {
+			c.review(key, stored)
+			visible = shown(c.overlay.top(key), stored)
+		}
+		if err := m.set(key, stored, visible); err != nil {
 			failed, failure = append(failed, key), err
 		}
 	}
@@ -179,7 +184,6 @@ func (m *mirror[T]) set(key cache.ObjectName, stored, visible metav1.Object) err
 	if r.stored, ok = stored.(T); !ok && stored != nil {
 		return wrongType[T](stored)
 	}
-	r.leaveBuckets()
 	switch {
 	case stored != nil && wasStored:
 	case stored != nil:
@@ -194,23 +198,36 @@ func (m *mirror[T]) set(key cache.ObjectName, stored, visible metav1.Object) err
 	}
 	obj, ok := visible.(T)
 	if !ok {
+		r.leaveBuckets(0)
 		return nil
 	}
+	filed := 0
 	for _, index := range m.indexes {
 		values, err := index.values(obj)
 		if err != nil {
+			r.leaveBuckets(filed)
 			return fmt.Errorf("index %s: %w", key, err)
 		}
 		for i, value := range values {
 			if !slices.Contains(values[:i], value) {
-				r.join(index, value, obj)
+				r.file(filed, index, value, obj)
+				filed++
 			}
 		}
 	}
+	r.leaveBuckets(filed)
 	return nil
 }
 
-func (r *row[T]) join(index *fastIndex[T], value string, obj T) {
+// file makes the bucket of value the row's nth place. Most changes leave an object where it is.
+func (r *row[T]) file(n int, index *fastIndex[T], value string, obj T) {
+	if n < len(r.places) {
+		if p := r.places[n]; p.bucket.index == index && p.bucket.value == value {
+			p.bucket.objects[p.position] = obj
+			return
+		}
+		r.leaveBuckets(n)
+	}
 	b := index.buckets.Items[value]
 	if b == nil {
 		b = &bucket[T]{index: index, value: value}
@@ -220,9 +237,9 @@ func (r *row[T]) join(index *fastIndex[T], value string, obj T) {
 	b.objects, b.rows = append(b.objects, obj), append(b.rows, r)
 }
 
-// leaveBuckets fills each of the row's places with the last object of that bucket.
-func (r *row[T]) leaveBuckets() {
-	for _, p := range r.places {
+// leaveBuckets fills each of the row's places but the first keep with the last object of that bucket.
+func (r *row[T]) leaveBuckets(keep int) {
+	for _, p := range r.places[keep:] {
 		b, last := p.bucket, len(p.bucket.rows)-1
 		moved := b.rows[last]
 		b.objects[p.position], b.rows[p.position] = b.objects[last], moved
@@ -236,6 +253,5 @@ func (r *row[T]) leaveBuckets() {
 			b.index.buckets.Remove(b.value)
 		}
 	}
-	clear(r.places)
-	r.places = r.places[:0]
+	r.places = slices.Delete(r.places, keep, len(r.places))
 }

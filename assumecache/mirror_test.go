@@ -1,9 +1,11 @@
 package assumecache_test
 
 import (
+	"slices"
 	"testing"
 
 	"k8s.io/client-go/tools/cache"
+	"pgregory.net/rapid"
 
 	"github.com/tandem/tandem/assumecache"
 )
@@ -42,4 +44,35 @@ func TestChangeDuringAQueryDoesNotCostAPassOverAllObjects(t *testing.T) {
 	if len(list) != 1 || reads > 3 {
 		t.Errorf("got %s after %d look-ups, want one volume after at most 3", describeAll(list), reads)
 	}
+}
+
+func TestFastIndexesWithSeveralValuesAgreeWithTheInformers(t *testing.T) {
+	setDefault(t, "rapid.seed", "1")
+	byMode := func(item any) ([]string, error) { return item.(*volume).Spec.MountOptions, nil }
+	modes := []string{"ro", "soft", "sync"}
+	rapid.Check(t, func(t *rapid.T) {
+		informer := newManualInformer()
+		check(t, informer.AddIndexers(cache.Indexers{"mode": byMode}))
+		r := openRig(t, informer, assumecache.Options{FastIndexes: []string{"mode", plainIndex}})
+		defer r.Close()
+		for version := range 20 {
+			v := pv(rapid.SampledFrom(names).Draw(t, "name"), "u", version+1, rapid.SampledFrom(classes).Draw(t, "class"))
+			v.Spec.MountOptions = rapid.SliceOfN(rapid.SampledFrom(modes), 0, 4).Draw(t, "modes")
+			r.put(v)
+			for _, query := range []struct {
+				index  string
+				values []string
+			}{{"mode", modes}, {plainIndex, classes}} {
+				for _, value := range query.values {
+					got, err := r.ByIndex(query.index, value)
+					check(t, err)
+					items, err := informer.store.ByIndex(query.index, value)
+					check(t, err)
+					if len(got) != len(items) || slices.ContainsFunc(items, func(item any) bool { return !slices.Contains(got, item.(*volume)) }) {
+						t.Fatalf("%s %s: got %s, want %v", query.index, value, describeAll(got), items)
+					}
+				}
+			}
+		}
+	})
 }

@@ -1,13 +1,10 @@
 package assumecache
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/storage/volume"
-
-	"github.com/tandem/tandem/internal/informers"
 )
 
 const classIndex = "tandem.internal/storage-class"
@@ -17,17 +14,10 @@ type Volumes struct {
 	*Cache[*corev1.PersistentVolume]
 }
 
-// NewVolumes is New for an informer of PersistentVolumes. It adds an index by class to the informer, as a fast index.
+// NewVolumes is New for an informer of PersistentVolumes, with a fast index by class. Only the cache keeps that index,
+// so that an event is not indexed twice.
 func NewVolumes(informer Informer, options Options) (*Volumes, error) {
-	source, err := indexed(informer)
-	if err != nil {
-		return nil, err
-	}
-	if err := informers.EnsureIndex(source, classIndex, indexByClass); err != nil {
-		return nil, fmt.Errorf("assumecache: %w", err)
-	}
-	options.FastIndexes = append(slices.Clip(options.FastIndexes), classIndex)
-	c, err := New[*corev1.PersistentVolume](informer, options)
+	c, err := newCache(informer, options, &fastIndex[*corev1.PersistentVolume]{name: classIndex, values: indexByClass})
 	if err != nil {
 		return nil, err
 	}
@@ -37,15 +27,16 @@ func NewVolumes(informer Informer, options Options) (*Volumes, error) {
 // ByClass returns the volumes of a storage class as ByIndex does. The beta class annotation outranks the field, as it
 // does for Kubernetes' own binder, and "" lists the volumes without a class.
 func (v *Volumes) ByClass(class string) ([]*corev1.PersistentVolume, error) {
-	return v.ByIndex(classIndex, class)
+	list, err := v.ByIndex(classIndex, class)
+	if err != nil && v.isClosed() { // The index went with the cache's other state.
+		list, err = v.List()
+		list = slices.DeleteFunc(list, func(pv *corev1.PersistentVolume) bool { return volume.GetPersistentVolumeClass(pv) != class })
+	}
+	return list, err
 }
 
 func indexByClass(item any) ([]string, error) {
-	pv, ok := item.(*corev1.PersistentVolume)
-	if !ok {
-		return nil, nil // An error would make the host's informer panic. Reads report the wrong type.
-	}
-	return []string{volume.GetPersistentVolumeClass(pv)}, nil
+	return []string{volume.GetPersistentVolumeClass(item.(*corev1.PersistentVolume))}, nil
 }
 
 // NewClaims is New for an informer of PersistentVolumeClaims.

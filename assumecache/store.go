@@ -13,22 +13,14 @@ import (
 // store reads an informer's indexer.
 type store struct{ cache.Indexer }
 
-func indexed(informer Informer) (informers.Indexed, error) {
+func openStore(informer Informer) (store, error) {
 	if informers.IsNil(informer) {
-		return nil, errors.New("assumecache: the informer is nil")
+		return store{}, errors.New("assumecache: the informer is nil")
 	}
 	source, ok := informer.(informers.Indexed)
 	if !ok {
-		return nil, fmt.Errorf("assumecache: the informer (%T) has no GetIndexer method, so its store cannot be read: "+
+		return store{}, fmt.Errorf("assumecache: the informer (%T) has no GetIndexer method, so its store cannot be read: "+
 			"use an informer for all namespaces, or a client-go informer and a cache for each namespace", informer)
-	}
-	return source, nil
-}
-
-func openStore(informer Informer) (store, error) {
-	source, err := indexed(informer)
-	if err != nil {
-		return store{}, err
 	}
 	if err := informers.EnsureIndex(source, tapIndex, new(tap).index); err != nil {
 		return store{}, fmt.Errorf("assumecache: %w", err)

@@ -65,6 +65,9 @@ func newContenders(b *testing.B, volumes []*volume) *contenders {
 		c.ours.assume(v.DeepCopy())
 		c.mutations.Mutation(atVersion(v, 1<<40))
 	}
+	// The first query fills the fast index. Otherwise the cache's goroutine would, under its lock, during a measurement.
+	_, err := c.ours.ByClass(benchClass)
+	check(b, err)
 	return c
 }
 
