@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Measures the syncer between real control planes and then in memory, and shows progress as it goes.
+# Measures the controller-runtime adapter, then the syncer between real control planes and in memory, and shows progress
+# as it goes.
 source "$(dirname "$0")/lib.sh"
 
 KUBEBUILDER_ASSETS=$(find_assets)
@@ -10,7 +11,7 @@ if [[ -z $KUBEBUILDER_ASSETS ]]; then
 fi
 
 own_tmpdir
-for folder in test/bench syncer; do
+for folder in test/adapter test/bench syncer; do
   (cd "$folder" && go test -run '^$' -bench '^BenchmarkTargets$' -benchtime 1x -timeout 1h) |
     grep --line-buffered -Ev '^(goos|goarch|pkg|cpu): |^PASS$|^ok | ns/op$'
 done

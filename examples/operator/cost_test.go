@@ -6,47 +6,25 @@ import (
 	"sync"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	quotav1 "github.com/tandem/tandem/examples/operator/api/v1"
 	"github.com/tandem/tandem/test/harness"
 )
 
-// runPlain serves claims with the manager's client and no predicates.
-func runPlain(ctx context.Context, cluster *rest.Config, options manager.Options) error {
-	mgr, err := newManager(cluster, options)
+// runPlain runs the same reconciler without the adapter.
+func runPlain(ctx context.Context, cluster *rest.Config, options manager.Options, _ prometheus.Registerer) error {
+	options, err := withDefaults(options)
 	if err != nil {
 		return err
 	}
-	c := mgr.GetClient()
-	err = builder.ControllerManagedBy(mgr).For(&quotav1.QuotaClaim{}).Owns(&corev1.ResourceQuota{}).
-		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-			claim, quota := &quotav1.QuotaClaim{}, &corev1.ResourceQuota{}
-			if err := c.Get(ctx, req.NamespacedName, claim); err != nil {
-				return reconcile.Result{}, client.IgnoreNotFound(err)
-			}
-			err := c.Get(ctx, req.NamespacedName, quota)
-			switch {
-			case apierrors.IsNotFound(err):
-				err = client.IgnoreAlreadyExists(c.Create(ctx, newQuota(claim)))
-			case err == nil && !equality.Semantic.DeepEqual(quota.Spec.Hard, claim.Spec.Hard):
-				quota.Spec.Hard = claim.Spec.Hard
-				err = c.Update(ctx, quota)
-			}
-			if err != nil || claim.Status.Phase == quotav1.Ready {
-				return reconcile.Result{}, err
-			}
-			claim.Status.Phase = quotav1.Ready
-			return reconcile.Result{}, c.Status().Update(ctx, claim)
-		}))
+	mgr, err := manager.New(cluster, options)
 	if err != nil {
+		return err
+	}
+	if err := watches(mgr).Complete(&reconciler{mgr.GetClient()}); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
@@ -56,7 +34,7 @@ func runPlain(ctx context.Context, cluster *rest.Config, options manager.Options
 func compare[R any](t *testing.T, measure func(*world, program) R) (with, without R) {
 	t.Run("with", func(t *testing.T) { with = measure(newWorld(t), run) })
 	t.Run("without", func(t *testing.T) { without = measure(newWorld(t), runPlain) })
-	t.Logf("with the primitives: %+v; without: %+v", with, without)
+	t.Logf("with the adapter: %+v; without: %+v", with, without)
 	return with, without
 }
 
@@ -100,6 +78,6 @@ func TestLaggingInformerCausesNoSecondCreate(t *testing.T) {
 		return len(w.writesTo("team").Where(func(r harness.Request) bool { return r.Verb == "create" }))
 	})
 	if with != 1 || without < 2 {
-		t.Error("want one create with the primitives, and more without")
+		t.Error("want one create with the adapter, and more without")
 	}
 }

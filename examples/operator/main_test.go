@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,13 +56,15 @@ func TestMain(m *testing.M) {
 	})
 }
 
-type program func(context.Context, *rest.Config, manager.Options) error
+type program func(context.Context, *rest.Config, manager.Options, prometheus.Registerer) error
 
 // A world is one test's namespace, and a view of what the operator does.
 type world struct {
 	*testing.T
 	namespace string
 	recorder  harness.Recorder
+	// registry has the metrics of the operator that was started last.
+	registry *prometheus.Registry
 	// quotaWatch keeps events of quotas from the operator while it is locked.
 	quotaWatch sync.RWMutex
 }
@@ -88,9 +91,11 @@ func (w *world) start(operator program) (stop func()) {
 	cfg := w.recorder.Wrap(account)
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return gatedTransport{next, &w.quotaWatch} })
 	ctx, cancel := context.WithCancel(w.Context())
+	registry := prometheus.NewRegistry()
+	w.registry = registry
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := operator(ctx, cfg, manager.Options{Controller: config.Controller{SkipNameValidation: new(true)}}); err != nil {
+		if err := operator(ctx, cfg, manager.Options{Controller: config.Controller{SkipNameValidation: new(true)}}, registry); err != nil {
 			w.Errorf("the operator failed: %v", err)
 		}
 	})
@@ -227,11 +232,17 @@ func (w *world) writesTo(name string) harness.Requests {
 }
 
 // reconciles counts those of all controllers in this process so far.
-func (w *world) reconciles() (total int) {
-	families, err := metrics.Registry.Gather()
+func (w *world) reconciles() int {
+	return w.count(metrics.Registry, "controller_runtime_reconcile_total")
+}
+
+// count adds up a counter over its labels.
+func (w *world) count(registry prometheus.Gatherer, name string) int {
+	families, err := registry.Gather()
 	w.ok(err)
+	total := 0
 	for _, family := range families {
-		if family.GetName() == "controller_runtime_reconcile_total" {
+		if family.GetName() == name {
 			for _, metric := range family.GetMetric() {
 				total += int(metric.GetCounter().GetValue())
 			}

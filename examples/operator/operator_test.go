@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	quotav1 "github.com/tandem/tandem/examples/operator/api/v1"
+	"github.com/tandem/tandem/test/harness"
 )
 
 func TestQuotaFollowsItsClaimAndNoStranger(t *testing.T) {
@@ -112,4 +114,19 @@ func TestSampleGetsItsQuota(t *testing.T) {
 	w.start(run)
 	w.delete(w.awaitPods("team", "10"))
 	w.awaitBlockedBy("web")
+}
+
+func TestMetricsCountTheWork(t *testing.T) {
+	w := newWorld(t)
+	w.start(run)
+	w.settle("team")
+	w.delete(w.quota("team"))
+	for _, name := range []string{"tandem_finalizer_releases_total", "tandem_references_lists_total", "tandem_versioncache_skipped_events_total"} {
+		harness.Eventually(t, name, func() error {
+			if w.count(w.registry, name) == 0 {
+				return errors.New("it is zero")
+			}
+			return nil
+		})
+	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -18,28 +19,25 @@ import (
 
 const claimKind = "QuotaClaim"
 
-// reconciler gives each claim its quota. The two have one key, so an event of either enqueues that.
-type reconciler struct {
-	claims *kind[*quotav1.QuotaClaim]
-	quotas *kind[*corev1.ResourceQuota]
-}
+// reconciler gives each claim its quota. It is written as for the stock client, and knows nothing of Tandem.
+type reconciler struct{ client.Client }
 
-func addReconciler(mgr manager.Manager, claims *kind[*quotav1.QuotaClaim], quotas *kind[*corev1.ResourceQuota]) error {
-	return builder.ControllerManagedBy(mgr).Named("quotaclaim").
-		WatchesRawSource(claims.events).
-		WatchesRawSource(quotas.events).
-		Complete(&reconciler{claims: claims, quotas: quotas})
+// watches has events of either kind enqueue their own key, which a claim and its quota share. Owns would miss a
+// stranger's quota that takes a claim's name.
+func watches(mgr manager.Manager) *builder.Builder {
+	return builder.ControllerManagedBy(mgr).For(&quotav1.QuotaClaim{}).Watches(&corev1.ResourceQuota{}, &handler.EnqueueRequestForObject{})
 }
 
 // Reconcile does all that a claim needs in one call, since none of its writes leads to another.
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	// The quota is read first. Its claim is marked before it goes, so if it is gone now, the claim read next says so.
-	quota, err := r.quotas.get(req.NamespacedName)
-	if client.IgnoreNotFound(err) != nil {
+	quota, claim := &corev1.ResourceQuota{}, &quotav1.QuotaClaim{}
+	err := r.Get(ctx, req.NamespacedName, quota)
+	missing := apierrors.IsNotFound(err)
+	if err != nil && !missing {
 		return reconcile.Result{}, err
 	}
-	claim, err := r.claims.get(req.NamespacedName)
-	if err != nil {
+	if err = r.Get(ctx, req.NamespacedName, claim); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if claim.DeletionTimestamp != nil || claim.Status.Phase == quotav1.Deleted {
@@ -48,13 +46,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 	status := quotav1.QuotaClaimStatus{Phase: quotav1.Ready}
 	switch {
-	case quota == nil:
-		err = r.quotas.create(ctx, newQuota(claim))
+	case missing:
+		err = r.Create(ctx, newQuota(claim))
 	case !metav1.IsControlledBy(quota, claim):
 		status = refused(fmt.Sprintf("ResourceQuota %s already exists and is not this claim's: delete it, or use another name", req))
 	case !equality.Semantic.DeepEqual(quota.Spec.Hard, claim.Spec.Hard):
 		quota.Spec.Hard = claim.Spec.Hard.DeepCopy()
-		err = r.quotas.update(ctx, quota)
+		err = r.Update(ctx, quota)
 	}
 	if apierrors.IsInvalid(err) {
 		status, err = refused(err.Error()), nil
@@ -63,7 +61,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	claim.Status = status
-	return reconcile.Result{}, r.claims.updateStatus(ctx, claim)
+	return reconcile.Result{}, r.Status().Update(ctx, claim)
 }
 
 func refused(message string) quotav1.QuotaClaimStatus {

@@ -70,6 +70,7 @@ require (
 	github.com/prometheus/client_model v0.6.3
 	github.com/prometheus/common v0.72.0 // indirect
 	github.com/prometheus/procfs v0.22.0 // indirect
+	github.com/tandem/tandem/adapters/controllerruntime v0.0.0
 	github.com/tandem/tandem/test v0.0.0
 	github.com/spf13/cobra v1.10.2 // indirect
 	github.com/spf13/pflag v1.0.10 // indirect
@@ -132,3 +133,5 @@ require (
 replace github.com/tandem/tandem => ../..
 
 replace github.com/tandem/tandem/test => ../../test
+
+replace github.com/tandem/tandem/adapters/controllerruntime => ../../adapters/controllerruntime

@@ -64,13 +64,16 @@ func run(t *testing.T, dir string, command ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
+// publish serves the checkout at the module's URL, and returns its root and a commit with its files as they are now,
+// committed or not. With history, the checkout's own commits are served too.
+//
 // The module cache keeps the version that this makes. A cache of the test's own would mean compiling client-go again.
-func TestNewModuleRunsTheREADMEAndGetsNoHeavyDependency(t *testing.T) {
+func publish(t *testing.T, history bool) (root, commit string) {
 	root, err := filepath.Abs("../..")
 	if err != nil {
 		t.Fatal(err)
 	}
-	repository, consumer := t.TempDir(), t.TempDir()
+	repository := t.TempDir()
 	for key, value := range map[string]string{
 		"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0": "https://" + module,
 		"GIT_CONFIG_GLOBAL": os.DevNull, "GIT_ALLOW_PROTOCOL": "file", "GOPRIVATE": module, "GOWORK": "off",
@@ -78,13 +81,29 @@ func TestNewModuleRunsTheREADMEAndGetsNoHeavyDependency(t *testing.T) {
 	} {
 		t.Setenv(key, value)
 	}
-	// The repository gets the files as they are now, committed or not.
 	run(t, repository, "git", "init", "--bare", "--initial-branch=main")
+	if history {
+		run(t, repository, "git", "fetch", root, "HEAD:refs/heads/history")
+	}
 	git := []string{"git", "--git-dir", repository, "--work-tree", root, "-c", "user.name=test", "-c", "user.email=test@example.com"}
 	run(t, root, append(git, "add", "--all")...)
 	run(t, root, append(git, "commit", "--message", "Snapshot")...)
-	commit := run(t, repository, "git", "rev-parse", "HEAD")
+	return root, run(t, repository, "git", "rev-parse", "HEAD")
+}
 
+// newConsumer returns the folder of a module with one program and one requirement.
+func newConsumer(t *testing.T, program, path, commit string) string {
+	consumer := t.TempDir()
+	for name, text := range map[string]string{"main.go": program, "go.mod": "module example.com/host\n\ngo 1.26.0\n\nrequire " + path + " " + commit + "\n"} {
+		if err := os.WriteFile(filepath.Join(consumer, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return consumer
+}
+
+func TestNewModuleRunsTheREADMEAndGetsNoHeavyDependency(t *testing.T) {
+	root, commit := publish(t, false)
 	readme, err := os.ReadFile(filepath.Join(root, "README.md"))
 	if err != nil {
 		t.Fatal(err)
@@ -93,11 +112,7 @@ func TestNewModuleRunsTheREADMEAndGetsNoHeavyDependency(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(readme, -1) {
 		program += string(block[1])
 	}
-	for name, text := range map[string]string{"main.go": program, "go.mod": "module example.com/host\n\ngo 1.26.0\n\nrequire " + module + " " + commit + "\n"} {
-		if err := os.WriteFile(filepath.Join(consumer, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
+	consumer := newConsumer(t, program, module, commit)
 	if got := run(t, consumer, "go", "run", "-mod=mod", "-race", "."); got != "lower claim db of class ssd" {
 		t.Errorf("the README's code printed %q", got)
 	}

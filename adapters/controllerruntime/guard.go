@@ -1,0 +1,115 @@
+package controllerruntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tandem/tandem/finalizer"
+)
+
+var errNilManager = errors.New("controllerruntime: the manager is nil")
+
+// AddGuard has mgr keep the finalizer name on the objects of kind's type, once it leads. The guard uses the manager's
+// informer and client. Unless options has a Recorder, it records Events through the manager too, which takes create
+// and patch on events in the group events.k8s.io.
+func AddGuard[T client.Object](ctx context.Context, mgr manager.Manager, kind T, name string, options finalizer.Options[T]) (*finalizer.Guard[T], error) {
+	if mgr == nil {
+		return nil, errNilManager
+	}
+	informer, err := informerFor(ctx, mgr.GetCache(), kind)
+	if err != nil {
+		return nil, fmt.Errorf("controllerruntime: %w", err)
+	}
+	if options.Recorder == nil {
+		options.Recorder = finalizer.EventsV1(mgr.GetEventRecorder(name))
+	}
+	guard, err := finalizer.New(name, finalizer.PatchWith[T](mgr.GetClient().Patch, client.RawPatch), options)
+	if err != nil {
+		return nil, err
+	}
+	controller, err := finalizer.NewController(guard, informer, finalizer.ControllerOptions{QueueName: name})
+	if err != nil {
+		return nil, err
+	}
+	if err := mgr.Add(manager.RunnableFunc(controller.Run)); err != nil {
+		return nil, fmt.Errorf("controllerruntime: add the guard of %s: %w", name, err)
+	}
+	return guard, nil
+}
+
+// NewReferences is finalizer.NewReferences on the informer and the API reader of a manager or cluster. It holds objects
+// of type T while objects of referrer's type refer to them. Only T needs to be spelled out:
+//
+//	bindings, err := NewReferences[*Quota](ctx, mgr, &Binding{}, quotasOf, finalizer.ReferencesOptions{})
+func NewReferences[T, R client.Object](ctx context.Context, c cluster.Cluster, referrer R, targets func(R) []toolscache.ObjectName,
+	options finalizer.ReferencesOptions,
+) (*finalizer.References[T], error) {
+	if c == nil {
+		return nil, errNilManager
+	}
+	informer, err := informerFor(ctx, c.GetCache(), referrer)
+	if err != nil {
+		return nil, fmt.Errorf("controllerruntime: %w", err)
+	}
+	empty, kind, err := newList(c.GetScheme(), referrer)
+	if err != nil {
+		return nil, fmt.Errorf("controllerruntime: a list of %T: %w", referrer, err)
+	}
+	if options.Kind == "" {
+		options.Kind = kind
+	}
+	// Not the manager's client: that reads the cache, and a cache may not call an object free.
+	list := func(ctx context.Context, namespace string, o metav1.ListOptions) (runtime.Object, error) {
+		page := empty.DeepCopyObject().(client.ObjectList)
+		return page, c.GetAPIReader().List(ctx, page, &client.ListOptions{Namespace: namespace, Limit: o.Limit, Continue: o.Continue, Raw: &o})
+	}
+	return finalizer.NewReferences[T](informer, list, targets, options)
+}
+
+// newList returns an empty list for objects of item's kind and form, and the name of that kind.
+func newList(scheme *runtime.Scheme, item client.Object) (list runtime.Object, kind string, err error) {
+	itemKind, err := apiutil.GVKForObject(item, scheme)
+	if err != nil {
+		return nil, "", err
+	}
+	listKind := itemKind.GroupVersion().WithKind(itemKind.Kind + "List")
+	switch item.(type) {
+	case runtime.Unstructured:
+		list = &unstructured.UnstructuredList{}
+	case *metav1.PartialObjectMetadata:
+		list = &metav1.PartialObjectMetadataList{}
+	default:
+		if list, err = scheme.New(listKind); err != nil {
+			return nil, "", err
+		}
+	}
+	if _, err := meta.ListAccessor(list); err != nil {
+		return nil, "", err
+	}
+	list.GetObjectKind().SetGroupVersionKind(listKind)
+	return list, itemKind.Kind, nil
+}
+
+func informerFor(ctx context.Context, c cache.Cache, kind client.Object) (cache.Informer, error) {
+	if value := reflect.ValueOf(kind); !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
+		return nil, errors.New("the object that names the kind is nil: pass an empty one")
+	}
+	informer, err := c.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, fmt.Errorf("get the informer for %T: %w", kind, err)
+	}
+	return informer, nil
+}

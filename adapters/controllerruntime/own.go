@@ -1,0 +1,208 @@
+package controllerruntime
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tandem/tandem/versioncache"
+)
+
+const (
+	// maxSteps is how many writes an informer may lag by. The events of earlier ones are delivered.
+	maxSteps = 10000
+	// answerPatience is for how long after a write began its events wait for its answer.
+	answerPatience = 3 * time.Second
+)
+
+// OwnWrites keeps one controller from being woken by its own writes. The zero value is ready to use. Give each
+// controller its own, since one's writes are news to another.
+//
+//	var own controllerruntime.OwnWrites
+//	err := builder.ControllerManagedBy(mgr).For(&Parent{}).Owns(&Child{}).
+//		WithEventFilter(own.Skip()).
+//		Complete(own.Track(reconciler))
+//
+// A write is the controller's if it goes through the client of [NewManager] or [NewCluster] with the context of a
+// tracked reconcile. No reconcile follows it, so finish the work in the same call, or ask for a requeue.
+type OwnWrites struct {
+	mu sync.Mutex
+	// steps is a set. A versioncache would not do: it skips a write once, and here any number of watches may ask.
+	steps    *lru.Cache
+	inFlight []*flight
+
+	skipped, delivered atomic.Uint64
+}
+
+// A step is the change that one write made to an object, as an event shows it.
+type step struct {
+	uid      types.UID
+	from, to string // Versions. A create has no from, and a removal has neither.
+}
+
+func removal(uid types.UID) step { return step{uid: uid} }
+
+// A flight is a write whose answer is still to come. Its key has no name if it deletes a collection.
+type flight struct {
+	key      toolscache.ObjectName
+	deadline time.Time
+	done     chan struct{}
+}
+
+type ownWritesKey struct{}
+
+// Track returns a reconciler that calls r, and whose writes are this controller's.
+func (o *OwnWrites) Track(r reconcile.Reconciler) reconcile.Reconciler {
+	if r == nil {
+		return nil // The builder refuses it.
+	}
+	return reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		return r.Reconcile(o.Context(ctx), req)
+	})
+}
+
+// Context returns a context whose writes are this controller's. It is Track for reconcilers of other request types.
+func (o *OwnWrites) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, ownWritesKey{}, o)
+}
+
+// ownWritesOf returns nil for a write that is not tracked. begin, record and add do nothing then.
+func ownWritesOf(ctx context.Context) *OwnWrites {
+	o, _ := ctx.Value(ownWritesKey{}).(*OwnWrites)
+	return o
+}
+
+// Skip returns a predicate, for any number of watches, that drops an event if it is certain to show one of the
+// controller's writes and nothing else. In doubt it delivers. Resyncs, tombstones and the initial list always pass.
+//
+// An event that is ahead of its write's answer waits for it, and the watch's later events with it, until the write is
+// three seconds old.
+func (o *OwnWrites) Skip() predicate.Predicate {
+	return predicate.Funcs{
+		CreateFunc: func(e event.CreateEvent) bool {
+			return o.count(e.Object != nil && !e.IsInInitialList &&
+				o.made(e.Object, step{uid: e.Object.GetUID(), to: e.Object.GetResourceVersion()}))
+		},
+		UpdateFunc: func(e event.UpdateEvent) bool {
+			return o.count(e.ObjectOld != nil && e.ObjectNew != nil && o.updated(e.ObjectOld, e.ObjectNew))
+		},
+		DeleteFunc: func(e event.DeleteEvent) bool {
+			return o.count(e.Object != nil && !e.DeleteStateUnknown && o.made(e.Object, removal(e.Object.GetUID())))
+		},
+	}
+}
+
+// Stats returns the counts of the predicates. Only Skipped and Delivered are set.
+func (o *OwnWrites) Stats() versioncache.Stats {
+	return versioncache.Stats{Skipped: o.skipped.Load(), Delivered: o.delivered.Load()}
+}
+
+func (o *OwnWrites) count(ours bool) (deliver bool) {
+	if ours {
+		o.skipped.Add(1)
+	} else {
+		o.delivered.Add(1)
+	}
+	return !ours
+}
+
+func (o *OwnWrites) updated(old, now client.Object) bool {
+	s := step{uid: now.GetUID(), from: old.GetResourceVersion(), to: now.GetResourceVersion()}
+	if s.from == s.to || old.GetUID() != s.uid {
+		return false
+	}
+	// The server marks a pod before it removes it, even if there is no grace period to wait for.
+	return o.made(now, s) || dueByMetadata(now) && o.made(now, removal(s.uid))
+}
+
+// made reports whether s was our write, and waits for the writes in flight that may turn out to be it.
+func (o *OwnWrites) made(obj client.Object, s step) bool {
+	known, flights := o.lookUp(obj, s)
+	if known || len(flights) == 0 {
+		return known
+	}
+	for _, f := range flights {
+		select {
+		case <-f.done:
+		case <-time.After(time.Until(f.deadline)):
+		}
+	}
+	known, _ = o.lookUp(obj, s)
+	return known
+}
+
+func (o *OwnWrites) lookUp(obj client.Object, s step) (known bool, flights []*flight) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.steps != nil {
+		_, known = o.steps.Get(s)
+	}
+	for _, f := range o.inFlight {
+		if f.key.Namespace == obj.GetNamespace() && (f.key.Name == obj.GetName() || f.key.Name == "") {
+			flights = append(flights, f)
+		}
+	}
+	return known, flights
+}
+
+// begin notes a write that is about to be sent. Call end once it is recorded.
+func (o *OwnWrites) begin(key toolscache.ObjectName) (end func()) {
+	if o == nil {
+		return func() {}
+	}
+	f := &flight{key: key, deadline: time.Now().Add(answerPatience), done: make(chan struct{})}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.inFlight = append(o.inFlight, f)
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.inFlight = slices.DeleteFunc(o.inFlight, func(other *flight) bool { return other == f })
+		close(f.done)
+	}
+}
+
+// record notes the step that a successful write made, if that is certain.
+func (o *OwnWrites) record(w write, a answer, before copies) {
+	s := step{uid: a.uid(), from: w.content.GetResourceVersion(), to: a.object.GetResourceVersion()}
+	switch {
+	case o == nil, a.recovered:
+	case removed(w, a):
+		o.add(removal(s.uid))
+	case w.isDelete(), s.to == "":
+		// An object that has begun to terminate is news, above all to whoever holds its finalizer.
+	case a.code == http.StatusCreated && w.subresource == "":
+		o.add(step{uid: s.uid, to: s.to})
+	case s.from != "":
+		o.add(s)
+	default:
+		for v, base := range before {
+			if s.from = base.GetResourceVersion(); base.GetUID() == s.uid && s.from != s.to && v.explains(w, base, a) {
+				o.add(s)
+			}
+		}
+	}
+}
+
+func (o *OwnWrites) add(s step) {
+	if o == nil || s.uid == "" {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.steps == nil {
+		o.steps = lru.New(maxSteps)
+	}
+	o.steps.Add(s, nil)
+}

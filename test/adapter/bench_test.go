@@ -1,0 +1,101 @@
+package adapter
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tandem/tandem/adapters/controllerruntime"
+	"github.com/tandem/tandem/internal/benchreport"
+	"github.com/tandem/tandem/test/harness"
+)
+
+const (
+	parents, childrenEach = 10, 5
+	watchLag              = time.Second
+	rounds                = 3
+)
+
+// A contender starts the widget controller on its kind of manager.
+type contender func(*rig) *widgetController
+
+func stock(r *rig) *widgetController { return r.buildWith(manager.New).startWidgets(nil) }
+
+func builtIn(r *rig) *widgetController {
+	r.options.Client.Cache.EnableReadYourWritesConsistency = new(true)
+	return stock(r)
+}
+
+func adapterAlone(r *rig) *widgetController { return r.build().startWidgets(nil) }
+
+func adapter(r *rig) *widgetController { return r.build().startWidgets(&controllerruntime.OwnWrites{}) }
+
+type outcome struct{ creates, reconciles, seconds float64 }
+
+// raise times the controller from the first parent's create until the last status, and counts until it is quiet.
+func raise(b *testing.B, start contender, workers int, lag time.Duration) outcome {
+	r := newRig(b)
+	defer r.stop()
+	r.network.lag, r.options.Controller.MaxConcurrentReconciles = lag, workers
+	c := start(r)
+	<-r.mgr.Elected()
+	began := time.Now()
+	var widgets []*Widget
+	for i := range parents {
+		widgets = append(widgets, r.addWidget(r.namespace, fmt.Sprint("parent-", i), childrenEach))
+	}
+	var ready time.Duration
+	for _, widget := range widgets {
+		r.await("the status of "+widget.Name, func() bool {
+			at, done := c.readyAt.Load(widget.UID)
+			if done {
+				ready = max(ready, at.(time.Time).Sub(began))
+			}
+			return done
+		})
+	}
+	for before := int64(-1); before != c.reconciles.Load(); time.Sleep(2*lag + time.Second/2) {
+		before = c.reconciles.Load()
+	}
+	creates := r.recorder.Requests().Writes().Where(func(r harness.Request) bool { return r.Verb == "create" })
+	return outcome{float64(len(creates)), float64(c.reconciles.Load()), ready.Seconds()}
+}
+
+// compare has the contenders take turns, and returns and prints the medians of each.
+func compare(b *testing.B, workers int, lag time.Duration, names []string, contenders ...contender) []outcome {
+	outcomes := make([][]outcome, len(contenders))
+	for range rounds {
+		for i, start := range contenders {
+			outcomes[i] = append(outcomes[i], raise(b, start, workers, lag))
+		}
+	}
+	var medians []outcome
+	for i, name := range names {
+		var creates, reconciles, seconds []float64
+		for _, o := range outcomes[i] {
+			creates, reconciles, seconds = append(creates, o.creates), append(reconciles, o.reconciles), append(seconds, o.seconds)
+		}
+		m := outcome{median(creates), median(reconciles), median(seconds)}
+		fmt.Printf("adapter: %s, %d workers, lag %v: %g creates, %g reconciles, ready after %.2f s\n", name, workers, lag, m.creates, m.reconciles, m.seconds)
+		medians = append(medians, m)
+	}
+	return medians
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func BenchmarkTargets(b *testing.B) {
+	all := compare(b, 1, watchLag, []string{"stock", "built-in", "adapter alone", "adapter with OwnWrites"}, stock, builtIn, adapterAlone, adapter)
+	theirs, ours := all[1], all[3]
+	benchreport.AtMost("adapter", "creates", ours.creates, parents*childrenEach, "")
+	benchreport.AtMost("adapter", "reconciles", ours.reconciles, 20, "")
+	benchreport.AtLeast("adapter", "ready sooner than with the built-in option", theirs.seconds/ours.seconds, 5, "x")
+
+	// Where the built-in option has the least to lose.
+	pair := []string{"built-in", "adapter with OwnWrites"}
+	compare(b, parents, watchLag, pair, builtIn, adapter)
+	compare(b, 1, 0, pair, builtIn, adapter)
+}

@@ -1,0 +1,108 @@
+package adapter
+
+import (
+	"net/http"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tandem/tandem/adapters/controllerruntime"
+	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/test/harness"
+)
+
+var syncerOptions = syncer.Options{Owner: "edge-1", Nodes: []string{"virtual"}, Classes: map[string]string{"edge": "ssd"}}
+
+func TestSyncerRunsOnTheManagersInformersUnderItsManifests(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	below, err := harness.Start(r.ctx, harness.Options{NoControllerManager: true, NoScheduler: true})
+	r.ok(err)
+	t.Cleanup(below.Stop)
+	var lowerRecorder harness.Recorder
+	account := func(c *harness.Cluster, manifest string, recorder *harness.Recorder) *rest.Config {
+		r.ok(c.Apply(r.ctx, manifest))
+		config, _, err := c.ServiceAccount(r.ctx, "tandem", "syncer")
+		r.ok(err)
+		return recorder.Wrap(config)
+	}
+	r.options.Cache.DefaultNamespaces = map[string]cache.Config{r.namespace: {}}
+	r.mgr, err = controllerruntime.NewManager(account(server, "../../deploy/upper.yaml", &r.recorder), r.options)
+	r.ok(err)
+	lower, err := controllerruntime.NewCluster(account(below, "../../deploy/lower.yaml", &lowerRecorder))
+	r.ok(err)
+	s, err := controllerruntime.AddSyncer(r.ctx, r.mgr, lower, syncerOptions)
+	r.ok(err)
+	r.start(&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &corev1.Node{})
+
+	_, err = below.Client.StorageV1().StorageClasses().Create(r.ctx,
+		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "ssd"}, Provisioner: "example.com/disks"}, metav1.CreateOptions{})
+	r.ok(err)
+	r.ok(server.AddNode(r.ctx, "virtual", map[string]string{corev1.LabelHostname: "virtual"}))
+	r.ok(client.IgnoreAlreadyExists(stranger.Create(r.ctx,
+		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "edge"}, Provisioner: "stand-in.tandem.internal"})))
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: r.meta("db"), Spec: corev1.PersistentVolumeClaimSpec{
+		StorageClassName: new("edge"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+	}}
+	r.ok(stranger.Create(r.ctx, claim))
+	r.await("the lower claim, in the lower cluster's cache", func() bool {
+		return r.has(lower.GetClient(), &corev1.PersistentVolumeClaim{ObjectMeta: r.meta("db")}) && s.Stats().Pending == 1
+	})
+
+	for side, recorder := range map[string]*harness.Recorder{"upper": &r.recorder, "lower": &lowerRecorder} {
+		// An informer's try for a streamed list is not equal to the plain watch that may follow it.
+		watches := map[harness.Request]bool{}
+		for _, request := range recorder.Requests() {
+			if request.Code == http.StatusForbidden {
+				t.Errorf("the %s manifest does not allow %s", side, request)
+			} else if request.Verb == "watch" {
+				if watches[request] {
+					t.Errorf("the %s cluster got twice: %s", side, request)
+				}
+				watches[request] = true
+			}
+		}
+		if len(watches) < 4 {
+			t.Errorf("the %s cluster got too few watches: %v", side, watches)
+		}
+	}
+}
+
+func TestSyncerRefusesACacheThatHidesObjects(t *testing.T) {
+	t.Parallel()
+	lower, err := controllerruntime.NewCluster(server.Config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for cause, build := range map[string]func(*rig) *rig{
+		"in 2 namespaces":                 (*rig).build,
+		"make it with this package's New": func(r *rig) *rig { return r.buildWith(manager.New) },
+		"selector for *v1.PersistentVolume,": func(r *rig) *rig {
+			r.options.Cache = cache.Options{ByObject: map[client.Object]cache.ByObject{
+				&corev1.PersistentVolume{}: {Label: labels.Set{"a": "b"}.AsSelector()},
+			}}
+			return r.build()
+		},
+	} {
+		r := build(newRig(t))
+		_, err := controllerruntime.AddSyncer(r.ctx, r.mgr, lower, syncerOptions)
+		r.refused(err, cause)
+	}
+
+	t.Log("The way out that the first error names works.")
+	r := newRig(t)
+	r.options.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.PersistentVolumeClaim{}: {Namespaces: map[string]cache.Config{}}}
+	_, err = controllerruntime.AddSyncer(r.ctx, r.build().mgr, nil, syncerOptions)
+	r.refused(err, "the lower cluster: it is nil")
+	_, err = controllerruntime.AddSyncer(r.ctx, r.mgr, lower, syncerOptions)
+	r.ok(err)
+}
