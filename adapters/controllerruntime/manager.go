@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -57,6 +58,8 @@ func CacheStats(c cluster.Cluster) func() assumecache.Stats {
 type adaptedCache struct {
 	cache.Cache
 	views *registry
+	// added says that AddSyncer has given the cluster to a manager. A second start of its cache would fail.
+	added atomic.Bool
 }
 
 func (c *adaptedCache) GetInformer(ctx context.Context, obj client.Object, options ...cache.InformerGetOption) (cache.Informer, error) {

@@ -3,6 +3,7 @@ package controllerruntime
 import (
 	"context"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,9 @@ type OwnWrites struct {
 type step struct {
 	uid      types.UID
 	from, to string // Versions. A create has no from, and a removal has neither.
+	// form is nil if the server vouches for the step. Otherwise it is the Go type in which the copies were compared:
+	// another may have fields that this one lacks, and a stranger's change in them.
+	form reflect.Type
 }
 
 func removal(uid types.UID) step { return step{uid: uid} }
@@ -146,7 +150,10 @@ func (o *OwnWrites) lookUp(obj client.Object, s step) (known bool, flights []*fl
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.steps != nil {
-		_, known = o.steps.Get(s)
+		_, vouchedFor := o.steps.Get(s)
+		s.form = reflect.TypeOf(obj)
+		_, compared := o.steps.Get(s)
+		known = vouchedFor || compared
 	}
 	for _, f := range o.inFlight {
 		if f.key.Namespace == obj.GetNamespace() && (f.key.Name == obj.GetName() || f.key.Name == "") {
@@ -189,7 +196,9 @@ func (o *OwnWrites) record(w write, a answer, before copies) {
 	default:
 		for v, base := range before {
 			if s.from = base.GetResourceVersion(); base.GetUID() == s.uid && s.from != s.to && v.explains(w, base, a) {
-				o.add(s)
+				for _, s.form = range []reflect.Type{v.objectType, metadataForm} { // Every form has all the metadata.
+					o.add(s)
+				}
 			}
 		}
 	}

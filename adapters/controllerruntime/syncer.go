@@ -18,7 +18,7 @@ import (
 )
 
 // AddSyncer has mgr, which is on the upper cluster, run a syncer once it leads. mgr must come from [NewManager] and
-// lower from [NewCluster]. It adds lower to mgr too, so do not add that yourself.
+// lower from [NewCluster]. It adds lower to mgr too, so do not add that yourself. Several syncers may share it.
 //
 // The syncer uses the informers of their caches, so nothing is watched twice. A cache with a selector on one of the
 // syncer's kinds is refused, and so is one that holds claims of several namespaces but not of all. A transform cannot
@@ -32,11 +32,17 @@ func AddSyncer(ctx context.Context, mgr manager.Manager, lower cluster.Cluster, 
 	if err != nil {
 		return nil, fmt.Errorf("controllerruntime: the lower cluster: %w", err)
 	}
+	if lower.GetCache() == mgr.GetCache() {
+		return nil, errors.New("controllerruntime: the lower cluster is the manager itself: make it with NewCluster")
+	}
 	s, err := syncer.New(up, down, options)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(mgr.Add(lower), mgr.Add(manager.RunnableFunc(s.Run))); err != nil {
+	if !lower.GetCache().(*adaptedCache).added.Swap(true) {
+		err = mgr.Add(lower)
+	}
+	if err := errors.Join(err, mgr.Add(manager.RunnableFunc(s.Run))); err != nil {
 		return nil, fmt.Errorf("controllerruntime: add the syncer: %w", err)
 	}
 	return s, nil

@@ -62,6 +62,9 @@ func (t *writeTransport) write(w write) answer {
 	if a.lost() && w.nameChosenHere {
 		a = t.recoverCreate(w, a)
 	}
+	if w.isCreate() && a.succeeded() {
+		w.key.Name = a.object.GetName() // A webhook may have chosen it, or the body was not readable here.
+	}
 	// The views are looked up again, since an informer may have started meanwhile.
 	views := t.views.covering(w.target)
 	var err error

@@ -92,9 +92,9 @@ func (v *view) decode(data []byte) (client.Object, error) {
 	return obj, nil
 }
 
-func (v *view) metadataOnly() bool {
-	return v.objectType == reflect.TypeFor[*metav1.PartialObjectMetadata]()
-}
+var metadataForm = reflect.TypeFor[*metav1.PartialObjectMetadata]()
+
+func (v *view) metadataOnly() bool { return v.objectType == metadataForm }
 
 // convert returns an object as the informer would store it.
 func (v *view) convert(answer *unstructured.Unstructured) (client.Object, error) {

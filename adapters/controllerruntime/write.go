@@ -42,7 +42,7 @@ func readWrite(req *http.Request, t target, decoder runtime.Decoder) (w write, e
 			obj.GetObjectKind().SetGroupVersionKind(*kind)
 			w.content.Object, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 		}
-	case string(types.ApplyYAMLPatchType):
+	case runtime.ContentTypeYAML, string(types.ApplyYAMLPatchType):
 		_ = yaml.Unmarshal(w.body, &w.content.Object)
 	default:
 		_ = json.Unmarshal(w.body, &w.content.Object)

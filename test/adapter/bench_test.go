@@ -3,9 +3,12 @@ package adapter
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/tandem/tandem/adapters/controllerruntime"
@@ -98,4 +101,47 @@ func BenchmarkTargets(b *testing.B) {
 	pair := []string{"built-in", "adapter with OwnWrites"}
 	compare(b, parents, watchLag, pair, builtIn, adapter)
 	compare(b, 1, 0, pair, builtIn, adapter)
+
+	overhead(b)
+}
+
+// overhead prints what the adapter adds to each call, where watches are prompt and it has nothing to give.
+func overhead(b *testing.B) {
+	const objects = 1000
+	theirs := newRig(b)
+	for i := range objects {
+		obj := theirs.configMap(fmt.Sprint("map-", i))
+		obj.Data = map[string]string{"k": strings.Repeat("v", 1000)}
+		theirs.ok(stranger.Create(theirs.ctx, obj))
+	}
+	ours := newRig(b)
+	ours.namespace, ours.options.Cache = theirs.namespace, theirs.options.Cache
+	theirs.buildWith(manager.New).start(&corev1.ConfigMap{})
+	ours.build().start(&corev1.ConfigMap{})
+	var serial int
+	for _, call := range []struct {
+		name string
+		do   func(*rig) error
+	}{
+		{"Get", func(r *rig) error {
+			return r.c.Get(r.ctx, client.ObjectKey{Namespace: r.namespace, Name: "map-0"}, &corev1.ConfigMap{})
+		}},
+		{"List of 1,000", func(r *rig) error { return r.c.List(r.ctx, &corev1.ConfigMapList{}, client.InNamespace(r.namespace)) }},
+		{"Patch", func(r *rig) error {
+			serial++
+			return r.c.Patch(r.ctx, r.configMap("map-0"), merge(fmt.Sprintf(`{"data":{"serial":"%d"}}`, serial)))
+		}},
+	} {
+		on := func(r *rig) func(int) {
+			return func(n int) {
+				for range n {
+					if err := call.do(r); err != nil {
+						b.Fatal(err)
+					}
+				}
+			}
+		}
+		times := benchreport.Compare(3*time.Second, on(theirs), on(ours))
+		benchreport.Note("adapter", "time of a "+call.name+" against the stock client's", times[1]/times[0], "x")
+	}
 }

@@ -9,7 +9,11 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/tandem/tandem/adapters/controllerruntime"
@@ -89,6 +93,38 @@ func TestCreateWhoseAnswerIsLostMakesNoSecondChild(t *testing.T) {
 				t.Errorf("got %d children, want %d:%s", got, c.children, r.recorder.Requests().Writes())
 			}
 		})
+	}
+}
+
+// The commonest way to lose an answer leaves no time to look for the object.
+func TestCreateThatTimedOutMakesTheNextAConflictAndThenShows(t *testing.T) {
+	t.Parallel()
+	for _, contentType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf, runtime.ContentTypeYAML} {
+		r := newRig(t).buildWith(func(config *rest.Config, options manager.Options) (manager.Manager, error) {
+			config.ContentType, config.AcceptContentTypes = contentType, runtime.ContentTypeJSON
+			return controllerruntime.NewManager(config, options)
+		}).start(&corev1.ConfigMap{})
+		r.network.hold("")
+		create := func(ctx context.Context) error {
+			return r.c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, GenerateName: "a-"}})
+		}
+		ctx, timeOut := context.WithCancel(r.ctx)
+		lose := loseAnswer(http.MethodPost)
+		r.network.setMeddler(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+			defer timeOut()
+			return lose(req, next)
+		})
+		r.refused(create(ctx), errLost.Error())
+		if err := create(r.ctx); !apierrors.IsConflict(err) {
+			t.Errorf("%s: got %v, want a Conflict", contentType, err)
+		}
+		r.ok(create(r.ctx))
+		for _, c := range []client.Client{r.c, stranger} {
+			list := &corev1.ConfigMapList{}
+			if r.ok(c.List(r.ctx, list, client.InNamespace(r.namespace))); len(list.Items) != 2 {
+				t.Errorf("%s: got %d objects, want 2", contentType, len(list.Items))
+			}
+		}
 	}
 }
 

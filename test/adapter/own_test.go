@@ -138,6 +138,28 @@ func TestStrangersChangeBeforeOurPatchIsDelivered(t *testing.T) {
 	}
 }
 
+func TestStrangersChangeThatOurGoTypeLacksIsDeliveredToAnUnstructuredWatch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).build().start(&Widget{})
+	l := r.listen(untyped.object(widgetKind, client.ObjectKey{}))
+	r.network.hold("")
+	widget := &Widget{ObjectMeta: r.meta("a"), Spec: Count{1}}
+	r.ok(r.c.Create(l.ours, widget))
+	r.ok(stranger.Patch(r.ctx, widget, merge(`{"spec":{"unknown":true}}`)))
+	r.ok(r.c.Patch(l.ours, widget, merge(`{"spec":{"replicas":1}}`)))
+	r.network.release()
+	l.expect(2, "update")
+}
+
+func TestOurPatchIsSkippedByAMetadataWatchIfTheWholeObjectIsCachedToo(t *testing.T) {
+	t.Parallel()
+	l := newRig(t).build().start(&corev1.ConfigMap{}).listen(metadata.object(configMapKind, client.ObjectKey{}))
+	obj := l.configMap("a")
+	l.ok(l.c.Create(l.ours, obj))
+	l.ok(l.c.Patch(l.ours, obj, merge(`{"data":{"k":"v"}}`)))
+	l.expect(2)
+}
+
 func TestOurDeleteThatOnlyBeginsATerminationIsDelivered(t *testing.T) {
 	t.Parallel()
 	l := newRig(t).build().start().listen(&corev1.ConfigMap{})

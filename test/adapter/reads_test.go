@@ -2,13 +2,16 @@ package adapter
 
 import (
 	"errors"
+	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -109,6 +112,40 @@ func TestWriteInAnotherVersionOfTheAPIShows(t *testing.T) {
 	r.ok(r.c.Create(r.ctx, v2))
 	if v1 := (&Widget{ObjectMeta: r.meta("a")}); !r.has(r.c, v1) || v1.UID != v2.GetUID() {
 		t.Errorf("read %+v", v1)
+	}
+}
+
+func TestCreateThatIsNamedOnItsWayShows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).build().start(&corev1.ConfigMap{})
+	r.network.hold("")
+	r.network.setMeddler(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if req.Method == http.MethodPost { // As a mutating webhook may.
+			const named = `{"metadata":{"name":"chosen"}}`
+			req.Header.Set("Content-Type", runtime.ContentTypeJSON)
+			req.Body, req.ContentLength = io.NopCloser(strings.NewReader(named)), int64(len(named))
+		}
+		return next.RoundTrip(req)
+	})
+	r.ok(r.c.Create(r.ctx, r.configMap("")))
+	if !r.has(r.c, r.configMap("chosen")) {
+		t.Error("the write does not show")
+	}
+}
+
+func TestWritesShowInAnInformerThatReplacesARemovedOne(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).build().start(&corev1.ConfigMap{})
+	r.network.hold("")
+	r.ok(r.c.Create(r.ctx, r.configMap("before")))
+	r.ok(r.mgr.GetCache().RemoveInformer(r.ctx, &corev1.ConfigMap{}))
+	r.await("the end of the write", func() bool { return controllerruntime.CacheStats(r.mgr)().Recorded == 0 })
+	r.network.release()
+	before := r.has(r.c, r.configMap("before"))
+	r.network.hold("")
+	r.ok(r.c.Create(r.ctx, r.configMap("after")))
+	if after, stats := r.has(r.c, r.configMap("after")), controllerruntime.CacheStats(r.mgr)(); !before || !after || stats.Recorded != 1 {
+		t.Errorf("the writes before and after show: %v and %v, with %+v", before, after, stats)
 	}
 }
 

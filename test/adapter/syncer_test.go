@@ -21,7 +21,7 @@ import (
 
 var syncerOptions = syncer.Options{Owner: "edge-1", Nodes: []string{"virtual"}, Classes: map[string]string{"edge": "ssd"}}
 
-func TestSyncerRunsOnTheManagersInformersUnderItsManifests(t *testing.T) {
+func TestSyncersShareTheManagersInformersUnderTheirManifests(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	below, err := harness.Start(r.ctx, harness.Options{NoControllerManager: true, NoScheduler: true})
@@ -40,6 +40,9 @@ func TestSyncerRunsOnTheManagersInformersUnderItsManifests(t *testing.T) {
 	lower, err := controllerruntime.NewCluster(account(below, "../../deploy/lower.yaml", &lowerRecorder))
 	r.ok(err)
 	s, err := controllerruntime.AddSyncer(r.ctx, r.mgr, lower, syncerOptions)
+	r.ok(err)
+	_, err = controllerruntime.AddSyncer(r.ctx, r.mgr, lower,
+		syncer.Options{Owner: "edge-2", Nodes: []string{"virtual-2"}, Classes: map[string]string{"edge-2": "ssd"}})
 	r.ok(err)
 	r.start(&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &corev1.Node{})
 
@@ -103,6 +106,8 @@ func TestSyncerRefusesACacheThatHidesObjects(t *testing.T) {
 	r.options.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.PersistentVolumeClaim{}: {Namespaces: map[string]cache.Config{}}}
 	_, err = controllerruntime.AddSyncer(r.ctx, r.build().mgr, nil, syncerOptions)
 	r.refused(err, "the lower cluster: it is nil")
+	_, err = controllerruntime.AddSyncer(r.ctx, r.mgr, r.mgr, syncerOptions)
+	r.refused(err, "the lower cluster is the manager itself")
 	_, err = controllerruntime.AddSyncer(r.ctx, r.mgr, lower, syncerOptions)
 	r.ok(err)
 }

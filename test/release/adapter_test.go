@@ -2,8 +2,10 @@ package release
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -54,10 +56,8 @@ func main() {
 // The adapter comes from the files as they are now, and the library from the commit that the adapter's go.mod names.
 // If this fails to compile or to find that commit, run hack/pin-adapter.sh.
 func TestOperatorAdoptsTheAdapterFromAGitURLAsTheManualSays(t *testing.T) {
-	if run(t, "../..", "git", "rev-parse", "--is-shallow-repository") == "true" {
-		t.Skip("a shallow clone may lack the commit that the adapter requires: run git fetch --unshallow")
-	}
-	root, commit := publish(t, true)
+	history := hasHistory(t)
+	root, commit := publish(t, history)
 	manual, err := os.ReadFile(filepath.Join(root, "docs/controller-runtime.md"))
 	if err != nil {
 		t.Fatal(err)
@@ -84,12 +84,30 @@ func TestOperatorAdoptsTheAdapterFromAGitURLAsTheManualSays(t *testing.T) {
 		t.Errorf("the manual changes %d lines, want at most 10", added)
 	}
 
-	consumer := newConsumer(t, program, adapter, commit)
+	goMod := run(t, filepath.Join(root, "adapters/controllerruntime"), "go", "mod", "edit", "-print")
+	requirement := "require " + adapter + " " + commit
+	if history {
+		// The module cache would go on serving a commit that a rebase has dropped.
+		pin := regexp.MustCompile(module + ` v\S*-([0-9a-f]{12})\n`).FindStringSubmatch(goMod)
+		if pin != nil && exec.CommandContext(t.Context(), "git", "merge-base", "--is-ancestor", pin[1], "HEAD").Run() != nil {
+			t.Errorf("the adapter requires the commit %s, which is not in this branch: run hack/pin-adapter.sh", pin[1])
+		}
+	} else {
+		t.Log("This checkout has no full history, so its files stand in for the library's commit that the adapter requires.")
+		requirement += "\n\nreplace " + module + " => " + strconv.Quote(root)
+	}
+	consumer := newConsumer(t, program, requirement)
 	if got := run(t, consumer, "go", "run", "-mod=mod", "-race", "."); got != "<nil> true 0" {
 		t.Errorf("the operator printed %q", got)
 	}
 	// go install refuses a module with a replace line, and go get would ignore it.
-	if got := run(t, filepath.Join(root, "adapters/controllerruntime"), "go", "mod", "edit", "-print"); strings.Contains(got, "=>") {
-		t.Errorf("the adapter's go.mod has a replace line:\n%s", got)
+	if strings.Contains(goMod, "=>") {
+		t.Errorf("the adapter's go.mod has a replace line:\n%s", goMod)
 	}
+}
+
+// hasHistory reports false for a shallow clone, and for files that were exported without their repository.
+func hasHistory(t *testing.T) bool {
+	_, err := os.Stat("../../.git")
+	return err == nil && run(t, "../..", "git", "rev-parse", "--is-shallow-repository") == "false"
 }

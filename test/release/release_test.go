@@ -92,9 +92,9 @@ func publish(t *testing.T, history bool) (root, commit string) {
 }
 
 // newConsumer returns the folder of a module with one program and one requirement.
-func newConsumer(t *testing.T, program, path, commit string) string {
+func newConsumer(t *testing.T, program, requirement string) string {
 	consumer := t.TempDir()
-	for name, text := range map[string]string{"main.go": program, "go.mod": "module example.com/host\n\ngo 1.26.0\n\nrequire " + path + " " + commit + "\n"} {
+	for name, text := range map[string]string{"main.go": program, "go.mod": "module example.com/host\n\ngo 1.26.0\n\n" + requirement + "\n"} {
 		if err := os.WriteFile(filepath.Join(consumer, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -112,7 +112,7 @@ func TestNewModuleRunsTheREADMEAndGetsNoHeavyDependency(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(readme, -1) {
 		program += string(block[1])
 	}
-	consumer := newConsumer(t, program, module, commit)
+	consumer := newConsumer(t, program, "require "+module+" "+commit)
 	if got := run(t, consumer, "go", "run", "-mod=mod", "-race", "."); got != "lower claim db of class ssd" {
 		t.Errorf("the README's code printed %q", got)
 	}
