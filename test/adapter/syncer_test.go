@@ -67,7 +67,7 @@ func TestSyncersShareTheManagersInformersUnderTheirManifests(t *testing.T) {
 		for _, request := range recorder.Requests() {
 			if request.Code == http.StatusForbidden {
 				t.Errorf("the %s manifest does not allow %s", side, request)
-			} else if request.Verb == "watch" {
+			} else if request.Verb == "watch" && request.Resource != "events" { // Each syncer has its own watch of lower Events.
 				if watches[request] {
 					t.Errorf("the %s cluster got twice: %s", side, request)
 				}
