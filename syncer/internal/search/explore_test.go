@@ -37,6 +37,7 @@ type graph struct {
 
 type edge struct {
 	to     uint32
+	// writes is set for a write by a move that no stale cache can be blamed for.
 	writes bool
 }
 
@@ -88,7 +89,7 @@ func explore(sc scenario) result {
 			following = append(following, *s)
 		}
 		if mv.forced {
-			g.forced = append(g.forced, edge{n, s.objects != m.from.objects})
+			g.forced = append(g.forced, edge{n, s.objects != m.from.objects && m.from.lags == [maxLags]lag{}})
 		}
 		ordinal++
 		r.moves++

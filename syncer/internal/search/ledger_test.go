@@ -70,11 +70,14 @@ type ledger struct {
 		needs diskID
 		// expects is what the user's pod must find.
 		expects data
-		// asked is set once the user has deleted the claim, or set its volume to Delete since. A restore clears it.
+		// asked is set once the user has deleted the claim, or set its volume to Delete since. Restoring the
+		// volume clears it.
 		asked bool
 	}
-	// deletedBelow is set once a person has deleted the lower claim, and lost once an upper cluster has lost objects.
-	deletedBelow, lost bool
+	// These are set once a person has deleted the lower claim of db, or that of the clone.
+	deletedBelow, cloneDeletedBelow bool
+	// lost is set once an upper cluster has lost objects.
+	lost bool
 	broken             promise
 }
 
@@ -125,12 +128,16 @@ func (m *model) audit(s *state) {
 		j := &m.jobs[i]
 		who, found := j.user()
 		u := &s.ledger.users[who]
-		if !found || u.needs == 0 || m.claimOf(s, j) != nil {
+		if !found || u.needs == 0 {
 			continue
 		}
-		volume := m.volumeOf(s, j)
-		if volume == nil && s.ledger.deletedBelow && s.ledger.lost ||
-			volume != nil && u.asked && volume.Status.Phase == corev1.VolumeReleased && !record.Keeps(volume) {
+		switch claim, volume := m.claimOf(s, j), m.volumeOf(s, j); {
+		case volume == nil:
+			if claim == nil && s.ledger.deletedBelow && s.ledger.lost {
+				u.needs = 0
+			}
+		case claim != nil && claim.UID == volume.Spec.ClaimRef.UID:
+		case u.asked && volume.Status.Phase == corev1.VolumeReleased && !record.Keeps(volume):
 			u.needs = 0
 		}
 	}
@@ -158,7 +165,7 @@ func (m *model) noteDestroyed(s *state, id diskID) {
 			l.broken = diskOutlivesItsUser
 		}
 	}
-	if wanted := l.users[cloneUser].expects; wanted != 0 && m.boundVolume(s, upper, "clone") != nil {
+	if wanted := l.users[cloneUser].expects; wanted != 0 && !l.cloneDeletedBelow && m.boundVolume(s, upper, "clone") != nil {
 		for _, d := range l.disks {
 			if d.content == wanted && !d.destroyed {
 				return
@@ -232,15 +239,16 @@ const (
 // checkAtRest is for a state in which neither the syncer nor Kubernetes has anything to do.
 func (m *model) checkAtRest(s *state) promise {
 	var told, reported bool
-	excused := !m.mustServe() || s.ledger.disks[1].destroyed
+	// An Event will do in place of a disk after a loss, or if the lower claim was deleted before it had any data.
+	excused := !m.mustServe() || s.ledger.disks[1].destroyed || s.ledger.deletedBelow && s.ledger.users[firstUser].expects == 0
 	for i := range m.jobs {
 		j := &m.jobs[i]
 		o, claim, volume := m.planFor(s, j, &s.workers[i]), m.claimOf(s, j), m.volumeOf(s, j)
 		told = told || o.told
 		reported = reported || o.told || o.state == plan.Retained || o.strays
 		switch {
-		case claim != nil && claim.Spec.VolumeName != "" && volume == nil && m.find(&s.objects, claimAt(j.lower, j.claim)) == 0 && excused:
-			// Nothing says that the claim was ever ours. The binder calls it Pending or Lost.
+		case excused && claim != nil && claim.Spec.VolumeName != "" && claim.Status.Phase != corev1.ClaimBound && m.find(&s.objects, claimAt(j.lower, j.claim)) == 0:
+			// It names a volume that is missing or Released, as the binder says, and nothing below is its.
 		case claim != nil && plan.SelectedNode(claim) != otherNode && !record.Terminating(claim):
 			if m.podClaim(s, j) == "" && (!o.told || !excused) {
 				return servedOrTold

@@ -6,7 +6,7 @@ import (
 )
 
 // loop returns a cycle of forced moves that has a write in it, or that no forced move leaves. Without one, every run
-// comes to rest once people and faults leave it alone. Other cycles are resyncs that read while a controller is late.
+// comes to rest once people and faults leave it alone. Other cycles last only while a controller or an informer is late.
 //
 // It finds the strongly connected components, by Tarjan's algorithm.
 func (g *graph) loop() (cycle []edge) {

@@ -140,7 +140,11 @@ func (m *model) lowerMoves(s *state) {
 		}
 		if s.left[deletion] > 0 && m.deletable(s, at) {
 			next := s.spend(deletion)
-			next.ledger.deletedBelow = next.ledger.deletedBelow || volume == nil
+			if m.places[at].Name == "clone" {
+				next.ledger.cloneDeletedBelow = true
+			} else if volume == nil {
+				next.ledger.deletedBelow = true
+			}
 			m.delete(&next, at)
 			m.emit(move{"user", "deletes below", false}, &next)
 		}

@@ -82,7 +82,9 @@ func (m *model) restoreObjects(s *state, e event, from, into cluster) {
 		for _, version := range [...]ref{r, stripped} {
 			next := s.spend(e)
 			m.create(&next, at, version)
-			m.noteRestore(&next, into, false)
+			if m.volume(r) != nil {
+				m.noteRestore(&next, into, false)
+			}
 			m.emit(move{"user", "restores an object", false}, &next)
 		}
 	}
@@ -101,7 +103,19 @@ func (m *model) restoreEtcd(s *state, e event, c cluster) {
 		return
 	}
 	m.noteRestore(&next, c, true)
-	next.ledger.lost = next.ledger.lost || c == upper
+	if c == upper {
+		next.ledger.lost = true
+	} else {
+		// No pass outlasts it. One that did could act on a Retain that the restore has taken back.
+		next.late = 0
+		for i := range m.jobs {
+			if w := &next.workers[i]; w.request != 0 {
+				m.doubt(w, m.requests.values[w.request], true)
+			} else {
+				w.endPass()
+			}
+		}
+	}
 	if next.left[e]+next.left[restoreObject]+next.left[copyObject]+next.left[restoreLowerObjects] == 0 {
 		for at := range m.slotsIn(c).all {
 			next.backups[at] = 0 // States that differ only in a backup that is of no more use are one.
