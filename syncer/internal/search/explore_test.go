@@ -36,7 +36,7 @@ type graph struct {
 }
 
 type edge struct {
-	to     uint32
+	to uint32
 	// writes is set for a write by a move that no stale cache can be blamed for.
 	writes bool
 }

@@ -153,12 +153,18 @@ func (p *pass) gatherDisk(w *plan.World) {
 	case w.Lower != nil && (w.Lower.Spec.VolumeName != "" || w.Record == nil || w.Record.LowerVolume.Name == ""):
 		name = w.Lower.Spec.VolumeName
 	case w.Record == nil:
+		for at := range p.volumes[p.job.lower].all {
+			disk := p.volume(p.sight.objects[at])
+			if stored := p.recordOf(disk); w.Volume == nil && stored != nil && (loose(disk) || stored.Leaving) {
+				name = disk.Name
+			}
+		}
 	case w.Record.LowerVolume.Name != "":
 		name = w.Record.LowerVolume.Name
 	default:
 		for at := range p.volumes[p.job.lower].all {
 			disk := p.volume(p.sight.objects[at])
-			if disk != nil && w.Record.LowerClaim.Is(disk.Spec.ClaimRef) && (disk.Status.Phase == corev1.VolumeReleased || p.sight.answered.has(at)) {
+			if disk != nil && w.Record.LowerClaim.Is(disk.Spec.ClaimRef) && (loose(disk) || p.sight.answered.has(at)) {
 				name = disk.Name
 			}
 		}
@@ -170,6 +176,10 @@ func (p *pass) gatherDisk(w *plan.World) {
 			w.DiskTaken = must(p.records.Disk(w.Disk)).LowerClaim.Is(w.Disk.Spec.ClaimRef)
 		}
 	}
+}
+
+func loose(disk *pv) bool {
+	return disk.Spec.ClaimRef.UID != "" && disk.Status.Phase == corev1.VolumeReleased
 }
 
 func (p *pass) gatherForProvisioning(w *plan.World) {

@@ -71,14 +71,14 @@ type ledger struct {
 		// expects is what the user's pod must find.
 		expects data
 		// asked is set once the user has deleted the claim, or set its volume to Delete since. Restoring the
-		// volume clears it.
+		// volume, or running a pod again, clears it.
 		asked bool
 	}
 	// These are set once a person has deleted the lower claim of db, or that of the clone.
 	deletedBelow, cloneDeletedBelow bool
 	// lost is set once an upper cluster has lost objects.
-	lost bool
-	broken             promise
+	lost   bool
+	broken promise
 }
 
 func (l *ledger) diskFor(volume slot, content data) diskID {
@@ -206,7 +206,7 @@ func (m *model) runPod(s *state) bool {
 			continue
 		}
 		id := m.diskUnder(s, m.last(), name)
-		if id == 0 || s.ledger.users[who].needs == id {
+		if u := s.ledger.users[who]; id == 0 || u.needs == id && !u.asked {
 			continue
 		}
 		next := *s
@@ -224,7 +224,7 @@ func (m *model) runPod(s *state) bool {
 				disk.content = laterData
 			}
 		}
-		u.needs, u.expects = id, disk.content
+		u.needs, u.expects, u.asked = id, disk.content, false
 		m.emit(move{"pod", "runs on disk " + id.handle() + " for " + j.name, true}, &next)
 		return true
 	}

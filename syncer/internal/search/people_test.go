@@ -80,7 +80,6 @@ func (m *model) upperMoves(s *state, j *job, who user) {
 	}
 	if s.left[reuseVolume] > 0 && s.objects[claimSlot] == 0 && volume.Status.Phase == corev1.VolumeReleased && record.Keeps(volume) && !record.Terminating(volume) {
 		next := s.spend(reuseVolume)
-		next.ledger.users[who].asked = false
 		m.createClaim(&next, j.claim, j.volume)
 		m.act(&next, volumeSlot, "reserves the volume for a new claim", func(o object) { o.volume.Spec.ClaimRef.UID = "" })
 	}

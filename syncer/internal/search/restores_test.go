@@ -103,25 +103,30 @@ func (m *model) restoreEtcd(s *state, e event, c cluster) {
 		return
 	}
 	m.noteRestore(&next, c, true)
-	if c == upper {
-		next.ledger.lost = true
-	} else {
-		// No pass outlasts it. One that did could act on a Retain that the restore has taken back.
-		next.late = 0
-		for i := range m.jobs {
-			if w := &next.workers[i]; w.request != 0 {
-				m.doubt(w, m.requests.values[w.request], true)
-			} else {
-				w.endPass()
-			}
-		}
-	}
+	next.ledger.lost = next.ledger.lost || c == upper
+	m.interrupt(&next, c)
 	if next.left[e]+next.left[restoreObject]+next.left[copyObject]+next.left[restoreLowerObjects] == 0 {
 		for at := range m.slotsIn(c).all {
 			next.backups[at] = 0 // States that differ only in a backup that is of no more use are one.
 		}
 	}
 	m.emit(move{"user", "restores the etcd of the " + c.String() + " cluster", false}, &next)
+}
+
+// interrupt ends every pass: a restore takes far longer than one. Only a request to another cluster outlasts it.
+func (m *model) interrupt(s *state, restored cluster) {
+	outlasts := func(id requestID) bool { return id != 0 && m.places[m.requests.values[id].at].cluster != restored }
+	if !outlasts(s.late) {
+		s.late = 0
+	}
+	for i := range m.jobs {
+		switch w := &s.workers[i]; {
+		case w.request == 0:
+			w.endPass()
+		case !outlasts(w.request):
+			m.doubt(w, m.requests.values[w.request], true)
+		}
+	}
 }
 
 // noteRestore takes back the wishes that a restore takes back.

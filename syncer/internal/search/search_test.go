@@ -20,7 +20,33 @@ var small = []scenario{
 }
 
 // large is searched by make search.
-var large = []scenario{}
+var large = []scenario{
+	{name: "faults", budget: budget{crash: 1, timeout: 1, staleCache: 2, deleteClaim: 1, moveClaim: 1}},
+	{name: "faults, waiting", lowerWaits: true, budget: budget{crash: 2, staleCache: 1, deleteClaim: 1, moveClaim: 1}},
+	{name: "two replicas", replicas: 2, budget: budget{deleteClaim: 1}},
+	{name: "two replicas, moved", replicas: 2, lowerWaits: true, budget: budget{staleCache: 1, moveClaim: 1}},
+	{name: "two replicas, Retain", replicas: 2, inUse: true, budget: budget{staleCache: 1, deleteClaim: 1, setPolicy: 2}},
+	{name: "two replicas, deleted below", replicas: 2, inUse: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1}},
+	{name: "Retain", budget: budget{timeout: 1, staleCache: 1, deleteClaim: 1, deleteVolume: 1, setPolicy: 2, retainBelow: 1}},
+	{name: "late Retain", inUse: true, lateRetain: true, budget: budget{staleCache: 2, deleteClaim: 1, setPolicy: 3}},
+	{name: "reuse", inUse: true, budget: budget{crash: 1, deleteClaim: 2, setPolicy: 2, reuseVolume: 1}},
+	{name: "deleted below", inUse: true, budget: budget{crash: 1, staleCache: 1, deleteClaim: 1, setPolicy: 1, deleteLowerClaim: 1, deleteLowerVolume: 1}},
+	{name: "deleted below, waiting", lowerWaits: true, budget: budget{timeout: 1, staleCache: 1, deleteClaim: 1, deleteLowerClaim: 1}},
+	{name: "object restore", inUse: true, backedUp: true, budget: budget{crash: 1, staleCache: 1, deleteClaim: 1, loseObjects: 1, restoreObject: 2}},
+	{name: "object restore, Retain", inUse: true, budget: budget{deleteClaim: 1, setPolicy: 1, loseObjects: 1, restoreObject: 2}},
+	{name: "etcd restore", budget: budget{crash: 1, deleteClaim: 1, moveClaim: 1, restoreEtcd: 1}},
+	{name: "etcd restore, waiting", lowerWaits: true, budget: budget{deleteClaim: 1, setPolicy: 1, deleteLowerClaim: 1, restoreEtcd: 1}},
+	{name: "etcd restore, stale", inUse: true, budget: budget{timeout: 1, staleCache: 2, deleteClaim: 1, setPolicy: 2, restoreEtcd: 1}},
+	{name: "lower etcd restore", budget: budget{deleteClaim: 1, setPolicy: 1, deleteLowerClaim: 1, restoreLowerEtcd: 1}},
+	{name: "lower object restore", inUse: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1, restoreLowerObjects: 2}},
+	{name: "second cluster arrives", inUse: true, backedUp: true, budget: budget{deleteClaim: 1, copyObject: 2}},
+	{name: "second cluster, Retain", inUse: true, copied: true, budget: budget{deleteClaim: 2, deleteVolume: 1, setPolicy: 1, staleCache: 1}},
+	{name: "second cluster, deleted below", inUse: true, copied: true, budget: budget{deleteClaim: 2, deleteLowerClaim: 1}},
+	{name: "clone", inUse: true, lowerWaits: true, budget: budget{staleCache: 1, deleteClaim: 1, createClaim: 2}},
+	{name: "clone, deleted below", inUse: true, lowerWaits: true, budget: budget{deleteClaim: 1, createClaim: 1, deleteLowerClaim: 1}},
+	{name: "chain", inUse: true, chain: true, budget: budget{crash: 1, deleteClaim: 1, setPolicy: 2}},
+	{name: "chain, deleted below", inUse: true, chain: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1}},
+}
 
 func TestSmallBoundsKeepThePromises(t *testing.T) { search(t, small) }
 
