@@ -80,7 +80,7 @@ func explore(sc scenario) result {
 		return r
 	}
 	var current uint32
-	var ordinal uint8
+	var ordinal uint8 // A state has a few dozen moves at most.
 	var following []state
 	visit := func(mv move, s *state) {
 		n, known := g.number(s)

@@ -76,6 +76,8 @@ type ledger struct {
 	}
 	// These are set once a person has deleted the lower claim of db, or that of the clone.
 	deletedBelow, cloneDeletedBelow bool
+	// dataAtBackup is set if a pod had run when the upper cluster was backed up.
+	dataAtBackup bool
 	// lost is set once an upper cluster has lost objects.
 	lost   bool
 	broken promise

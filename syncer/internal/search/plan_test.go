@@ -27,7 +27,7 @@ type outcome struct {
 	state   plan.State
 	// told is set if there is an Event, and strays if a lower claim is reported as a stray.
 	told, strays bool
-	// podGets is the lower claim that PreparePod would give a pod of the upper claim with the UID in podOf.
+	// podGets is the lower claim that PreparePod would give a pod of the upper claim podOf.
 	podGets string
 	podOf   record.ClaimID
 }

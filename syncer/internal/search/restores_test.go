@@ -1,7 +1,6 @@
 package search
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -43,6 +42,9 @@ func (m *model) backUp(s *state, c cluster) {
 
 func (m *model) takeBackup(s *state, c cluster) {
 	s.backedUp |= 1 << c
+	if c == upper && m.budget[restoreEtcd] > 0 {
+		s.ledger.dataAtBackup = s.ledger.users[firstUser].expects != 0
+	}
 	for at := range m.slotsIn(c).all {
 		s.backups[at] = s.objects[at]
 	}
@@ -139,8 +141,8 @@ func (m *model) noteRestore(s *state, c cluster, whole bool) {
 		}
 		u, claim := &s.ledger.users[who], m.claimOf(s, j)
 		u.asked = u.asked && (claim == nil && whole || claim != nil && record.Terminating(claim))
-		if claim != nil && claim.Status.Phase == corev1.ClaimPending && claim.Spec.VolumeName == "" && u.needs == 0 {
-			u.expects = 0 // Its user gave the data up, and it is a new claim again.
+		if whole && u.needs == 0 && !s.ledger.dataAtBackup {
+			u.expects = 0 // Its user has given the data up, and the claim is back to before it had any.
 		}
 	}
 	if c == m.last() {
