@@ -1,4 +1,4 @@
-.PHONY: test test-quick lint api api-record soak mutate test-versions test-next bench bench-clusters demo
+.PHONY: test test-quick lint api api-record soak search mutate test-versions test-next bench bench-clusters demo
 
 # Every module's tests, with the race detector. TESTFLAGS go to go test: make test TESTFLAGS='-run Retain -v'
 test:
@@ -23,6 +23,10 @@ api-record: api
 # The simulation, with many more seeds.
 soak:
 	TANDEM_SEEDS=10000 go test -count=1 -timeout=2h ./internal/simulation
+
+# The exhaustive search, with its large bounds. It prints its figures and each counterexample.
+search:
+	TANDEM_SEARCH=1 go test -count=1 -timeout=2h -v ./syncer/internal/search $(TESTFLAGS)
 
 # Takes each of the syncer's safety checks out in turn, and fails if no test notices.
 mutate:

@@ -113,13 +113,7 @@ func TestEachRuleIsNeeded(t *testing.T) {
 				t.Fatalf("even with the rule, %s", with.counterexample())
 			}
 			r.decide = r.without
-			without := explore(r.scenario)
-			if without.broken != r.breaks {
-				t.Errorf("without the rule, the search of %d states should break the promise that %s", without.states, r.breaks)
-			}
-			if without.broken != 0 {
-				t.Log(without.counterexample())
-			}
+			expectCounterexample(t, r.scenario, r.breaks)
 		})
 	}
 }
