@@ -64,7 +64,8 @@ func (set slotSet) has(at slot) bool { return set&(1<<at) != 0 }
 func (set slotSet) first() slot      { return slot(bits.TrailingZeros16(uint16(set))) }
 
 func (set slotSet) all(yield func(slot) bool) {
-	for ; set != 0 && yield(set.first()); set &= set - 1 {
+	for set != 0 && yield(set.first()) {
+		set &= set - 1
 	}
 }
 
