@@ -68,7 +68,8 @@ type Cluster struct {
 	// writing is held from a write's first read until its hooks have returned.
 	// Its holder may read the objects without mu.
 	writing sync.Mutex
-	draws   uint64 // how many UIDs and names have been drawn
+	draws   uint64            // how many UIDs and names have been drawn
+	handles map[string]string // of the latest disk that was made for each volume name
 	index   index
 	work    work
 
@@ -96,7 +97,7 @@ func New(opts Options) *Cluster {
 	if len(opts.Provisioners) == 0 {
 		opts.Disabled |= Provisioner | Resizer
 	}
-	c := &Cluster{opts: opts, disks: map[string]*Disk{}, wake: make(chan struct{}, 1)}
+	c := &Cluster{opts: opts, handles: map[string]string{}, disks: map[string]*Disk{}, wake: make(chan struct{}, 1)}
 	c.claims = c.table(corev1.SchemeGroupVersion.WithResource(Claims))
 	c.volumes = c.table(corev1.SchemeGroupVersion.WithResource(Volumes))
 	c.classes = c.table(storagev1.SchemeGroupVersion.WithResource(Classes))

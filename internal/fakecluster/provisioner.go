@@ -30,16 +30,20 @@ func (c *Cluster) provision(claim *corev1.PersistentVolumeClaim) bool {
 	if !ok {
 		return false
 	}
-	disk := &Disk{
-		Driver: class.Provisioner, Handle: "disk-" + string(c.newUID()),
-		Volume: name, Claim: keyOf(claim), ClaimUID: claim.UID,
-		Bytes: requested(claim).Value(), Content: content,
+	// A driver that is asked twice for one name, as after a restore, answers with the same disk.
+	disk, found := c.Disk(c.handles[name])
+	if !found || disk.Destroyed {
+		disk = Disk{
+			Driver: class.Provisioner, Handle: "disk-" + string(c.newUID()),
+			Volume: name, Claim: keyOf(claim), ClaimUID: claim.UID,
+			Bytes: requested(claim).Value(), Content: content,
+		}
+		c.handles[name] = disk.Handle
+		c.mu.Lock()
+		c.disks[disk.Handle] = new(disk)
+		c.mu.Unlock()
 	}
-	volume := volumeFor(disk, claim, class)
-	c.mu.Lock()
-	c.disks[disk.Handle] = disk
-	c.mu.Unlock()
-	c.insert(Provisioner.writer(), c.volumes, volume)
+	c.insert(Provisioner.writer(), c.volumes, volumeFor(&disk, claim, class))
 	return true
 }
 

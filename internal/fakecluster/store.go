@@ -72,6 +72,13 @@ func (c *Cluster) table(resource schema.GroupVersionResource) *table {
 
 func (t *table) entry(key cache.ObjectName) *entry { return t.objects[key.Namespace][key.Name] }
 
+func (t *table) put(key cache.ObjectName, e *entry) {
+	if t.objects[key.Namespace] == nil {
+		t.objects[key.Namespace] = map[string]*entry{}
+	}
+	t.objects[key.Namespace][key.Name] = e
+}
+
 func (c *Cluster) peek(t *table, key cache.ObjectName) *entry {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -109,10 +116,7 @@ func (c *Cluster) commit(w writer, t *table, key cache.ObjectName, obj Object) {
 	} else {
 		obj.SetResourceVersion(formatVersion(c.version))
 		after = &entry{obj: obj}
-		if t.objects[key.Namespace] == nil {
-			t.objects[key.Namespace] = map[string]*entry{}
-		}
-		t.objects[key.Namespace][key.Name] = after
+		t.put(key, after)
 	}
 	t.publish(revision{version: c.version, before: before.object(), after: obj})
 	observers := c.observers

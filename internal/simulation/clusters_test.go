@@ -1,13 +1,13 @@
 package simulation
 
 import (
-	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
@@ -17,7 +17,9 @@ import (
 
 const (
 	driver = "disks.example.com"
-	// person is the client of users, schedulers and strangers. A syncer's client has its owner's name.
+	// sharedDriver runs in every cluster, and reaches the same storage from each.
+	sharedDriver = "shared.example.com"
+	// person is the client of users, schedulers and strangers. A syncer's client has its replica's name.
 	person = "person"
 
 	immediate = storagev1.VolumeBindingImmediate
@@ -37,96 +39,137 @@ var (
 
 type cluster struct {
 	*fakecluster.Cluster
-	name   string
-	client *fakecluster.Client
-	api    typedcore.CoreV1Interface
-	modes  map[string]storagev1.VolumeBindingMode // By class.
+	name    string
+	client  *fakecluster.Client
+	api     typedcore.CoreV1Interface
+	classes map[string]*class
+	// sites have it as their upper cluster, and above as their lower one.
+	sites, above []*site
+	// volumes is its part of the ledger.
+	volumes map[string]*volume
 	// oldClaims and oldVolumes are what an API server that has fallen behind would list, if there is one.
 	oldClaims  *corev1.PersistentVolumeClaimList
 	oldVolumes *corev1.PersistentVolumeList
+	snapshot   *snapshot
 	// busy is set while its controllers may have work, which they put off until stalledUntil.
 	busy         bool
 	stalledUntil int
 }
 
-// site is a lower cluster and its syncer. The owner's name is also that of the virtual node.
+// site is a pair of clusters and the syncer between them. The owner's name is also that of the virtual node.
 type site struct {
-	owner   string
-	lower   *cluster
-	options syncer.Options
-	// process is nil while the syncer is down, which lasts until restartAt.
-	process   *process
-	restartAt int
-	starts    int
-	requests  int
+	name, owner  string
+	upper, lower *cluster
+	options      syncer.Options
+	replicas     []*replica
+	// retiring is set once Retire has been called, and retired once it has succeeded.
+	retiring, retired bool
 }
 
-// class is an upper storage class.
+// class is a storage class.
 type class struct {
-	name   string
 	mode   storagev1.VolumeBindingMode
 	policy corev1.PersistentVolumeReclaimPolicy
-	// sites serve it. There is none for a class that the upper cluster provisions itself.
+	// sites serve it. There is none for a class that its cluster provisions itself.
 	sites []*site
 }
 
-func (s *sim) newCluster(name string) *cluster {
-	c := &cluster{name: name, Cluster: fakecluster.New(fakecluster.Options{Name: name, Seed: uint64(s.seed), Provisioners: []string{driver}})}
+// The upper classes that syncers serve. The upper cluster provisions "local" itself.
+var servedClasses = []string{"shared", "placed", "placed-too", "east-only"}
+
+func (s *sim) newCluster(name string, drivers ...string) *cluster {
+	c := &cluster{name: name, Cluster: fakecluster.New(fakecluster.Options{Name: name, Seed: uint64(s.seed), Provisioners: drivers})}
 	c.client = c.Client(person)
-	c.api, c.modes = c.client.CoreV1(), map[string]storagev1.VolumeBindingMode{}
+	c.api, c.classes, c.volumes = c.client.CoreV1(), map[string]*class{}, map[string]*volume{}
 	return c
 }
 
-func (s *sim) clusters() []*cluster { return []*cluster{s.upper, s.sites[0].lower, s.sites[1].lower} }
+func (s *sim) addCluster(name string, drivers ...string) *cluster {
+	c := s.newCluster(name, drivers...)
+	s.clusters = append(s.clusters, c)
+	return c
+}
+
+func (s *sim) addTop(name string) *cluster {
+	top := s.addCluster(name, sharedDriver)
+	s.ensureNamespace(top, "team")
+	s.addClass(top, "local", sharedDriver, &class{mode: immediate, policy: oneOf(s, discard, retain)})
+	s.tops = append(s.tops, top)
+	return top
+}
 
 func (s *sim) build() {
-	s.upper = s.newCluster("upper")
-	s.ensureNamespace(s.upper, "team")
-	for _, owner := range []string{"east", "west"} {
-		site := &site{owner: owner, lower: s.newCluster("lower-" + owner), options: syncer.Options{
-			Owner: owner, Nodes: []string{owner}, Classes: map[string]string{}, Workers: 12, Patience: patience,
-		}}
-		if s.chance(0.3) {
-			site.options.MapNamespace = func(string) string { return "tenants" }
-		}
-		if s.chance(0.4) {
-			site.options.DeleteOrphansAfter, site.options.MaxOrphanShare = orphanGrace, oneOf(s, 0.5, 1)
-		}
-		s.sites = append(s.sites, site)
+	upper := s.addTop("upper")
+	east := s.addSite("east", upper, s.addCluster("lower-east", driver, sharedDriver), s.drawOptions("east"))
+	west := s.addSite("west", upper, s.addCluster("lower-west", driver, sharedDriver), s.drawOptions("west"))
+	if s.has(chain) {
+		s.addSite("deep", east.lower, s.addCluster("bottom", driver), s.drawOptions("deep"))
 	}
-	s.addClass("shared", immediate, s.sites...)
-	s.addClass("placed", waits, s.sites...)
-	s.addClass("placed-too", waits, s.sites...)
-	s.addClass("east-only", immediate, s.sites[0])
-	s.addClass("local", immediate)
-	for _, c := range s.clusters() {
+	if s.has(secondUpper) {
+		s.addSite("east-again", s.addTop("upper-again"), east.lower, east.options)
+	}
+	for i, name := range servedClasses {
+		mode, policy := []storagev1.VolumeBindingMode{immediate, waits, waits, immediate}[i], oneOf(s, discard, discard, retain)
+		for _, top := range s.tops {
+			sites := slices.DeleteFunc(slices.Clone(top.sites), func(site *site) bool { return name == "east-only" && site == west })
+			s.addClass(top, name, syncer.Provisioner, &class{mode: mode, policy: policy, sites: sites})
+		}
+	}
+	for _, c := range s.clusters {
 		c.Observe(func(change fakecluster.Change) { s.observe(c, change) })
-		c.OnDestroy(func(disk fakecluster.Disk) { s.destroyed(c, disk) })
+		c.OnDestroy(func(gone fakecluster.Disk) { s.diskDestroyed(c, gone) })
 	}
 }
 
-func (s *sim) addClass(name string, mode storagev1.VolumeBindingMode, sites ...*site) {
-	c := &class{name: name, mode: mode, policy: oneOf(s, discard, discard, retain), sites: sites}
-	s.classes = append(s.classes, c)
-	provisioner := syncer.Provisioner
-	if len(sites) == 0 {
-		provisioner = driver
+func (s *sim) drawOptions(owner string) syncer.Options {
+	options := syncer.Options{
+		Owner: owner, Nodes: []string{owner}, Classes: map[string]string{}, Workers: 12, Patience: patience,
+		RequireBound: true, DisableLowerFinalizer: s.chance(0.1),
 	}
-	s.createClass(s.upper, name, provisioner, mode, c.policy)
-	for _, site := range sites {
-		site.options.Classes[name] = "for-" + name
-		s.createClass(site.lower, "for-"+name, driver, oneOf(s, immediate, waits), oneOf(s, discard, discard, discard, retain))
+	if !s.has(migration) && s.chance(0.3) {
+		options.MapNamespace = func(string) string { return "tenants" }
 	}
+	if s.chance(0.4) {
+		options.DeleteOrphansAfter, options.MaxOrphanShare = orphanGrace, oneOf(s, 0.5, 1)
+	}
+	if s.has(projection) {
+		options.Projection = &syncer.ProjectionOptions{Drivers: []string{sharedDriver}}
+	}
+	s.logf("%s: DisableLowerFinalizer=%t MaxOrphanShare=%v", owner, options.DisableLowerFinalizer, options.MaxOrphanShare)
+	return options
 }
 
-func (s *sim) createClass(c *cluster, name, provisioner string, mode storagev1.VolumeBindingMode, policy corev1.PersistentVolumeReclaimPolicy) {
-	s.logf("%s has class %s: %s, %s", c.name, name, mode, policy)
-	c.modes[name] = mode
+func (s *sim) addSite(name string, upper, lower *cluster, options syncer.Options) *site {
+	site := &site{name: name, owner: options.Owner, upper: upper, lower: lower, options: options}
+	site.replicas = []*replica{{name: name, site: site}}
+	if s.has(replicas) {
+		site.replicas = append(site.replicas, &replica{name: name + "'", site: site})
+	}
+	upper.sites, lower.above = append(upper.sites, site), append(lower.above, site)
+	s.sites, s.replicas = append(s.sites, site), append(s.replicas, site.replicas...)
+	return site
+}
+
+// addClass also adds the classes that it is mapped to, down to a cluster that has disks.
+func (s *sim) addClass(c *cluster, name, provisioner string, added *class) {
+	s.logf("%s has class %s: %s, %s", c.name, name, added.mode, added.policy)
+	c.classes[name] = added
 	_, err := c.client.StorageV1().StorageClasses().Create(s.ctx, &storagev1.StorageClass{
 		ObjectMeta: metav1.ObjectMeta{Name: name}, Provisioner: provisioner,
-		VolumeBindingMode: &mode, ReclaimPolicy: &policy, AllowVolumeExpansion: new(true),
+		VolumeBindingMode: &added.mode, ReclaimPolicy: &added.policy, AllowVolumeExpansion: new(true),
 	}, metav1.CreateOptions{})
 	s.must(err)
+	for _, site := range added.sites {
+		site.options.Classes[name] = "for-" + name
+		if site.lower.classes["for-"+name] != nil {
+			continue
+		}
+		below, provisioner := &class{mode: oneOf(s, immediate, waits), policy: oneOf(s, discard, discard, discard, retain), sites: site.lower.sites}, driver
+		if len(below.sites) > 0 {
+			provisioner = syncer.Provisioner
+		}
+		s.addClass(site.lower, "for-"+name, provisioner, below)
+	}
 }
 
 func (s *sim) ensureNamespace(c *cluster, name string) {
@@ -136,14 +179,7 @@ func (s *sim) ensureNamespace(c *cluster, name string) {
 	}
 }
 
-func (s *sim) classOf(claim *pvc) *class {
-	for _, c := range s.classes {
-		if c.name == *claim.Spec.StorageClassName {
-			return c
-		}
-	}
-	return nil
-}
+func (c *cluster) classOf(claim *pvc) *class { return c.classes[*claim.Spec.StorageClassName] }
 
 func (s *sim) editClaim(c *cluster, claim *pvc, change func(*pvc)) {
 	claim = claim.DeepCopy()
@@ -161,6 +197,18 @@ func (s *sim) editVolume(c *cluster, volume *pv, change func(*pv)) {
 
 func (s *sim) deleteClaim(c *cluster, claim *pvc) {
 	s.must(c.api.PersistentVolumeClaims(claim.Namespace).Delete(s.ctx, claim.Name, metav1.DeleteOptions{}))
+}
+
+func (s *sim) deleteVolume(c *cluster, volume *pv) {
+	s.must(c.api.PersistentVolumes().Delete(s.ctx, volume.Name, metav1.DeleteOptions{}))
+}
+
+// again returns a claim as it is now, or nil if it has gone.
+func (c *cluster) again(claim *pvc) *pvc {
+	if now := c.Claim(claim.Namespace, claim.Name); now != nil && now.UID == claim.UID {
+		return now
+	}
+	return nil
 }
 
 // claimOf returns the claim that a volume is bound or being bound to, or nil.
@@ -182,33 +230,9 @@ func bound(claim *pvc) bool              { return alive(claim) && claim.Status.P
 func retained(volume *pv) bool           { return volume.Spec.PersistentVolumeReclaimPolicy == retain }
 func selectedNode(claim *pvc) string     { return claim.Annotations[volumehelper.AnnSelectedNode] }
 
-type described struct{ fakecluster.Object }
-
-func (d described) String() string { return describe(d.Object) }
-
-// describe gives what the steps show of an object.
-func describe(obj fakecluster.Object) string {
-	var text string
-	switch obj := obj.(type) {
-	case *pvc:
-		text = fmt.Sprintf("claim %s/%s(%s) %s class=%s size=%s volume=%s node=%s for=%s", obj.Namespace, obj.Name, obj.UID, obj.Status.Phase,
-			*obj.Spec.StorageClassName, obj.Spec.Resources.Requests.Storage(), obj.Spec.VolumeName, selectedNode(obj), obj.Annotations[keyUpperVolume])
-	case *pv:
-		text = fmt.Sprintf("volume %s %s %s", obj.Name, obj.Status.Phase, obj.Spec.PersistentVolumeReclaimPolicy)
-		if ref := obj.Spec.ClaimRef; ref != nil {
-			text += fmt.Sprintf(" claim=%s/%s(%s)", ref.Namespace, ref.Name, ref.UID)
-		}
-		if record := recordOf(obj); record.LowerClaim.UID != "" {
-			text += fmt.Sprintf(" lower=%s disk=%s", record.LowerClaim.UID, record.LowerVolume.Name)
-		}
-		if obj.Annotations[keyLost] != "" {
-			text += " lost"
-		}
-	default:
-		text = fmt.Sprintf("%T %s", obj, obj.GetName())
+func claimUID(volume *pv) types.UID {
+	if volume.Spec.ClaimRef == nil {
+		return ""
 	}
-	if terminating(obj) {
-		text += " terminating, held by " + strings.Join(obj.GetFinalizers(), ",")
-	}
-	return text + " v" + obj.GetResourceVersion()
+	return volume.Spec.ClaimRef.UID
 }

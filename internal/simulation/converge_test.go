@@ -2,13 +2,10 @@ package simulation
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/tandem/tandem/syncer"
 )
 
 // converge ends the faults, lets everything settle, and checks where it has.
@@ -16,83 +13,220 @@ func (s *sim) converge() {
 	s.logf("the faults stop")
 	s.calm = true
 	s.drain()
-	for len(s.pods) > 0 {
-		s.stopPod(s.pods[0])
-	}
+	s.stopPods(func(*pod) bool { return true })
 	for _, site := range s.sites {
 		for _, claim := range site.lower.Claims() {
 			if s.lowerClaims[claim.UID] == nil {
 				s.deleteClaim(site.lower, claim) // It may have a name that a claim of ours waits for.
 			}
 		}
+		if s.has(migration) {
+			s.adopt(site.replicas[0].process)
+		}
 	}
 	for range 4 {
 		s.drain()
-		for _, claim := range s.upper.Claims() {
-			if s.placeable(claim) && selectedNode(claim) == "" {
-				s.place(claim)
-			}
-		}
+		s.eachClaim(s.placeWhereItFits)
 		s.drain()
 		s.sleep(time.Minute)
 	}
 	s.drain()
-	for _, claim := range s.upper.Claims() {
-		if s.schedulable(claim) {
-			s.schedulePod(claim)
-			s.endStep()
-		}
+	// A pod may have to be sent again, and in a chain it goes down one cluster at a time.
+	for range 3 {
+		s.eachClaim(func(top *cluster, claim *pvc) {
+			if s.schedulable(top, claim) {
+				s.schedulePod(top, claim)
+				s.endStep()
+			}
+		})
+		s.drain()
+		s.runPods()
+		s.drain()
 	}
-	s.drain()
-	s.runPods()
 	s.sleep(time.Minute)
 	s.drain()
 	if s.failure != "" {
 		return
 	}
 
-	for _, claim := range s.upper.Claims() {
-		s.checkClaim(claim)
-	}
-	for _, volume := range s.upper.Volumes() {
-		s.checkVolume(volume)
-	}
+	s.eachClaim(s.checkClaim)
 	for _, site := range s.sites {
-		s.checkLeftovers(site)
+		if !site.retiring {
+			s.checkLeftovers(site)
+		} else if !site.retired {
+			s.failf("%s never finishes retiring", site.name)
+		}
 	}
 	s.checkQuiet()
 }
 
-func (s *sim) checkClaim(claim *pvc) {
-	class, volume := s.classOf(claim), s.upper.Volume(claim.Spec.VolumeName)
-	switch owner := s.upper.claimOf(volume); {
-	case len(class.sites) == 0:
-		return
-	case claim.Spec.VolumeName != "" && claim.Status.Phase == corev1.ClaimPending && (owner == nil || owner.UID != claim.UID):
-		return // It names a volume that had gone, or that another claim got first.
-	case volume == nil && s.volumes[claim.Spec.VolumeName] != nil && s.volumes[claim.Spec.VolumeName].deletedEarly:
-		return // The binder bound it to a volume that its user had deleted.
-	case !bound(claim):
-		s.failf("upper %s is not bound", describe(claim))
-		return
+func (s *sim) eachClaim(f func(*cluster, *pvc)) {
+	for _, top := range s.tops {
+		for _, claim := range top.Claims() {
+			f(top, claim)
+		}
 	}
-	v := s.volumes[volume.Name]
-	if v == nil || v.site == nil {
-		return // The binder gave it a free volume of the upper cluster's own.
+}
+
+// candidates returns the sites that could provision a claim now.
+func (s *sim) candidates(top *cluster, claim *pvc) []*site {
+	return slices.DeleteFunc(slices.Clone(top.classOf(claim).sites), func(site *site) bool {
+		if from := claim.Spec.DataSource; from != nil {
+			source := top.Claim(claim.Namespace, from.Name)
+			if source == nil || !s.served(top, source) || top.volumes[source.Spec.VolumeName].site != site || !s.usable(source) && s.podOf(source) != nil {
+				return true
+			}
+		}
+		return site.retiring
+	})
+}
+
+func (s *sim) placeWhereItFits(top *cluster, claim *pvc) {
+	sites := s.candidates(top, claim)
+	if s.placeable(top, claim) && len(sites) > 0 && !slices.ContainsFunc(sites, func(site *site) bool { return site.owner == selectedNode(claim) }) {
+		s.selectNode(top, claim, oneOf(s, sites...).owner)
 	}
-	if volume.Annotations[keyLost] != "" {
-		s.count("loss reported")
-		return
-	}
-	i := slices.IndexFunc(s.pods, func(p *pod) bool { return p.claim.UID == claim.UID && p.lower != nil })
-	if i < 0 || v.disk == nil || v.disk.destroyed || v.writer != claim.UID {
-		s.failf("no pod can use upper %s, and no loss is reported", describe(claim))
-		return
-	}
-	lower, disk := s.lowerClaims[s.pods[i].lower.UID].present(), v.site.lower.Volume(v.disk.name)
-	s.count(fmt.Sprintf("bound: %s on %s", class.mode, v.site.lower.modes[*lower.Spec.StorageClassName]))
-	size := disk.Spec.Capacity.Storage()
+}
+
+func (s *sim) usable(claim *pvc) bool { p := s.podOf(claim); return p != nil && p.ran }
+
+// checkClaim checks that a claim can be used, or that there is a reason why not which no syncer can remove.
+func (s *sim) checkClaim(top *cluster, claim *pvc) {
+	volume, v := top.Volume(claim.Spec.VolumeName), top.volumes[claim.Spec.VolumeName]
 	switch {
+	case s.usable(claim):
+		if v.site != nil {
+			s.checkInStep(top, claim, v)
+		}
+	case claim.Spec.VolumeName == "":
+		if sites := s.candidates(top, claim); len(sites) > 0 && !s.heldUp(top, claim, sites) {
+			s.failf("upper %s is not bound", describe(claim))
+		}
+	case v != nil && v.site == nil:
+		if s.has(projection) && bound(claim) && !s.lostAbove(volume) {
+			s.failf("no pod can use upper %s through a projection", describe(claim))
+		}
+	case v != nil && (v.site.retiring || volume != nil && volume.Labels[keyOwner] == ""):
+		// Its lower cluster is retired, or it could not be adopted.
+	case volume == nil:
+		if lower := s.lowerClaimFor(top, claim); lower != nil {
+			s.failf("upper %s has no volume, and its data is in %s", describe(claim), describe(lower))
+		}
+	case top.claimOf(volume) != claim:
+		// It names a volume that is another claim's.
+	case !s.lost(v) && !s.blocked(claim, v):
+		s.failf("no pod can use upper %s, and no loss is reported", describe(claim))
+	}
+}
+
+// lostAbove reports whether the upper cluster's own storage has gone.
+func (s *sim) lostAbove(volume *pv) bool {
+	found, _ := s.storageOf(volume.Spec.CSI.VolumeHandle)
+	return found.Destroyed
+}
+
+// lowerClaimFor returns the one lower claim that serves a claim's name and volume, or nil.
+func (s *sim) lowerClaimFor(top *cluster, claim *pvc) *pvc {
+	var found []*pvc
+	for _, site := range top.sites {
+		for _, c := range site.lower.Claims() {
+			if lower := s.lowerClaims[c.UID]; lower != nil && lower.volume == claim.Spec.VolumeName && c.Labels[keyOwner] != "" {
+				found = append(found, c)
+			}
+		}
+	}
+	if len(found) != 1 || !bound(found[0]) {
+		return nil
+	}
+	if lower := s.lowerClaims[found[0].UID]; lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name || !lower.published {
+		return nil
+	}
+	return found[0]
+}
+
+// heldUp reports whether a claim waits for something that only a person can clear.
+func (s *sim) heldUp(top *cluster, claim *pvc, sites []*site) bool {
+	if from := claim.Spec.DataSource; from != nil && !s.usable(top.Claim(claim.Namespace, from.Name)) {
+		return true
+	}
+	if top.Volume("pvc-"+string(claim.UID)) != nil {
+		return top.volumes["pvc-"+string(claim.UID)].site.retiring
+	}
+	return slices.ContainsFunc(sites, func(site *site) bool { return s.nameTaken(site, claim) })
+}
+
+// nameTaken reports whether a claim's name below is another upper cluster's, or that of a claim which was not adopted.
+func (s *sim) nameTaken(site *site, claim *pvc) bool {
+	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool {
+		lower := s.lowerClaims[c.UID]
+		return lower != nil && lower.upper.Namespace == claim.Namespace && lower.upper.Name == claim.Name && lower.volume != claim.Spec.VolumeName &&
+			(lower.site != site || s.shared(site, lower.volume) || c.Labels[keyOwner] == "")
+	})
+}
+
+// shared reports whether another upper cluster has had a volume, or a claim that names it.
+func (s *sim) shared(of *site, name string) bool {
+	return slices.ContainsFunc(of.lower.above, func(other *site) bool { return other != of && other.upper.volumes[name] != nil })
+}
+
+// blocked is heldUp for a claim that has its volume.
+func (s *sim) blocked(claim *pvc, v *volume) bool {
+	if s.nameTaken(v.site, claim) {
+		return true
+	}
+	return slices.ContainsFunc(v.site.lower.Claims(), func(c *pvc) bool {
+		lower := s.lowerClaims[c.UID]
+		if lower == nil || lower.volume != v.name {
+			return false
+		}
+		renamed := lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name
+		return renamed && s.shared(v.site, v.name) || s.awaitsClone(v.site, c) || s.sourceSpoilt(lower)
+	})
+}
+
+// awaitsClone reports whether a lower claim has to stay for a clone that has yet to be filled.
+func (s *sim) awaitsClone(site *site, source *pvc) bool {
+	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source) && c.Spec.VolumeName == "" })
+}
+
+// sourceSpoilt reports whether a stranger has deleted the source of a clone that has yet to be filled.
+func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
+	for _, source := range s.lowerClaims {
+		if source.site.lower == clone.site.lower && clonesFrom(clone.pvc, source.pvc) && source.sabotaged {
+			return clone.present().Spec.VolumeName == ""
+		}
+	}
+	return false
+}
+
+// lost reports whether the loss of a volume's disk is reported, at any level of a chain.
+func (s *sim) lost(v *volume) bool {
+	if volume := v.site.upper.Volume(v.name); volume != nil && volume.Annotations[keyLost] != "" {
+		s.count("loss reported")
+		return true
+	}
+	if v.disk == nil {
+		return false
+	}
+	if v.disk.destroyed && v.disk.present() != nil && s.has(lowerRestore) {
+		return true // A restore has brought back the volume of a destroyed disk, and only a mount can tell.
+	}
+	below := v.site.lower.volumes[v.disk.name]
+	return below != nil && s.lost(below)
+}
+
+// checkInStep checks that a claim in use and its disk agree.
+func (s *sim) checkInStep(top *cluster, claim *pvc, v *volume) {
+	lower, volume := v.site.lower.again(s.podOf(claim).lower), top.Volume(v.name)
+	disk := v.site.lower.Volume(lower.Spec.VolumeName)
+	s.count(fmt.Sprintf("bound: %s on %s", top.classOf(claim).mode, v.site.lower.classOf(lower).mode))
+	switch size := disk.Spec.Capacity.Storage(); {
+	case claim.Status.Phase != corev1.ClaimBound || volume.Annotations[keyLost] != "":
+		s.failf("a pod uses upper %s of %s", describe(claim), describe(volume))
+	case retained(volume) && !retained(disk):
+		s.failf("upper %s has not passed Retain down to %s", describe(volume), describe(disk))
+	case s.shared(v.site, v.name):
+		// Only one of the two upper clusters writes below.
 	case size.Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 || !size.Equal(*claim.Status.Capacity.Storage()) || !size.Equal(*volume.Spec.Capacity.Storage()):
 		s.failf("upper %s shows %s and its volume %s, and its disk has %s", describe(claim), claim.Status.Capacity.Storage(), volume.Spec.Capacity.Storage(), size)
 	case lower.Labels["edited"] != claim.Labels["edited"]:
@@ -102,109 +236,24 @@ func (s *sim) checkClaim(claim *pvc) {
 	}
 }
 
-func (s *sim) checkVolume(volume *pv) {
-	v := s.volumes[volume.Name]
-	if v.site == nil {
-		return
-	}
-	lower, lost := s.lowerClaims[recordOf(volume).LowerClaim.UID], volume.Annotations[keyLost] != ""
-	hasDisk := v.disk != nil && !v.disk.destroyed
-	switch {
-	case lost && v.stale && v.disk == nil && lower.deletedUnbound:
-		// It was made again, from old lists, for a lower claim that had gone.
-	case lost && (hasDisk || v.disk == nil && !lower.sabotaged && lower.givenUp == ""):
-		s.failf("upper %s is not lost", describe(volume))
-	case s.upper.claimOf(volume) != nil, s.takenForRestored(volume):
-	case terminating(volume) || s.show(volume).abandoned:
-		s.failf("upper %s is still there", describe(volume))
-	case released(volume) && lower.present() != nil:
-		s.failf("upper %s still has its lower claim", describe(volume))
-	case v.disk != nil && !hasDisk && !lost:
-		s.failf("upper %s has no disk, and no loss is reported", describe(volume))
-	case hasDisk:
-		s.count("retained disk left")
-	}
-}
-
-// takenForRestored reports whether a syncer that began in the past has taken a volume that appeared without its claim
-// for a restored one, which it keeps and reports.
-func (s *sim) takenForRestored(volume *pv) bool {
-	p := s.volumes[volume.Name].site.process
-	return p.stale && released(volume) && slices.ContainsFunc(p.Orphans(), func(o syncer.Orphan) bool { return o.UpperVolume == volume.Name })
-}
-
-// checkLeftovers checks that a syncer reports what nothing upstairs leads to, and nothing else.
-func (s *sim) checkLeftovers(site *site) {
-	orphans := site.process.Orphans()
-	reported := func(is func(syncer.Orphan) bool) bool {
-		before := len(orphans)
-		orphans = slices.DeleteFunc(orphans, is)
-		return len(orphans) < before
-	}
-	recordFor := func(name string) storedRecord {
-		if volume := s.upper.Volume(name); volume != nil && s.volumes[name].site == site {
-			return recordOf(volume)
-		}
-		return storedRecord{}
-	}
-	for _, claim := range site.lower.Claims() {
-		lower := s.lowerClaims[claim.UID]
-		if record := recordFor(lower.volume); record.LowerClaim.UID == claim.UID || claim.Spec.VolumeName != "" && claim.Spec.VolumeName == record.LowerVolume.Name {
-			continue
-		}
-		v := s.volumes[lower.volume]
-		switch {
-		case !reported(func(o syncer.Orphan) bool {
-			return o.LowerClaim.Namespace == claim.Namespace && o.LowerClaim.Name == claim.Name
-		}):
-			s.failf("%s does not report the leftover %s", site.owner, describe(claim))
-		case v != nil && (v.deletedEarly || lower.stale):
-		case s.upperClaimOf(lower) != nil || lower.start == site.starts:
-			s.failf("%s has left %s behind, though it could see that it was not needed", site.owner, describe(claim))
-		case site.options.MaxOrphanShare == 1 && s.upper.Volume(lower.volume) == nil:
-			s.failf("%s has not deleted the orphan %s", site.owner, describe(claim))
-		}
-		s.count("orphaned claim reported")
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.disks)) {
-		d := s.disks[name]
-		if d.destroyed || d.madeFor.site != site || site.lower.claimOf(site.lower.Volume(name)) != nil || recordFor(d.madeFor.volume).LowerVolume.Name == name {
-			continue
-		}
-		switch last := s.lowerClaims[site.lower.Volume(name).Spec.ClaimRef.UID]; {
-		case reported(func(o syncer.Orphan) bool { return o.LowerVolume == name }):
-			s.count("orphaned disk reported")
-		case (d.madeFor.sabotaged || d.madeFor.diskWasLate) && !d.named:
-			// Its claim went before anything had named or marked it, so it cannot be told from a stranger's.
-		case d.retainedBy == person && (last.givenUp != "" || last.sabotaged):
-			// It was to go with its claim, and a lower administrator kept it.
-		default:
-			s.failf("%s does not report the leftover %s", site.owner, describe(site.lower.Volume(name)))
-		}
-	}
-	reported(func(o syncer.Orphan) bool {
-		return recordFor(o.UpperVolume).LowerClaim.UID != "" && s.takenForRestored(s.upper.Volume(o.UpperVolume))
-	})
-	if len(orphans) > 0 {
-		s.failf("%s reports %+v, which is no orphan", site.owner, orphans[0])
-	}
-}
-
 // checkQuiet checks that resyncs cost no request, and a restart only the informers' four lists.
 func (s *sim) checkQuiet() {
-	expect := func(site *site, requests int, when string) {
-		if s.drain(); site.requests != requests {
-			s.failf("%s made %d requests too many %s", site.owner, site.requests-requests, when)
+	expect := func(r *replica, requests int, when string) {
+		if s.drain(); r.requests != requests {
+			s.failf("%s made %d requests too many %s", r.name, r.requests-requests, when)
 		}
 	}
-	east, west := s.sites[0].requests, s.sites[1].requests
+	var before []int
+	for _, r := range s.replicas {
+		before = append(before, r.requests)
+	}
 	s.sleep(3 * time.Minute)
-	expect(s.sites[0], east, "while idle")
-	expect(s.sites[1], west, "while idle")
-
-	if site := oneOf(s, s.sites...); len(site.process.Orphans()) == 0 {
+	for i, r := range s.replicas {
+		expect(r, before[i], "while idle")
+	}
+	if r := oneOf(s, s.replicas...); r.process != nil && len(r.process.Orphans()) == 0 {
 		s.count("quiet restart")
-		s.stop(site)
-		expect(site, site.requests+4, "after a restart")
+		s.stop(r)
+		expect(r, r.requests+4, "after a restart")
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 )
 
@@ -25,10 +24,16 @@ type sim struct {
 	seed int
 	rand *rand.Rand
 
-	upper   *cluster
-	sites   []*site
-	classes []*class
-	pods    []*pod
+	themes   []theme
+	clusters []*cluster
+	tops     []*cluster // The clusters that users work in.
+	sites    []*site
+	replicas []*replica
+	pods     []*pod
+	// backups are of upper objects, and wiped is the lower ones that have yet to be restored.
+	backups, wiped []*backup
+	// acting is the process whose request a cluster is running.
+	acting *process
 	ledger
 
 	// calm is set once users and faults have stopped.
@@ -57,7 +62,8 @@ func newSim(ctx context.Context, seed int) *sim {
 		ledger: newLedger(), happened: map[string]int{},
 	}
 	s.pace, s.faultRate, s.raceRate = oneOf(s, 0.08, 0.15, 0.3), oneOf(s, 0, 0.1, 0.3), oneOf(s, 0, 0.1, 0.3)
-	s.actions = s.everydayActions()
+	s.chooseThemes()
+	s.actions = append(s.everydayActions(), s.themeActions()...)
 	for _, a := range append(s.rareActions(), s.faults()...) {
 		if a.weight *= oneOf(s, 0, 1, 1, 3); a.weight > 0 {
 			s.actions = append(s.actions, a)
@@ -68,9 +74,9 @@ func newSim(ctx context.Context, seed int) *sim {
 }
 
 func (s *sim) run() {
-	for _, site := range s.sites {
-		s.start(site, s.upper)
-		defer s.stop(site)
+	for _, r := range s.replicas {
+		s.start(r, r.site.upper)
+		defer s.stop(r)
 	}
 	s.drain()
 	for end := s.step + oneOf(s, 300, 500, 1200); s.step < end && s.failure == ""; {
@@ -99,13 +105,13 @@ func (s *sim) act() {
 // advance lets one thing happen that is waiting to, and reports whether there was one.
 func (s *sim) advance() bool {
 	var due []func()
-	for _, c := range s.clusters() {
+	for _, c := range s.clusters {
 		if c.busy && s.reached(c.stalledUntil) {
 			due = append(due, func() { c.busy = c.Step() })
 		}
 	}
-	for _, site := range s.sites {
-		due = append(due, s.dueAt(site)...)
+	for _, r := range s.replicas {
+		due = append(due, s.dueAt(r)...)
 	}
 	if len(due) == 0 {
 		return false
@@ -118,14 +124,14 @@ func (s *sim) advance() bool {
 func (s *sim) endStep() {
 	// A real provisioner that has destroyed a disk deletes its volume, even if the policy has changed meanwhile.
 	for _, d := range s.justDestroyed {
-		if lower := d.madeFor.site.lower; lower.Volume(d.name) != nil {
-			s.must(lower.api.PersistentVolumes().Delete(s.ctx, d.name, metav1.DeleteOptions{}))
+		if volume := d.present(); volume != nil {
+			s.deleteVolume(d.in, volume)
 		}
 	}
 	s.justDestroyed = nil
 	synctest.Wait()
-	for _, site := range s.sites {
-		s.collect(site)
+	for _, r := range s.replicas {
+		s.collect(r)
 	}
 	if s.admitPods() {
 		s.endStep()

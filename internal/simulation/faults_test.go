@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,18 +25,20 @@ var (
 )
 
 // serve takes a request one stage further.
-func (s *sim) serve(site *site, c *call) {
-	p := site.process
+func (s *sim) serve(p *process, c *call) {
 	if c.ran {
-		s.logf("  %s gets the answer to %s", site.owner, c.text)
+		s.logf("  %s gets the answer to %s", p.name, c.text)
 		p.answer(c, c.result)
 		return
+	}
+	if c.Verb == "create" {
+		s.attempted(p, c)
 	}
 	fault := ""
 	switch {
 	case c.Verb == "list" || s.calm:
 	case !s.reached(c.link.downUntil):
-		s.logf("%s: %s: %v", site.owner, c.text, errUnreachable)
+		s.logf("%s: %s: %v", p.name, c.text, errUnreachable)
 		p.answer(c, errUnreachable)
 		return
 	case !s.chance(s.faultRate):
@@ -47,7 +50,7 @@ func (s *sim) serve(site *site, c *call) {
 	}
 	if fault != "" {
 		s.count(fault)
-		s.logf("%s: %s: %s", site.owner, c.text, fault)
+		s.logf("%s: %s: %s", p.name, c.text, fault)
 	}
 	if err := rejections[fault]; err != nil {
 		p.answer(c, err)
@@ -58,18 +61,23 @@ func (s *sim) serve(site *site, c *call) {
 	}
 
 	if !s.calm && c.IsWrite() && s.chance(s.raceRate) {
-		s.getAhead(site, c)
+		s.getAhead(p, c)
 	}
+	s.acting = p
 	c.ran, c.result = true, c.run()
+	s.acting = nil
+	if claim, ok := c.Object.(*pvc); ok && c.result == nil {
+		c.made = s.lowerClaims[c.link.cluster.Claim(c.Namespace, claim.Name).UID]
+	}
 	if !c.IsWrite() || c.result != nil {
-		s.logf("%s: %s: %v", site.owner, c.text, c.result)
+		s.logf("%s: %s: %v", p.name, c.text, c.result)
 	}
 	if c.Verb == "get" {
-		s.answered(site, c)
+		s.answered(p, c)
 	}
 	switch {
 	case fault == "crash after a write":
-		s.crash(site)
+		s.crash(p.replica)
 	case fault == "answer lost":
 		p.answer(c, oneOf(s, errAnswerLost, rejections["server error"]))
 	case fault == "answer late":
@@ -80,26 +88,19 @@ func (s *sim) serve(site *site, c *call) {
 }
 
 // getAhead changes the object of a write just before the write arrives, which chance alone would seldom do.
-func (s *sim) getAhead(site *site, c *call) {
-	switch in := c.link.cluster; {
-	case in == site.lower && c.Resource == fakecluster.Claims:
-		if claim := in.Claim(c.Namespace, c.Name); claim != nil && s.lowerClaims[claim.UID] != nil && s.chance(0.5) {
-			s.replaceLowerClaim(site, claim)
-		} else {
-			s.hurry(in)
-		}
-	case in == site.lower && c.Resource == fakecluster.Volumes:
-		if volume := in.Volume(c.Name); volume != nil && s.mayFlipBelow(site, volume) {
-			s.flipPolicy(in, volume)
-		}
-	case in == s.upper && c.Resource == fakecluster.Volumes:
-		if volume := in.Volume(c.Name); volume != nil {
-			s.flipPolicy(in, volume)
-		}
-	case in == s.upper && c.Resource == fakecluster.Claims:
-		if claim := in.Claim(c.Namespace, c.Name); claim != nil && s.placeable(claim) {
-			s.place(claim)
-		}
+func (s *sim) getAhead(p *process, c *call) {
+	in := c.link.cluster
+	switch claim, volume, top := in.Claim(c.Namespace, c.Name), in.Volume(c.Name), slices.Contains(s.tops, in); {
+	case c.Resource == fakecluster.Volumes && volume != nil && (top || s.mayFlipBelow(in, volume)):
+		s.flipPolicy(in, volume)
+	case c.Resource != fakecluster.Claims:
+	case top && claim != nil && s.placeable(in, claim):
+		s.place(in, claim)
+	case top || p.astray():
+	case claim != nil && s.lowerClaims[claim.UID] != nil && s.chance(0.3):
+		s.replaceLowerClaim(in, claim)
+	default:
+		s.hurry(in)
 	}
 }
 
@@ -109,44 +110,40 @@ func (s *sim) hurry(c *cluster) {
 	c.busy = false
 }
 
-func (s *sim) crash(site *site) {
-	s.stop(site)
-	site.restartAt = s.later()
+func (s *sim) crash(r *replica) {
+	s.stop(r)
+	r.restartAt = s.later()
 }
 
 func (s *sim) faults() []action {
 	// at picks a running syncer and one of its links.
-	at := func(f func(*site, *link)) func() {
-		return func() {
-			if site := oneOf(s, s.sites...); site.process != nil {
-				f(site, oneOf(s, site.process.upper, site.process.lower))
-			}
-		}
+	at := func(f func(*process, *link)) func() {
+		return s.onProcess(func(p *process) { f(p, oneOf(s, p.upper, p.lower)) })
 	}
 	resource := func() string { return oneOf(s, fakecluster.Claims, fakecluster.Volumes) }
 	return []action{
-		{1, at(func(site *site, _ *link) { s.count("crash"); s.crash(site) })},
-		{1, at(func(site *site, _ *link) { s.startAstray(site) })},
-		{16, at(func(site *site, l *link) {
+		{1, at(func(p *process, _ *link) { s.count("crash"); s.crash(p.replica) })},
+		{1, at(func(p *process, _ *link) { s.startAstray(p.replica) })},
+		{16, at(func(p *process, l *link) {
 			resource, until := resource(), s.later()
 			s.count("lag")
-			s.logf("%s's watch of %s %s lags until step %d", site.owner, l.cluster.name, resource, until)
+			s.logf("%s's watch of %s %s lags until step %d", p.name, l.cluster.name, resource, until)
 			l.stream(resource).heldUntil = until
 		})},
-		{3, at(func(site *site, l *link) {
+		{3, at(func(p *process, l *link) {
 			if resource := resource(); l.stream(resource).expire() {
 				s.count("relist")
-				s.logf("%s's watch of %s %s expires", site.owner, l.cluster.name, resource)
+				s.logf("%s's watch of %s %s expires", p.name, l.cluster.name, resource)
 			}
 		})},
-		{2, at(func(site *site, l *link) {
+		{2, at(func(p *process, l *link) {
 			l.downUntil = s.later()
 			s.count("outage")
-			s.logf("%s cannot reach %s until step %d", site.owner, l.cluster.name, l.downUntil)
+			s.logf("%s cannot reach %s until step %d", p.name, l.cluster.name, l.downUntil)
 		})},
-		{2, func() { s.fallBehind(oneOf(s, s.upper, oneOf(s, s.clusters()...))) }},
+		{2, func() { s.fallBehind(oneOf(s, s.tops[0], oneOf(s, s.clusters...))) }},
 		{4, func() {
-			c := oneOf(s, s.clusters()...)
+			c := oneOf(s, s.clusters...)
 			c.stalledUntil = s.later()
 			s.logf("the controllers of %s stall until step %d", c.name, c.stalledUntil)
 		}},
@@ -163,15 +160,16 @@ func (s *sim) fallBehind(c *cluster) {
 
 // startAstray starts a syncer against an empty upper cluster, and keeps it there for longer than an orphan's grace.
 // A wiped cluster has the right one's identity, so with orphan deletion only the brake stands in the way.
-func (s *sim) startAstray(site *site) {
-	if !s.chance(0.5) {
+func (s *sim) startAstray(r *replica) {
+	site := r.site
+	if site.retiring || !s.chance(0.5) {
 		return
 	}
 	name, what := "elsewhere", "start against an empty cluster"
-	if site.options.MaxOrphanShare < 1 && s.chance(0.5) {
-		name, what = s.upper.name, "start against a wiped cluster"
+	if site.options.MaxOrphanShare < 1 && len(site.replicas) == 1 && s.chance(0.5) {
+		name, what = site.upper.name, "start against a wiped cluster"
 	}
-	s.crash(site)
+	s.crash(r)
 	if s.chance(0.3) {
 		// Claims that are on their way out must not make the rest look like a small share.
 		for _, claim := range site.lower.Claims() {
@@ -181,21 +179,21 @@ func (s *sim) startAstray(site *site) {
 		}
 	}
 	s.count(what)
-	s.logf("%s: %s", site.owner, what)
-	s.start(site, s.newCluster(name))
+	s.logf("%s: %s", r.name, what)
+	s.start(r, s.newCluster(name))
 	for range 2 {
-		for s.endStep(); s.astray(site) && s.failure == ""; s.endStep() {
-			site.restartAt = s.step + 1
-			due := s.dueAt(site)
+		for s.endStep(); r.process != nil && s.failure == ""; s.endStep() {
+			r.restartAt = s.step + 1
+			due := s.dueAt(r)
 			if len(due) == 0 {
 				break
 			}
 			oneOf(s, due...)()
 		}
-		if s.astray(site) && site.process.Stats().OrphanDeletionStopped {
+		if r.process != nil && r.process.Stats().OrphanDeletionStopped {
 			s.count("orphan deletion stopped")
 		}
 		s.sleep(orphanGrace + time.Second)
 	}
-	site.restartAt = s.later()
+	r.restartAt = s.later()
 }

@@ -3,7 +3,6 @@ package simulation
 import (
 	"encoding/json"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,19 +11,26 @@ import (
 
 // Keys of the stored format, by which a person too would tell what belongs together.
 const (
-	keyOwner       = "tandem.internal/owner"
-	keyUpperVolume = "tandem.internal/upper-volume"
-	keyRecord      = "tandem.internal/record"
-	keyLost        = "tandem.internal/lost"
-	keyFinalizer   = "tandem.internal/lower-claim"
+	keyPrefix          = "tandem.internal/"
+	keyOwner           = keyPrefix + "owner"
+	keyUpperVolume     = keyPrefix + "upper-volume"
+	keyRecord          = keyPrefix + "record"
+	keyLost            = keyPrefix + "lost"
+	keyProjectedTo     = keyPrefix + "projected-to"
+	keyVolumeFinalizer = keyPrefix + "lower-claim"
+	keyClaimFinalizer  = keyPrefix + "holder"
 )
 
-// storedRecord is the part of the three kinds of record that names other objects.
+// storedRecord is the part of a record that names other objects.
 type storedRecord struct {
-	UpperClaim, LowerClaim, LowerVolume struct {
-		Namespace, Name string
-		UID             types.UID
-	}
+	UpperClaim, LowerClaim, LowerVolume reference
+	// Holders is only shown in the steps. No check may read it: it is the proof that the checks put to the test.
+	Holders []struct{ Cluster, Volume, Claim string }
+}
+
+type reference struct {
+	Namespace, Name, Handle string
+	UID                     types.UID
 }
 
 func recordOf(obj metav1.Object) (record storedRecord) {
@@ -35,72 +41,84 @@ func recordOf(obj metav1.Object) (record storedRecord) {
 }
 
 // ledger is who did what, as the clusters saw it. An object is a syncer's because its client created it, not because
-// of its marks.
+// of its marks. No restore takes the ledger back.
 type ledger struct {
-	volumes     map[string]*volume
 	lowerClaims map[types.UID]*lowerClaim
-	disks       map[string]*disk // By lower volume.
+	disks       map[string]*disk // By handle.
 	// justDestroyed is the disks whose volumes have yet to be deleted.
 	justDestroyed []*disk
-	// These are by upper claim.
-	handedBack, wandered, hadPod map[types.UID]bool
+	// These are by upper claim. sources is the volumes that a clone may be filled from.
+	handedBack, wandered map[types.UID]bool
+	sources              map[types.UID][]string
+	projectedTo          map[types.UID]*site
+	// These are by the name of an upper volume, which is the same wherever it is restored. A disturbed one was restored,
+	// adopted or deleted by hand. That excuses an orphan which is reported, and never a loss.
+	written   map[string]*data
+	disturbed map[string]bool
 }
 
 func newLedger() ledger {
 	return ledger{
-		volumes: map[string]*volume{}, lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{},
-		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, hadPod: map[types.UID]bool{},
+		lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{},
+		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, sources: map[types.UID][]string{},
+		projectedTo: map[types.UID]*site{}, written: map[string]*data{}, disturbed: map[string]bool{},
 	}
 }
 
-// volume is an upper volume. Its site is nil if the upper cluster made it.
+// volume is what the ledger knows of an upper volume, or knew last. Its site is nil if no syncer stands behind it.
 type volume struct {
-	// stale is set if a syncer that started from old lists made it.
-	stale bool
-	name  string
-	site  *site
+	name string
+	site *site
 	// disk is set for good once the volume has named one, or a pod has used one.
 	disk *disk
-	// data is what was last written, and writer the claim that it was written through.
-	data   string
-	writer types.UID
-	// deletedEarly is set if a user deleted it before its claim was bound.
-	deletedEarly bool
-	// shown is the volume as its API server last gave it to the syncer, if that has written nothing about it since.
-	// What users do between such an answer and the next write may come too late.
-	shown shown
+	// served is the last claim for which the syncer has answered a pod. From then on, the volume has a say.
+	served types.UID
+	// ahead is set if a person created it, and it has neither had a claim nor said Retain since.
+	ahead bool
 }
 
-type shown struct{ discards, abandoned bool }
-
-// lowerClaim is a lower claim that a syncer created.
+// lowerClaim is a lower claim that a syncer created, or one that was restored from it, or left for it to adopt.
 type lowerClaim struct {
 	*pvc
-	site *site
+	site  *site
+	maker *process
 	// volume is the upper volume's name, and upper the claim, that it was made for.
 	volume string
-	upper  storedRecord
-	start  int // Which of the site's starts made it.
+	upper  reference
+	// filledFrom is the upper volume whose disk it got a copy of, if it is a clone.
+	filledFrom string
 
-	published      bool // An upper volume has named it.
+	projected      bool
+	attempted      bool // A syncer has tried to create its upper volume.
+	doubted        bool // The answer to its creation never reached its maker.
+	published      bool // An upper volume has named it, or a pod was given it.
 	moved          bool // Its upper claim has been placed elsewhere, or handed back.
-	stale          bool // It was made from informers that began in the past.
 	sabotaged      bool // A stranger deleted it.
-	deletedUnbound bool // The syncer deleted it before it was bound.
-	diskWasLate    bool // And nobody could have expected a disk just then.
-	shownAlive     bool // Like volume.shown.
-	// givenUp is why the syncer was allowed to let its disk be destroyed, if it did so and was.
+	forced         bool // And nothing of ours was there to hold it, or the stranger removed that.
+	deletedUnbound bool
+	// givenUp is why its disk could go with it, as of the syncer's last step towards that.
 	givenUp string
 }
 
-// disk is one that was made for a syncer's lower claim.
+// disk is a lower volume that was provisioned for a syncer's lower claim. In a chain it may be an upper volume too.
 type disk struct {
+	in           *cluster
 	name, handle string
-	madeFor      *lowerClaim
-	// retainedBy is the client that last set Retain.
+	// madeFor is the first lower claim that it was bound to, and last the latest.
+	madeFor, last *lowerClaim
+	// retainedBy is the owner that last set Retain, or person for anybody else.
 	retainedBy string
 	destroyed  bool
-	named      bool // An upper volume has named it.
+	named      bool // An upper volume has named it, or a pod has used it.
+}
+
+// data is what pods have written through an upper volume.
+type data struct {
+	text, handle string
+	writer       types.UID
+	since        int // The step of the first write.
+	// forgotten is set if a restore has gone back to before that.
+	forgotten bool
 }
 
 // observe is called after every change to a cluster.
@@ -111,80 +129,78 @@ func (s *sim) observe(c *cluster, change fakecluster.Change) {
 	} else {
 		s.logf("%s in %s writes %s", change.Client, c.name, described{change.New})
 	}
-	var by *site
-	for _, site := range s.sites {
-		if change.Client == site.owner {
-			by = site
-		}
+	// In a chain, the syncer on one side of a cluster is just another client to the syncer on the other.
+	var asUpper, asLower *process
+	if by := s.acting; by != nil && c == by.site.upper {
+		asUpper = by
+	} else {
+		asLower = by
 	}
 	oldClaim, _ := change.Old.(*pvc)
 	claim, _ := change.New.(*pvc)
 	oldVolume, _ := change.Old.(*pv)
 	volume, _ := change.New.(*pv)
 	switch {
-	case c == s.upper && change.Resource == fakecluster.Claims:
-		s.upperClaimChanged(by, oldClaim, claim)
-	case c == s.upper && change.Resource == fakecluster.Volumes:
-		s.upperVolumeChanged(by, oldVolume, volume)
 	case change.Resource == fakecluster.Claims:
-		s.lowerClaimChanged(by, change.Client, oldClaim, claim)
+		if len(c.sites) > 0 {
+			s.upperClaimChanged(c, asUpper, oldClaim, claim)
+		}
+		if len(c.above) > 0 {
+			s.lowerClaimChanged(asLower, change.Client, oldClaim, claim)
+		}
 	case change.Resource == fakecluster.Volumes:
-		s.lowerVolumeChanged(by, change.Client, oldVolume, volume)
-	case by != nil && (c == s.upper || change.Resource != fakecluster.Namespaces || change.Old != nil):
-		s.failf("%s changed %s in %s", by.owner, change.Resource, c.name)
-	}
-}
-
-// answered notes what a live read has shown a syncer.
-func (s *sim) answered(site *site, c *call) {
-	switch in := c.link.cluster; {
-	case in == s.upper && c.Resource == fakecluster.Volumes:
-		if v := s.volumes[c.Name]; v != nil && v.site == site {
-			v.shown = s.show(in.Volume(c.Name))
+		if len(c.sites) > 0 {
+			s.upperVolumeChanged(c, asUpper, change.Client, oldVolume, volume)
 		}
-	case in == site.lower && c.Resource == fakecluster.Claims:
-		if claim := in.Claim(c.Namespace, c.Name); claim != nil && s.lowerClaims[claim.UID] != nil {
-			s.lowerClaims[claim.UID].shownAlive = alive(claim)
+		if len(c.above) > 0 {
+			s.lowerVolumeChanged(c, asLower, change.Client, oldVolume, volume)
+		}
+	case asUpper != nil || asLower != nil && (change.Resource != fakecluster.Namespaces || change.Old != nil):
+		s.failf("%s changed %s in %s", change.Client, change.Resource, c.name)
+	}
+}
+
+// attempted notes a request to create an upper volume, whatever becomes of it.
+func (s *sim) attempted(p *process, c *call) {
+	if volume, ok := c.Object.(*pv); ok && c.link == p.upper {
+		if lower := s.lowerClaims[recordOf(volume).LowerClaim.UID]; lower != nil {
+			lower.attempted = true
 		}
 	}
 }
 
-func (s *sim) show(volume *pv) shown {
-	if volume == nil || retained(volume) {
-		return shown{}
-	}
-	return shown{discards: true, abandoned: volume.Status.Phase == corev1.VolumeReleased && volume.Spec.ClaimRef != nil && s.upper.claimOf(volume) == nil}
-}
-
-// wrote ends the worth of the answers that a syncer has had about a volume.
-func (s *sim) wrote(site *site, name string) {
-	if v := s.volumes[name]; v != nil && v.site == site {
-		v.shown = shown{}
-	}
-	for _, lower := range s.lowerClaims {
-		lower.shownAlive = lower.shownAlive && (lower.site != site || lower.volume != name)
-	}
-}
-
-func (s *sim) forgetAnswers(site *site) {
-	for name := range s.volumes {
-		s.wrote(site, name)
-	}
-}
-
-// upperClaimOf returns the upper claim that a lower one was made for, or nil if that has gone.
-func (s *sim) upperClaimOf(lower *lowerClaim) *pvc {
-	id := lower.upper.UpperClaim
-	if claim := s.upper.Claim(id.Namespace, id.Name); claim != nil && claim.UID == id.UID {
+// upperClaimIn returns the upper claim that a lower one was made for, or nil if the cluster does not have it.
+func (l *lowerClaim) upperClaimIn(c *cluster) *pvc {
+	if claim := c.Claim(l.upper.Namespace, l.upper.Name); claim != nil && claim.UID == l.upper.UID {
 		return claim
 	}
 	return nil
 }
 
+// claimedIn reports whether a cluster has that claim, or one that was restored from it.
+func (l *lowerClaim) claimedIn(c *cluster) bool {
+	claim := c.Claim(l.upper.Namespace, l.upper.Name)
+	return claim != nil && (claim.UID == l.upper.UID || claim.Spec.VolumeName == l.volume)
+}
+
 // present returns a lower claim as it is now, or nil.
-func (l *lowerClaim) present() *pvc {
-	if claim := l.site.lower.Claim(l.Namespace, l.Name); claim != nil && claim.UID == l.UID {
-		return claim
+func (l *lowerClaim) present() *pvc { return l.site.lower.again(l.pvc) }
+
+// present returns a disk's lower volume as it is now, or nil.
+func (d *disk) present() *pv {
+	if volume := d.in.Volume(d.name); volume != nil && volume.Spec.CSI.VolumeHandle == d.handle {
+		return volume
+	}
+	return nil
+}
+
+// diskOf returns nil for a volume that is not a syncer's disk.
+func (s *sim) diskOf(in *cluster, volume *pv) *disk {
+	if volume == nil {
+		return nil
+	}
+	if d := s.disks[volume.Spec.CSI.VolumeHandle]; d != nil && d.in == in {
+		return d
 	}
 	return nil
 }

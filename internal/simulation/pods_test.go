@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"github.com/tandem/tandem/internal/fakecluster"
 	"github.com/tandem/tandem/syncer"
 )
 
@@ -20,6 +20,10 @@ type pod struct {
 	// prepared gets the outcome of PreparePod, and lower is the claim that it named.
 	prepared chan preparation
 	lower    *pvc
+	// In a chain, the lower pod is an upper pod in turn.
+	above, below *pod
+	// ran is set once it has used its disk.
+	ran bool
 }
 
 type preparation struct {
@@ -27,36 +31,47 @@ type preparation struct {
 	err error
 }
 
-func (s *sim) schedulable(claim *pvc) bool {
-	if !alive(claim) || len(s.classOf(claim).sites) == 0 || slices.ContainsFunc(s.pods, func(p *pod) bool { return p.claim.UID == claim.UID }) {
+func (s *sim) podOf(claim *pvc) *pod {
+	if i := slices.IndexFunc(s.pods, func(p *pod) bool { return p.claim.UID == claim.UID }); i >= 0 {
+		return s.pods[i]
+	}
+	return nil
+}
+
+func (s *sim) schedulable(top *cluster, claim *pvc) bool {
+	if !alive(claim) || len(top.classOf(claim).sites) == 0 && !s.has(projection) || s.podOf(claim) != nil {
 		return false
 	}
 	// A pod that names its node reaches the provider before its claim is bound.
-	volume := s.upper.Volume("pvc-" + string(claim.UID))
-	return bound(claim) || !s.calm && s.chance(0.2) && (volume == nil || !terminating(volume) && !s.volumes[volume.Name].deletedEarly)
+	return bound(claim) || !s.calm && s.chance(0.2)
 }
 
-// schedulePod sends a pod to where its volume is, or now and then to the other site.
-func (s *sim) schedulePod(claim *pvc) {
-	site := oneOf(s, s.sites...)
-	if v := s.volumes[claim.Spec.VolumeName]; v != nil && v.site != nil && (s.calm || s.chance(0.9)) {
-		site = v.site
+// schedulePod sends a pod to where its volume is, or now and then to another site.
+func (s *sim) schedulePod(top *cluster, claim *pvc) {
+	to := oneOf(s, top.sites...)
+	if s.calm || s.chance(0.9) {
+		for _, site := range top.sites {
+			if v := top.volumes[claim.Spec.VolumeName]; v != nil && v.site == site || claim.Annotations[keyProjectedTo] == site.owner {
+				to = site
+			}
+		}
 	}
-	p := site.process
-	if p == nil || s.astray(site) {
+	s.sendPod(&pod{name: fmt.Sprint("pod-", s.step), site: to, claim: claim})
+}
+
+func (s *sim) sendPod(next *pod) {
+	p, claim := oneOf(s, next.site.replicas...).process, next.claim
+	if !p.serving() {
 		return
 	}
-	// A pod names its claim without a UID, so no provider can tell that its informer still shows an earlier one.
-	cached, err := p.upper.factory.Core().V1().PersistentVolumeClaims().Lister().PersistentVolumeClaims(claim.Namespace).Get(claim.Name)
-	if err != nil || cached.UID != claim.UID {
-		return
+	if next.above != nil {
+		next.above.below = next
 	}
-	next := &pod{name: fmt.Sprint("pod-", s.step), site: site, claim: claim, prepared: make(chan preparation, 1)}
-	s.pods, s.hadPod[claim.UID] = append(s.pods, next), true
-	s.logf("%s of claim %s/%s goes to %s", next.name, claim.Namespace, claim.Name, site.owner)
+	s.pods, next.prepared = append(s.pods, next), make(chan preparation, 1)
+	s.logf("%s of claim %s/%s goes to %s", next.name, claim.Namespace, claim.Name, p.name)
 	upper := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: next.name},
-		Spec: corev1.PodSpec{NodeName: site.owner, Volumes: []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+		Spec: corev1.PodSpec{NodeName: p.site.owner, Volumes: []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 		}}}},
 	}
@@ -69,6 +84,9 @@ func (s *sim) schedulePod(claim *pvc) {
 // admitPods creates the lower pods that PreparePod has returned, and reports whether there was one.
 func (s *sim) admitPods() (admitted bool) {
 	for _, p := range slices.Clone(s.pods) {
+		if !slices.Contains(s.pods, p) {
+			continue
+		}
 		select {
 		case outcome := <-p.prepared:
 			if s.admit(p, outcome) {
@@ -90,71 +108,139 @@ func (s *sim) admit(p *pod, outcome preparation) bool {
 		}
 		return false
 	}
-	lower := outcome.pod
-	claim := p.site.lower.Claim(lower.Namespace, lower.Spec.Volumes[0].PersistentVolumeClaim.ClaimName)
-	// A stranger may have deleted or replaced the lower claim since the syncer last heard of it.
-	if !s.wanted(p) || !alive(claim) || s.lowerClaims[claim.UID] == nil {
+	lower, in := outcome.pod, p.site.lower
+	claim := in.Claim(lower.Namespace, lower.Spec.Volumes[0].PersistentVolumeClaim.ClaimName)
+	// A pod names its claims without UIDs, and a stranger may have replaced the lower one since the syncer last heard.
+	if !p.wanted() || !alive(claim) || s.lowerClaims[claim.UID] == nil {
 		return false
 	}
+	name, given := p.site.upper.again(p.claim).Spec.VolumeName, s.lowerClaims[claim.UID]
+	if name != given.volume {
+		s.failf("%s of %s was given %s, which is not its volume's", p.name, describe(p.claim), describe(claim))
+		return false
+	}
+	if v := p.site.upper.volumes[name]; v != nil {
+		v.served = p.claim.UID
+	}
+	given.published = true
 	lower.Spec.NodeName, p.lower = "worker", claim
-	_, err := p.site.lower.api.Pods(lower.Namespace).Create(s.ctx, lower, metav1.CreateOptions{})
+	if len(in.sites) > 0 {
+		lower.Spec.NodeName = in.sites[0].owner
+	}
+	_, err := in.api.Pods(lower.Namespace).Create(s.ctx, lower, metav1.CreateOptions{})
 	s.must(err)
-	if claim.Spec.VolumeName == "" && p.site.lower.modes[*claim.Spec.StorageClassName] == waits {
-		s.editClaim(p.site.lower, claim, func(c *pvc) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumehelper.AnnSelectedNode, "worker") })
+	if claim.Spec.VolumeName == "" && in.classOf(claim).mode == waits {
+		s.selectNode(in, claim, lower.Spec.NodeName)
 	}
 	return true
 }
 
 // wanted reports whether a pod's claim is still there. A lower pod may linger after that, but touches no data.
-func (s *sim) wanted(p *pod) bool {
-	claim := s.upper.Claim(p.claim.Namespace, p.claim.Name)
-	return alive(claim) && claim.UID == p.claim.UID
+func (p *pod) wanted() bool {
+	return alive(p.site.upper.again(p.claim)) && (p.above == nil || p.above.wanted())
 }
 
 // runPods has each pod that can mount its disk check what is on it, and write something new.
 func (s *sim) runPods() {
 	for _, p := range s.pods {
-		if p.lower == nil || !s.wanted(p) {
+		if p.lower == nil || !p.wanted() {
 			continue
 		}
-		claim := p.site.lower.Claim(p.lower.Namespace, p.lower.Name)
-		if bound(claim) && claim.UID == p.lower.UID {
-			s.useDisk(p, s.disks[claim.Spec.VolumeName])
+		in := p.site.lower
+		switch claim := in.again(p.lower); {
+		case !bound(claim) || in.claimOf(in.Volume(claim.Spec.VolumeName)) != claim:
+		case len(in.sites) == 0:
+			s.useDisk(p, in.Volume(claim.Spec.VolumeName).Spec.CSI.VolumeHandle)
+		case p.below == nil:
+			s.sendPod(&pod{name: p.name, site: in.sites[0], claim: claim, above: p})
 		}
 	}
 }
 
-func (s *sim) useDisk(p *pod, d *disk) {
-	lower := s.lowerClaims[p.lower.UID]
-	v := s.volumes[lower.volume]
-	if name := s.upper.Claim(p.claim.Namespace, p.claim.Name).Spec.VolumeName; p.claim.Spec.VolumeName == "" && name != "" && name != lower.volume {
-		return // The pod did not wait for the binder, which then preferred a volume that had become free.
+// storageOf returns a disk, and the cluster that made it.
+func (s *sim) storageOf(handle string) (fakecluster.Disk, *cluster) {
+	for _, c := range s.clusters {
+		if found, made := c.Disk(handle); made {
+			return found, c
+		}
 	}
-	if owner := s.upper.claimOf(s.upper.Volume(lower.volume)); owner == nil || owner.UID != p.claim.UID || v.site != p.site {
-		s.failf("%s of %s was given %s, which is not its volume's", p.name, describe(p.claim), describe(p.lower))
-		return
+	return fakecluster.Disk{Destroyed: true}, nil
+}
+
+// useDisk follows nothing that the syncer has stored: it goes from the upper claim to its volume's name, and from the
+// lower claim to its storage.
+func (s *sim) useDisk(last *pod, handle string) {
+	found, in := s.storageOf(handle)
+	if found.Destroyed {
+		return // That has been judged already.
 	}
-	s.pin(v, d)
-	found, _ := p.site.lower.Disk(d.handle)
+	p := last
+	for at := last; at != nil; p, at = at, at.above {
+		lower := s.lowerClaims[at.lower.UID]
+		if lower.projected {
+			s.checkOneCluster(at)
+		} else if claim := lower.present(); bound(claim) {
+			s.pin(at.site.upper.volumes[lower.volume], s.diskOf(at.site.lower, at.site.lower.Volume(claim.Spec.VolumeName)))
+		}
+	}
+	name, lower := p.site.upper.again(p.claim).Spec.VolumeName, s.lowerClaims[p.lower.UID]
+	if volume := p.site.upper.Volume(name); lower.projected && volume != nil && volume.Spec.CSI.VolumeHandle != handle {
+		s.failf("%s was given disk %s, and its volume is %s", p.name, handle, describe(volume))
+	}
+	written := s.written[name]
 	switch {
-	case found.Destroyed:
-		return // A stranger's doing, or it would have been noticed.
-	case found.Content != v.data:
-		s.failf("%s finds %q on disk %s, and %q was written", p.name, found.Content, d.name, v.data)
-	case v.data == "":
-	case v.writer != p.claim.UID:
-		s.count("data read through a later claim")
-	case d.madeFor != lower && d.madeFor.sabotaged:
-		s.count("data read after a deletion below")
+	case written == nil || written.forgotten && written.handle != handle:
+		if d := s.disks[handle]; d != nil && d.madeFor.Spec.DataSource != nil {
+			s.checkClone(p, d.madeFor)
+		} else if p.claim.Spec.DataSource != nil && name == "pvc-"+string(p.claim.UID) || found.Content != "" && written == nil {
+			s.failf("%s of %s finds %q on a new disk", p.name, describe(p.claim), found.Content)
+		}
+		written = &data{since: s.step, handle: handle}
+		s.written[name] = written
+	case found.Content != written.text:
+		s.failf("%s finds %q on disk %s, and %q was written", p.name, found.Content, found.Volume, written.text)
+	default:
+		s.countRead(p, lower, written)
 	}
-	v.data, v.writer = fmt.Sprint(p.name, " at step ", s.step), p.claim.UID
-	s.logf("%s writes to disk %s", p.name, d.name)
-	s.must(p.site.lower.WriteDisk(d.handle, v.data))
+	written.text, written.writer, p.ran = fmt.Sprint(p.name, " at step ", s.step), p.claim.UID, true
+	s.logf("%s writes to disk %s", p.name, found.Volume)
+	s.must(in.WriteDisk(handle, written.text))
+}
+
+func (s *sim) countRead(p *pod, lower *lowerClaim, written *data) {
+	d := p.site.upper.volumes[lower.volume].disk
+	for what, happened := range map[string]bool{
+		"data read through a later claim":          written.writer != p.claim.UID,
+		"data read after a deletion below":         d != nil && d.madeFor != lower && d.madeFor.sabotaged,
+		"data read through a chain":                p.below != nil,
+		"data read through a second upper cluster": p.site != lower.site,
+		"data read after: " + string(s.themes[0]):  s.disturbed[lower.volume],
+	} {
+		if happened {
+			s.count(what)
+		}
+	}
 }
 
 func (s *sim) stopPod(p *pod) {
+	if p.below != nil {
+		s.stopPod(p.below)
+	}
+	if p.above != nil {
+		p.above.below = nil
+	}
 	s.pods = slices.DeleteFunc(s.pods, func(other *pod) bool { return other == p })
 	if p.lower != nil {
-		s.must(p.site.lower.api.Pods(p.lower.Namespace).Delete(s.ctx, p.name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+		s.deletePod(p.site.lower, p.lower.Namespace, p.name)
+	}
+}
+
+func (s *sim) deletePod(c *cluster, namespace, name string) {
+	s.must(c.api.Pods(namespace).Delete(s.ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+}
+
+func (s *sim) stopPods(fits func(*pod) bool) {
+	for i := slices.IndexFunc(s.pods, fits); i >= 0; i = slices.IndexFunc(s.pods, fits) {
+		s.stopPod(s.pods[i])
 	}
 }

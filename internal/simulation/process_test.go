@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/record"
 
@@ -18,9 +17,20 @@ import (
 	"github.com/tandem/tandem/syncer"
 )
 
+// replica is a place where a site's syncer runs.
+type replica struct {
+	name string
+	site *site
+	// process is nil while the syncer is down. It is replaced at restartAt if it is down, astray or outdated.
+	process   *process
+	restartAt int
+	requests  int
+}
+
 // process is one life of a syncer, with its informers.
 type process struct {
 	*syncer.Syncer
+	*replica
 	ctx   context.Context
 	kill  context.CancelFunc
 	tasks sync.WaitGroup
@@ -28,9 +38,13 @@ type process struct {
 	upper, lower *link
 	// stale is set if its informers began in the past.
 	stale bool
-	// started is when it did, and claimsSince the upper claims that have existed since.
-	started     time.Time
-	claimsSince map[types.UID]bool
+	// outdated is set once one of its clusters has gone back to a snapshot, which its informers cannot follow.
+	outdated bool
+	started  time.Time
+	// shown is its part of the ledger, by upper volume.
+	shown map[string]shown
+	// migration gets the outcome of the call of Adopt or Retire that is under way, if there is one.
+	migration chan error
 	// calls are the requests that the driver has collected.
 	calls []*call
 
@@ -63,20 +77,19 @@ type call struct {
 	ran       bool
 	result    error
 	heldUntil int
+	// made is the lower claim that it has created.
+	made *lowerClaim
 }
 
-// start runs a site's syncer against an upper cluster, which need not be the right one.
-func (s *sim) start(site *site, upper *cluster) {
-	s.logf("%s starts", site.owner)
-	p := &process{upper: &link{cluster: upper}, lower: &link{cluster: site.lower}}
-	p.started, p.claimsSince = time.Now(), map[types.UID]bool{}
-	for _, claim := range upper.Claims() {
-		p.claimsSince[claim.UID] = true
-	}
+// start runs a syncer against an upper cluster, which need not be the right one.
+func (s *sim) start(r *replica, upper *cluster) {
+	s.logf("%s starts", r.name)
+	site := r.site
+	p := &process{replica: r, upper: &link{cluster: upper}, lower: &link{cluster: site.lower}, started: time.Now(), shown: map[string]shown{}}
 	for _, l := range []*link{p.upper, p.lower} {
 		if c := l.cluster; c.oldClaims != nil && !s.calm && s.chance(0.7) {
 			s.count("start from a stale list")
-			s.logf("%s lists %s as it was at v%s", site.owner, c.name, c.oldClaims.ResourceVersion)
+			s.logf("%s lists %s as it was at v%s", r.name, c.name, c.oldClaims.ResourceVersion)
 			l.oldClaims, l.oldVolumes, p.stale = c.oldClaims, c.oldVolumes, true
 			l.claims.heldUntil, l.volumes.heldUntil = s.later(), s.later()
 		}
@@ -85,32 +98,33 @@ func (s *sim) start(site *site, upper *cluster) {
 	options := site.options
 	options.Recorder = recorder{process: p}
 	var err error
-	if p.Syncer, err = syncer.New(p.connect(site.owner, p.upper), p.connect(site.owner, p.lower), options); err != nil {
+	if p.Syncer, err = syncer.New(p.connect(p.upper), p.connect(p.lower), options); err != nil {
 		s.must(err)
+		return
+	}
+	if r.process = p; site.retiring {
+		s.retire(p)
 		return
 	}
 	p.upper.factory.StartWithContext(p.ctx)
 	p.lower.factory.StartWithContext(p.ctx)
-	p.tasks.Go(func() { _ = p.Run(p.ctx) }) // It fails only if it is called twice.
-	site.process = p
-	site.starts++
+	p.tasks.Go(func() { _ = p.Run(p.ctx) }) // It fails only if Retire comes first.
 }
 
 // stop is a crash: no request that is waiting runs, and no answer that is waiting arrives.
-func (s *sim) stop(site *site) {
-	if p := site.process; p != nil {
-		s.logf("%s stops", site.owner)
+func (s *sim) stop(r *replica) {
+	if p := r.process; p != nil {
+		s.logf("%s stops", r.name)
 		p.kill()
 		p.tasks.Wait()
 		p.upper.factory.Shutdown()
 		p.lower.factory.Shutdown()
-		site.process = nil
-		s.forgetAnswers(site)
+		r.process = nil
 	}
 }
 
-func (p *process) connect(owner string, l *link) syncer.Cluster {
-	client := l.cluster.Client(owner)
+func (p *process) connect(l *link) syncer.Cluster {
+	client := l.cluster.Client(p.name)
 	client.Intercept(func(ctx context.Context, req fakecluster.Request, run func() error) error {
 		if req.Verb == "watch" || req.Verb == "list" && l.stream(req.Resource) == nil {
 			return run()
@@ -132,55 +146,69 @@ func (p *process) connect(owner string, l *link) syncer.Cluster {
 }
 
 // collect takes in what a process has done since the last step, in an order that does not depend on its goroutines.
-func (s *sim) collect(site *site) {
-	p := site.process
+func (s *sim) collect(r *replica) {
+	p := r.process
 	if p == nil {
 		return
 	}
+	defer s.collectMigration(p)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	site.requests += len(p.newCalls)
+	r.requests += len(p.newCalls)
 	p.calls = slices.DeleteFunc(append(p.calls, p.newCalls...), func(c *call) bool { return c.ctx.Err() != nil })
 	slices.SortStableFunc(p.calls, func(a, b *call) int { return cmp.Compare(a.text, b.text) })
 	slices.SortFunc(p.events, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
 	for _, event := range p.events {
-		s.logf("%s says %s: %s", site.owner, event[0], event[1])
+		s.logf("%s says %s: %s", r.name, event[0], event[1])
 		s.count("event " + event[0])
 	}
 	p.newCalls, p.events = nil, nil
 }
 
-// dueAt returns what could happen next to a site's syncer.
-func (s *sim) dueAt(site *site) (due []func()) {
-	p := site.process
-	if s.reached(site.restartAt) && (p == nil || s.astray(site)) {
-		return []func(){func() { s.stop(site); s.start(site, s.upper) }}
+// dueAt returns what could happen next to a replica.
+func (s *sim) dueAt(r *replica) (due []func()) {
+	p := r.process
+	mayRun := !r.site.retiring || !r.site.retired && r == r.site.replicas[0]
+	if mayRun && s.reached(r.restartAt) && (p == nil || p.astray() || p.outdated) {
+		return []func(){func() { s.stop(r); s.start(r, r.site.upper) }}
 	} else if p == nil {
 		return nil
 	}
 	for _, c := range p.calls {
 		listTooEarly := c.Verb == "list" && (!s.reached(c.link.downUntil) || time.Now().Before(c.link.stream(c.Resource).listAt))
 		if s.reached(c.heldUntil) && !listTooEarly {
-			due = append(due, func() { s.serve(site, c) })
+			due = append(due, func() { s.serve(p, c) })
 		}
 	}
 	for _, l := range []*link{p.upper, p.lower} {
 		for _, st := range []*stream{&l.claims, &l.volumes} {
 			if s.reached(max(l.downUntil, st.heldUntil)) && st.hasEvent() {
-				due = append(due, func() { s.deliver(site, l, st) })
+				due = append(due, func() { s.deliver(p, l, st) })
 			}
 		}
 	}
 	return due
 }
 
-// astray reports whether a site's syncer runs against the wrong upper cluster.
-func (s *sim) astray(site *site) bool {
-	return site.process != nil && site.process.upper.cluster != s.upper
+// astray reports whether a syncer runs against the wrong upper cluster.
+func (p *process) astray() bool { return p.upper.cluster != p.site.upper }
+
+// serving reports whether a host would pass pods to the process.
+func (p *process) serving() bool { return p != nil && !p.astray() && !p.site.retiring }
+
+func (s *sim) onProcess(f func(*process)) func() {
+	return func() {
+		if p := oneOf(s, s.replicas...).process; p != nil {
+			f(p)
+		}
+	}
 }
 
 func (p *process) answer(c *call, err error) {
 	p.calls = slices.DeleteFunc(p.calls, func(other *call) bool { return other == c })
+	if c.made != nil && err == nil {
+		c.made.doubted = false
+	}
 	c.answer <- err
 }
 

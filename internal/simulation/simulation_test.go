@@ -1,9 +1,11 @@
-// Package simulation runs two real syncers against three clusters in memory, with users, strangers and faults drawn
-// from a seed, and checks the syncer's promises after every change.
+// Package simulation runs real syncers against clusters in memory, with users, strangers and faults drawn from a seed,
+// and checks the syncer's promises after every change. Each seed also has a theme, such as restores or a chain.
 //
-//	go test ./internal/simulation                      300 seeds
-//	TANDEM_SEEDS=10000 go test ./internal/simulation   more
-//	TANDEM_SEED=17 go test -v ./internal/simulation    one, with all its steps
+//	go test ./internal/simulation                       300 seeds
+//	TANDEM_SEEDS=10000 go test ./internal/simulation    more
+//	TANDEM_THEME=chain go test ./internal/simulation    only seeds with that theme
+//	TANDEM_KEEP_GOING=1 go test ./internal/simulation   on past the first seed that fails
+//	TANDEM_SEED=17 go test -v ./internal/simulation     one, with all its steps
 //
 // One goroutine decides each step: which request reaches its cluster, which answer or watch event reaches its syncer,
 // which controller acts and when time passes. All that a seed leaves open is how a syncer's goroutines interleave
@@ -11,6 +13,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -36,17 +39,26 @@ var expected = []string{
 	"bound: WaitForFirstConsumer on Immediate", "bound: WaitForFirstConsumer on WaitForFirstConsumer",
 	"claim recreated", "claim resized", "claim moved", "claim handed back", "claim placed again", "volume deleted first",
 	"Retain passed down", "Retain undone", "Retain shown upstairs", "disk bound again", "data read through a later claim",
-	"data read after a deletion below", "disk destroyed with its claim", "disk destroyed by a stranger", "loss reported",
+	"data read after a deletion below", "disk destroyed with its claim", "disk destroyed by force", "loss reported",
 	"withdrawn: claim deleted", "withdrawn: claim moved", "withdrawn: name lost", "event LowerNameTaken",
 	"orphaned claim reported", "orphaned disk reported", "orphan deleted", "orphan deletion stopped", "retained disk left",
-	"pod refused for good", "quiet restart",
+	"pod refused for good", "quiet restart", "released volume held", "orphan deleted by a stranger",
+	"clone read", "data read through a chain", "disk destroyed through a chain", "data read through a projection", "projection removed",
+	"volume restored ahead of its claim", "data read after: backups", "data read through a second upper cluster", "event SharedDisk",
+	"data read after: upper-etcd", "etcd restored: lower-east", "lower objects restored", "data read after: migration", "retired",
 }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
-	first, count := 1, fromEnv(t, "TANDEM_SEEDS", defaultSeeds)
+	first, stride, count := 1, 1, fromEnv(t, "TANDEM_SEEDS", defaultSeeds)
 	if seed := fromEnv(t, "TANDEM_SEED", 0); seed != 0 {
 		first, count = seed, 1
+	} else if only := theme(os.Getenv("TANDEM_THEME")); only != "" {
+		if first, stride = slices.Index(themes, only), len(themes); first < 0 {
+			t.Fatalf("TANDEM_THEME is %q: set it to one of %s", only, themes)
+		}
+		first = cmp.Or(first, stride)
 	}
+	keepGoing := os.Getenv("TANDEM_KEEP_GOING") != ""
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // The live heap is tiny, so the default collects all the time.
 	var (
 		mu       sync.Mutex
@@ -56,8 +68,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for i := int(taken.Add(1)); i <= count && !t.Failed(); i = int(taken.Add(1)) {
-				counts := runSeed(t, first+i-1, count == 1)
+			for i := int(taken.Add(1)); i <= count && (keepGoing || !t.Failed()); i = int(taken.Add(1)) {
+				counts := runSeed(t, first+(i-1)*stride, count == 1)
 				mu.Lock()
 				for what, n := range counts {
 					happened[what] += n
@@ -67,7 +79,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	if t.Failed() || count < defaultSeeds {
+	if t.Failed() && !keepGoing || count < defaultSeeds || stride > 1 {
 		return
 	}
 	for _, what := range slices.Sorted(maps.Keys(happened)) {

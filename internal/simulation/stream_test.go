@@ -66,10 +66,10 @@ func (st *stream) hasEvent() bool {
 	return w != nil && w.next != nil
 }
 
-func (s *sim) deliver(site *site, l *link, st *stream) {
+func (s *sim) deliver(p *process, l *link, st *stream) {
 	w := st.open.Load()
 	if obj, ok := w.next.Object.(fakecluster.Object); ok && w.next.Type != watch.Bookmark {
-		s.logf("  %s hears from %s: %s %s v%s", site.owner, l.cluster.name, w.next.Type, obj.GetName(), obj.GetResourceVersion())
+		s.logf("  %s hears from %s: %s %s v%s", p.name, l.cluster.name, w.next.Type, obj.GetName(), obj.GetResourceVersion())
 	}
 	w.out <- *w.next
 	w.next = nil

@@ -15,9 +15,11 @@ var gibibyte = resource.MustParse("1Gi")
 // everydayActions are part of every seed.
 func (s *sim) everydayActions() []action {
 	return []action{
-		{12, func() { s.createClaim(oneOf(s, s.classes...).name) }},
-		{8, s.onClaim(alive, s.dropClaim)},
-		{12, s.onClaim(func(c *pvc) bool { return s.placeable(c) && selectedNode(c) == "" }, s.place)},
+		{12, func() {
+			s.createClaim(oneOf(s, s.tops[0], oneOf(s, s.tops...)), oneOf(s, append(servedClasses, "local")...))
+		}},
+		{8, s.onClaim(undeleted, s.deleteClaim)},
+		{12, s.onClaim(func(top *cluster, c *pvc) bool { return s.placeable(top, c) && selectedNode(c) == "" }, s.place)},
 		{16, s.onClaim(s.schedulable, s.schedulePod)},
 		{16, s.runPods},
 		{4, func() { withOne(s, s.pods, nil, s.stopPod) }},
@@ -27,24 +29,32 @@ func (s *sim) everydayActions() []action {
 
 func (s *sim) rareActions() []action {
 	return append(s.strangers(),
-		action{3, s.onClaim(bound, s.resize)},
-		action{2, s.onClaim(alive, s.relabel)},
-		action{3, s.onClaim(alive, s.recreate)},
+		action{3, s.onClaim(func(_ *cluster, c *pvc) bool { return bound(c) }, s.resize)},
+		action{2, s.onClaim(undeleted, s.relabel)},
+		action{3, s.onClaim(undeleted, s.recreate)},
 		action{5, s.onClaim(s.placeable, s.place)},
-		action{8, s.onVolume(nil, func(v *pv) { s.flipPolicy(s.upper, v) })},
-		action{3, s.onVolume(released, s.rescue)},
-		action{8, s.onVolume(released, s.rebind)},
-		action{2, s.onVolume(s.deletable, s.deleteVolume)},
+		action{8, s.onVolume(func(*cluster, *pv) bool { return true }, s.flipPolicy)},
+		action{3, s.onVolume(leftBehind, s.rescue)},
+		action{8, s.onVolume(leftBehind, s.rebind)},
+		action{2, s.onVolume(deletable, s.dropVolume)},
 	)
 }
 
-func (s *sim) onClaim(fits func(*pvc) bool, f func(*pvc)) func() {
-	return func() { withOne(s, s.upper.Claims(), fits, f) }
+func (s *sim) onClaim(fits func(*cluster, *pvc) bool, f func(*cluster, *pvc)) func() {
+	return func() {
+		top := oneOf(s, s.tops...)
+		withOne(s, top.Claims(), func(c *pvc) bool { return fits(top, c) }, func(c *pvc) { f(top, c) })
+	}
 }
 
-func (s *sim) onVolume(fits func(*pv) bool, f func(*pv)) func() {
-	return func() { withOne(s, s.upper.Volumes(), fits, f) }
+func (s *sim) onVolume(fits func(*cluster, *pv) bool, f func(*cluster, *pv)) func() {
+	return func() {
+		top := oneOf(s, s.tops...)
+		withOne(s, top.Volumes(), func(v *pv) bool { return fits(top, v) }, func(v *pv) { f(top, v) })
+	}
 }
+
+func undeleted(_ *cluster, claim *pvc) bool { return alive(claim) }
 
 func newClaim(namespace, name, class string) *pvc {
 	return &pvc{
@@ -65,49 +75,51 @@ func (s *sim) submit(c *cluster, claim *pvc) {
 	}
 }
 
-func (s *sim) createClaim(class string) {
-	s.submit(s.upper, newClaim(oneOf(s, namespaces...), oneOf(s, claimNames...), class))
+func (s *sim) createClaim(top *cluster, class string) {
+	s.submit(top, newClaim(oneOf(s, namespaces...), oneOf(s, claimNames...), class))
 }
-
-func (s *sim) dropClaim(claim *pvc) { s.deleteClaim(s.upper, claim) }
 
 // recreate replaces a claim before any syncer hears that it has gone.
-func (s *sim) recreate(claim *pvc) {
-	s.dropClaim(claim)
-	s.hurry(s.upper)
+func (s *sim) recreate(top *cluster, claim *pvc) {
+	s.deleteClaim(top, claim)
+	s.hurry(top)
 	s.count("claim recreated")
-	s.submit(s.upper, newClaim(claim.Namespace, claim.Name, *claim.Spec.StorageClassName))
+	s.submit(top, newClaim(claim.Namespace, claim.Name, *claim.Spec.StorageClassName))
 }
 
-func (s *sim) resize(claim *pvc) {
-	s.editClaim(s.upper, claim, func(c *pvc) {
+func (s *sim) resize(top *cluster, claim *pvc) {
+	s.editClaim(top, claim, func(c *pvc) {
 		size := c.Spec.Resources.Requests.Storage()
 		size.Add(gibibyte)
 		c.Spec.Resources.Requests[corev1.ResourceStorage] = *size
 	})
 }
 
-func (s *sim) relabel(claim *pvc) {
-	s.editClaim(s.upper, claim, func(c *pvc) { metav1.SetMetaDataLabel(&c.ObjectMeta, "edited", fmt.Sprint(s.step)) })
+func (s *sim) relabel(top *cluster, claim *pvc) {
+	s.editClaim(top, claim, func(c *pvc) { metav1.SetMetaDataLabel(&c.ObjectMeta, "edited", fmt.Sprint(s.step)) })
 }
 
-func (s *sim) placeable(claim *pvc) bool {
-	return alive(claim) && claim.Spec.VolumeName == "" && s.classOf(claim).mode == waits
+func (s *sim) placeable(top *cluster, claim *pvc) bool {
+	return alive(claim) && claim.Spec.VolumeName == "" && top.classOf(claim).mode == waits
 }
 
 // place is the upper scheduler choosing a node, or another one.
-func (s *sim) place(claim *pvc) {
-	if !s.calm && s.upper.oldClaims != nil && s.chance(0.3) {
-		s.fallBehind(s.upper) // What a stale list says of a placement matters most.
+func (s *sim) place(top *cluster, claim *pvc) {
+	if top.oldClaims != nil && s.chance(0.3) {
+		s.fallBehind(top) // What a stale list says of a placement matters most.
 	}
-	node := oneOf(s, s.sites...).owner
+	node := oneOf(s, top.sites...).owner
 	switch was := selectedNode(claim); {
 	case was == "" && s.handedBack[claim.UID]:
 		s.count("claim placed again")
 	case was != "" && was != node:
 		s.count("claim moved")
 	}
-	s.editClaim(s.upper, claim, func(c *pvc) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumehelper.AnnSelectedNode, node) })
+	s.selectNode(top, claim, node)
+}
+
+func (s *sim) selectNode(c *cluster, claim *pvc, node string) {
+	s.editClaim(c, claim, func(c *pvc) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumehelper.AnnSelectedNode, node) })
 }
 
 func (s *sim) flipPolicy(c *cluster, volume *pv) {
@@ -118,18 +130,18 @@ func (s *sim) flipPolicy(c *cluster, volume *pv) {
 	})
 }
 
-func released(volume *pv) bool {
+func leftBehind(_ *cluster, volume *pv) bool {
 	return volume.Status.Phase == corev1.VolumeReleased && !terminating(volume)
 }
 
 // rescue is a user who has deleted a claim, and hopes that it is not too late for the disk.
-func (s *sim) rescue(volume *pv) {
-	s.editVolume(s.upper, volume, func(v *pv) { v.Spec.PersistentVolumeReclaimPolicy = retain })
+func (s *sim) rescue(top *cluster, volume *pv) {
+	s.editVolume(top, volume, func(v *pv) { v.Spec.PersistentVolumeReclaimPolicy = retain })
 }
 
 // rebind frees a volume, for a claim that names it or for whichever the binder chooses.
-func (s *sim) rebind(volume *pv) {
-	s.editVolume(s.upper, volume, func(v *pv) { v.Spec.ClaimRef = nil })
+func (s *sim) rebind(top *cluster, volume *pv) {
+	s.editVolume(top, volume, func(v *pv) { v.Spec.ClaimRef = nil })
 	claim := newClaim(oneOf(s, namespaces...), oneOf(s, claimNames...), volume.Spec.StorageClassName)
 	if ref := volume.Spec.ClaimRef; ref != nil && s.chance(0.5) {
 		claim.Namespace, claim.Name = ref.Namespace, ref.Name
@@ -137,19 +149,20 @@ func (s *sim) rebind(volume *pv) {
 	if s.chance(0.8) {
 		claim.Spec.VolumeName = volume.Name
 	}
-	s.submit(s.upper, claim)
+	s.submit(top, claim)
 }
 
-// deletable leaves out two volumes whose claims are not bound yet. Nothing upstairs protects one that a pod was given
-// already, and the stock binder never finishes with one that is deleted when it is half bound.
-func (s *sim) deletable(volume *pv) bool {
-	claim := s.upper.claimOf(volume)
-	return !terminating(volume) && (claim == nil || claim.Spec.VolumeName != "" || !s.hadPod[claim.UID] && volume.Status.Phase != corev1.VolumeBound)
+// deletable leaves out a volume that is half bound, which the stock binder never finishes with once it is deleted.
+func deletable(top *cluster, volume *pv) bool {
+	claim := top.claimOf(volume)
+	return !terminating(volume) && (claim == nil || claim.Spec.VolumeName != "" || volume.Status.Phase != corev1.VolumeBound)
 }
 
-func (s *sim) deleteVolume(volume *pv) {
-	if bound(s.upper.claimOf(volume)) {
+func (s *sim) dropVolume(top *cluster, volume *pv) {
+	if bound(top.claimOf(volume)) {
 		s.count("volume deleted first")
+	} else {
+		s.disturbed[volume.Name] = true
 	}
-	s.must(s.upper.api.PersistentVolumes().Delete(s.ctx, volume.Name, metav1.DeleteOptions{}))
+	s.deleteVolume(top, volume)
 }

@@ -28,11 +28,14 @@ type backend struct {
 	// readDisk reports false once the volume's disk has been destroyed.
 	readDisk  func(volume *corev1.PersistentVolume) (content string, exists bool)
 	writeDisk func(volume *corev1.PersistentVolume, content string) error
+	// snapshot backs up etcd.
+	snapshot func() (restore func() error, err error)
 	// lowersRequests is false before Kubernetes 1.32.
 	lowersRequests bool
 }
 
 func runContract(t *testing.T, b backend) {
+	t.Run("a restore of etcd takes objects and versions back, and leaves disks", func(t *testing.T) { checkRestore(newWorld(t, b)) })
 	for _, c := range slices.Concat(namespaceCases, writeCases, readCases, admissionCases, bindingCases, protectionCases, diskCases) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -58,6 +61,10 @@ func TestInMemoryCluster(t *testing.T) {
 		},
 		writeDisk: func(volume *corev1.PersistentVolume, content string) error {
 			return cluster.WriteDisk(volume.Spec.CSI.VolumeHandle, content)
+		},
+		snapshot: func() (func() error, error) {
+			snapshot := cluster.Snapshot()
+			return func() error { cluster.Restore(snapshot); return nil }, nil
 		},
 		lowersRequests: true,
 	})
@@ -88,6 +95,10 @@ func TestRealControlPlane(t *testing.T) {
 		},
 		writeDisk: func(volume *corev1.PersistentVolume, content string) error {
 			return os.WriteFile(file(volume), []byte(content), 0o600)
+		},
+		snapshot: func() (func() error, error) {
+			snapshot, err := cluster.SnapshotEtcd(t.Context())
+			return func() error { return cluster.RestoreEtcd(t.Context(), snapshot) }, err
 		},
 		lowersRequests: cluster.RecoversFromFailedResize(),
 	})

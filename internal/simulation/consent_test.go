@@ -1,0 +1,110 @@
+package simulation
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/internal/fakecluster"
+)
+
+// The functions here say who may destroy a disk. They go by what people did, and never by the syncer's holders.
+
+// shown is what API servers have told a process about an upper volume since its last write for that volume. What users
+// do between such an answer and the next write may come too late.
+type shown struct {
+	discards, abandoned, absent bool
+	unclaimed, lowerAlive       bool
+}
+
+// answered notes what a live read has shown a syncer.
+func (s *sim) answered(p *process, c *call) {
+	in := c.link.cluster
+	if c.Resource == fakecluster.Volumes && c.link == p.upper {
+		p.see(c.Name)
+	}
+	if c.Resource != fakecluster.Claims {
+		return
+	}
+	for _, claim := range p.site.lower.Claims() {
+		if lower := s.lowerClaims[claim.UID]; lower != nil {
+			now := p.shown[lower.volume]
+			if c.link == p.upper && lower.upper.Namespace == c.Namespace && lower.upper.Name == c.Name {
+				now.unclaimed = !lower.claimedIn(in)
+			} else if c.link == p.lower && claim.Namespace == c.Namespace && claim.Name == c.Name {
+				now.lowerAlive = alive(claim)
+			}
+			p.shown[lower.volume] = now
+		}
+	}
+}
+
+func (p *process) see(name string) {
+	now, volume := p.shown[name], p.upper.cluster.Volume(name)
+	now.absent, now.discards, now.abandoned = volume == nil, volume != nil && !retained(volume), p.upper.cluster.abandoned(volume)
+	p.shown[name] = now
+}
+
+// abandoned reports whether a volume has policy Delete, and has lost its claim. One that was restored ahead of its
+// claim looks the same, and has lost nothing.
+func (c *cluster) abandoned(volume *pv) bool {
+	return volume != nil && !retained(volume) && volume.Status.Phase == corev1.VolumeReleased &&
+		volume.Spec.ClaimRef != nil && c.claimOf(volume) == nil && !c.volumes[volume.Name].ahead
+}
+
+// consent returns why a process may let a lower claim's disk go with that claim now, or "".
+func (s *sim) consent(by *process, lower *lowerClaim) string {
+	upper, options, shown := by.upper.cluster, by.site.options, by.shown[lower.volume]
+	for _, other := range by.site.lower.above {
+		v, volume := other.upper.volumes[lower.volume], other.upper.Volume(lower.volume)
+		if other != by.site && volume != nil && v.served != "" && !terminating(volume) && !other.upper.abandoned(volume) {
+			return ""
+		}
+	}
+	volume := upper.Volume(lower.volume)
+	switch {
+	case !lower.published:
+		return "lower claim withdrawn"
+	case shown.abandoned || upper.abandoned(volume):
+		return "disk destroyed with its claim"
+	case volume != nil && !shown.absent, lower.claimedIn(upper) && !shown.unclaimed:
+		return ""
+	case lower.sabotaged:
+		return "orphan deleted by a stranger"
+	case options.DeleteOrphansAfter > 0 && time.Since(by.started) >= orphanGrace && !by.astray():
+		return "orphan deleted"
+	case !alive(lower.present()):
+		return lower.givenUp // The upper objects have vanished since it was deleted.
+	}
+	return ""
+}
+
+func (s *sim) diskDestroyed(c *cluster, gone fakecluster.Disk) {
+	s.logf("%s destroys disk %s", c.name, gone.Volume)
+	if d := s.disks[gone.Handle]; d != nil { // No syncer has touched any other or its claim, or that would have been noticed.
+		s.justDestroyed = append(s.justDestroyed, d)
+		s.destroyed(d, gone.Content)
+	}
+}
+
+// destroyed checks a disk's end, at each level of a chain.
+func (s *sim) destroyed(d *disk, content string) {
+	d.destroyed = true
+	lower := d.last
+	switch {
+	case lower.givenUp != "":
+		s.count(lower.givenUp)
+	case lower.forced:
+		s.count("disk destroyed by force")
+		return
+	case lower.deletedUnbound && !d.named:
+		// The provisioner finished after the claim was deleted. Nobody ever had this disk.
+	default:
+		s.failf("disk %s of volume %s was destroyed with %q on it, and nobody had given it up", d.name, lower.volume, content)
+	}
+	upper := lower.site.upper
+	if v, above := upper.volumes[lower.volume], s.disks[lower.volume]; above != nil && v.disk == d && lower.givenUp == "disk destroyed with its claim" {
+		s.count("disk destroyed through a chain")
+		s.destroyed(above, content)
+	}
+}

@@ -1,0 +1,45 @@
+package simulation
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tandem/tandem/internal/fakecluster"
+)
+
+type described struct{ fakecluster.Object }
+
+func (d described) String() string { return describe(d.Object) }
+
+// describe gives what the steps show of an object.
+func describe(obj fakecluster.Object) string {
+	var text string
+	switch obj := obj.(type) {
+	case *pvc:
+		text = fmt.Sprintf("claim %s/%s(%s) %s class=%s size=%s volume=%s node=%s for=%s", obj.Namespace, obj.Name, obj.UID, obj.Status.Phase,
+			*obj.Spec.StorageClassName, obj.Spec.Resources.Requests.Storage(), obj.Spec.VolumeName, selectedNode(obj), obj.Annotations[keyUpperVolume])
+		if holders := recordOf(obj).Holders; holders != nil {
+			text += fmt.Sprint(" holders=", holders)
+		}
+		if source := obj.Spec.DataSource; source != nil {
+			text += " from=" + source.Name
+		}
+	case *pv:
+		text = fmt.Sprintf("volume %s(%s) %s %s", obj.Name, obj.UID, obj.Status.Phase, obj.Spec.PersistentVolumeReclaimPolicy)
+		if ref := obj.Spec.ClaimRef; ref != nil {
+			text += fmt.Sprintf(" claim=%s/%s(%s)", ref.Namespace, ref.Name, ref.UID)
+		}
+		if record := recordOf(obj); record.LowerClaim.UID != "" {
+			text += fmt.Sprintf(" lower=%s disk=%s", record.LowerClaim.UID, record.LowerVolume.Name)
+		}
+		if obj.Annotations[keyLost] != "" {
+			text += " lost"
+		}
+	default:
+		text = fmt.Sprintf("%T %s", obj, obj.GetName())
+	}
+	if terminating(obj) {
+		text += " terminating, held by " + strings.Join(obj.GetFinalizers(), ",")
+	}
+	return text + " v" + obj.GetResourceVersion()
+}

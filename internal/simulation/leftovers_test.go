@@ -1,0 +1,118 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tandem/tandem/syncer"
+)
+
+// checkLeftovers checks that a syncer has removed what it had the proof to remove, and reports all else that no claim
+// leads to.
+func (s *sim) checkLeftovers(site *site) {
+	orphans := site.replicas[0].process.Orphans()
+	for _, volume := range site.upper.Volumes() {
+		if v := site.upper.volumes[volume.Name]; v.site == site && volume.Labels[keyOwner] != "" {
+			s.checkVolume(v, volume, slices.ContainsFunc(orphans, func(o syncer.Orphan) bool { return o.UpperVolume == v.name }))
+		}
+	}
+	for _, claim := range site.lower.Claims() {
+		if lower := s.lowerClaims[claim.UID]; lower != nil && claim.Labels[keyOwner] != "" {
+			s.checkLowerClaim(site, lower, slices.ContainsFunc(orphans, func(o syncer.Orphan) bool {
+				return o.LowerClaim.Namespace == claim.Namespace && o.LowerClaim.Name == claim.Name
+			}))
+		}
+	}
+	for _, handle := range slices.Sorted(maps.Keys(s.disks)) {
+		if d := s.disks[handle]; d.last.site == site && !d.destroyed && d.present() != nil && site.lower.claimOf(d.present()) == nil {
+			s.checkLooseDisk(site, d, slices.ContainsFunc(orphans, func(o syncer.Orphan) bool { return o.LowerVolume == d.name }))
+		}
+	}
+	for _, volume := range site.lower.Volumes() {
+		if volume.Spec.CSI.Driver == sharedDriver && (site.lower.claimOf(volume) == nil || !retained(volume)) {
+			s.failf("%s has left projected %s", site.name, describe(volume))
+		}
+	}
+}
+
+func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
+	upper, lower := v.site.upper, s.lowerClaims[recordOf(volume).LowerClaim.UID]
+	lost, claim := volume.Annotations[keyLost] != "", lower.present()
+	switch {
+	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:
+		s.failf("upper %s is not lost", describe(volume))
+	case upper.claimOf(volume) != nil, claim != nil && s.awaitsClone(v.site, claim):
+	case terminating(volume):
+		s.failf("upper %s is still there", describe(volume))
+	case reported && (v.served != claimUID(volume) || s.disturbed[v.name]):
+		// No pod has had the disk through its last claim, so the syncer need not have stored the proof.
+		s.count("released volume held")
+	case upper.abandoned(volume):
+		s.failf("upper %s is still there", describe(volume))
+	case s.shared(v.site, v.name):
+	case leftBehind(upper, volume) && claim != nil:
+		s.failf("upper %s still has its lower claim", describe(volume))
+	case v.disk.safe(), v.disk != nil && !v.disk.destroyed && claim != nil:
+		s.count("retained disk left")
+	case v.disk != nil && !s.lost(v):
+		s.failf("upper %s has no disk, and no loss is reported", describe(volume))
+	}
+}
+
+// recordFor returns the record of a site's upper volume, if there is one.
+func recordFor(site *site, name string) storedRecord {
+	if volume := site.upper.Volume(name); volume != nil && site.upper.volumes[name].site == site && volume.Labels[keyOwner] != "" {
+		return recordOf(volume)
+	}
+	return storedRecord{}
+}
+
+func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
+	claim, record, volume := lower.present(), recordFor(site, lower.volume), site.upper.Volume(lower.volume)
+	recorded := record.LowerClaim.UID == claim.UID || claim.Spec.VolumeName != "" && claim.Spec.VolumeName == record.LowerVolume.Name
+	upperClaim, other := lower.upperClaimIn(site.upper), lower.site != site || s.shared(site, lower.volume)
+	switch {
+	case s.awaitsClone(site, claim):
+	case terminating(claim):
+		if !other {
+			s.failf("%s never lets go of %s", site.name, describe(claim))
+		}
+	case lower.projected:
+		if !lower.claimedIn(site.upper) {
+			s.failf("%s has left projected %s", site.name, describe(claim))
+		}
+	case recorded:
+		if reported && site.upper.claimOf(volume) != nil {
+			s.failf("%s reports %s, which is no orphan", site.name, describe(claim))
+		}
+	case upperClaim != nil && volume == nil && !reported:
+		// Its claim still waits, which checkClaim has judged.
+	case !reported:
+		s.failf("%s does not report the leftover %s", site.name, describe(claim))
+	case other || s.disturbed[lower.volume]:
+	case len(site.replicas) == 1 && lower.maker == site.replicas[0].process && !lower.attempted && !lower.published && !lower.doubted:
+		s.failf("%s has left %s behind, though it could see that it was not needed", site.name, describe(claim))
+	case site.options.MaxOrphanShare == 1 && volume == nil && !lower.claimedIn(site.upper):
+		s.failf("%s has not deleted the orphan %s", site.name, describe(claim))
+	default:
+		s.count("orphaned claim reported")
+	}
+}
+
+func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
+	for _, above := range site.lower.above {
+		if record := recordFor(above, d.madeFor.volume); record.LowerVolume.Name == d.name {
+			return
+		}
+	}
+	switch last := d.last; {
+	case reported:
+		s.count("orphaned disk reported")
+	case !d.named && (last.deletedUnbound || last.forced):
+		// Its claim went before anything had named or marked it, so it cannot be told from a stranger's.
+	case d.retainedBy == person && (last.givenUp != "" || last.forced):
+		// It was to go with its claim, and a lower administrator kept it.
+	default:
+		s.failf("%s does not report the leftover %s", site.name, describe(d.present()))
+	}
+}

@@ -1,0 +1,176 @@
+package simulation
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tandem/tandem/internal/fakecluster"
+)
+
+// The functions here keep the ledger and check each change to a lower cluster. by is nil unless its syncer made it.
+
+func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
+	if old == nil {
+		if by != nil {
+			s.lowerClaimCreated(by, claim)
+		}
+		return
+	}
+	lower, deletes := s.lowerClaims[old.UID], alive(old) && !alive(claim)
+	if lower == nil {
+		if by != nil {
+			s.failf("%s changed a stranger's %s", by.name, describe(old))
+		}
+		return
+	}
+	if deletes {
+		lower.deletedUnbound = old.Spec.VolumeName == ""
+	}
+	if by == nil {
+		if deletes && client == person {
+			site := lower.site
+			lower.sabotaged = true
+			lower.forced = site.options.DisableLowerFinalizer || old.Labels[keyOwner] == ""
+		}
+		return
+	}
+	unprotects := slices.Contains(old.Finalizers, keyClaimFinalizer) && (claim == nil || !slices.Contains(claim.Finalizers, keyClaimFinalizer))
+	if deletes {
+		s.checkDeletion(by, lower)
+	}
+	if deletes || unprotects && terminating(old) {
+		lower.givenUp = s.consent(by, lower)
+	}
+	by.shown[lower.volume] = shown{lowerAlive: alive(claim)}
+}
+
+func (s *sim) lowerClaimCreated(by *process, claim *pvc) {
+	site := by.site
+	lower := &lowerClaim{
+		pvc: claim, site: site, maker: by, volume: claim.Annotations[keyUpperVolume], upper: recordOf(claim).UpperClaim,
+		projected: *claim.Spec.StorageClassName == "", published: claim.Spec.VolumeName != "", doubted: true,
+	}
+	// The syncer may be acting on a placement that has changed since.
+	if upper := lower.upperClaimIn(site.upper); upper != nil {
+		lower.moved = site.upper.classOf(upper).mode == waits && selectedNode(upper) != site.owner || s.wandered[upper.UID]
+	}
+	s.lowerClaims[claim.UID] = lower
+	by.shown[lower.volume] = shown{lowerAlive: true}
+	if by.stale || len(site.replicas) > 1 || s.disturbed[lower.volume] {
+		return // It may not know of an earlier lower claim. No pod and no record may ever get a second disk, which pin checks.
+	}
+	for _, other := range site.lower.Claims() {
+		if l := s.lowerClaims[other.UID]; l != nil && l != lower && l.maker != nil && !l.maker.stale && l.volume == lower.volume && alive(other) {
+			s.failf("volume %s has two lower claims: %s and %s", lower.volume, describe(other), describe(claim))
+		}
+	}
+}
+
+// checkDeletion checks that a lower claim which a syncer deletes is not needed, whatever becomes of its disk.
+func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
+	upper := by.site.upper
+	claim, v, volume := lower.upperClaimIn(upper), upper.volumes[lower.volume], upper.Volume(lower.volume)
+	user, shown := upper.claimOf(volume), by.shown[lower.volume]
+	switch {
+	case by.site.retiring:
+		s.failf("%s deleted %s while retiring", by.name, describe(lower.pvc))
+	case lower.projected:
+		s.count("projection removed")
+	case by.astray():
+		s.failf("%s deleted %s on the word of an empty upper cluster", by.name, describe(lower.pvc))
+	case s.disturbed[lower.volume] && (shown.absent || shown.unclaimed || !lower.published):
+		// It may have been restored since the syncer looked.
+	case lower.published:
+		if claim != nil && user != nil && user.UID == claim.UID && recordOf(volume).LowerClaim.UID == lower.UID {
+			s.failf("%s deleted %s, which is in use", by.name, describe(lower.pvc))
+		}
+	case v != nil && v.site != by.site:
+		s.count("withdrawn: name lost")
+	case v != nil:
+		s.count("withdrawn: not needed")
+	case claim == nil && by == lower.maker:
+		s.count("withdrawn: claim deleted")
+	case claim == nil && by.site.options.DeleteOrphansAfter > 0 && time.Since(by.started) >= orphanGrace:
+		s.count("orphan deleted")
+	case claim == nil && !lower.moved:
+		s.failf("%s deleted %s, though it has seen no more than that its claim is absent", by.name, describe(lower.pvc))
+	case lower.moved || claim.Spec.VolumeName != "":
+		s.count("withdrawn: claim moved")
+	default:
+		s.failf("%s deleted %s, whose claim still waits for it", by.name, describe(lower.pvc))
+	}
+}
+
+func (s *sim) lowerVolumeChanged(c *cluster, by *process, client string, old, now *pv) {
+	if volume := cmp.Or(now, old); volume.Spec.CSI.Driver == sharedDriver {
+		s.projectionChanged(by, client, old, now)
+		return
+	}
+	if old == nil {
+		s.lowerVolumeCreated(c, by, client, now)
+		return
+	}
+	d := s.diskOf(c, old)
+	if d == nil {
+		if by != nil {
+			s.failf("%s changed a stranger's %s", by.name, describe(old))
+		}
+		return
+	}
+	var holder *lowerClaim
+	if now != nil && now.Spec.ClaimRef != nil {
+		holder = s.lowerClaims[now.Spec.ClaimRef.UID]
+	}
+	if now != nil && retained(now) && !retained(old) {
+		if d.retainedBy = person; by != nil && !by.site.retiring {
+			d.retainedBy = by.site.owner
+			s.count("Retain passed down")
+		}
+	}
+	switch {
+	case by == nil:
+	case now == nil || terminating(now) != terminating(old):
+		s.failf("%s deleted lower %s", by.name, describe(old))
+	case claimUID(now) != claimUID(old):
+		s.count("disk bound again")
+		if holder == nil || holder.volume != d.madeFor.volume {
+			s.failf("%s offered %s to a claim that is not its volume's", by.name, describe(now))
+		}
+	case retained(old) && !retained(now):
+		s.retainUndone(by, d)
+	}
+	if d.last = cmp.Or(holder, d.last); by != nil {
+		delete(by.shown, d.madeFor.volume)
+	}
+}
+
+func (s *sim) lowerVolumeCreated(c *cluster, by *process, client string, now *pv) {
+	lower, handle := s.lowerClaims[claimUID(now)], now.Spec.CSI.VolumeHandle
+	switch {
+	case by != nil:
+		s.failf("%s created lower %s", by.name, describe(now))
+	case lower != nil && s.disks[handle] == nil:
+		s.disks[handle] = &disk{in: c, name: now.Name, handle: handle, madeFor: lower, last: lower, retainedBy: person}
+		if client == fakecluster.Provisioner.String() {
+			s.noteFilled(lower)
+		}
+	}
+}
+
+func (s *sim) retainUndone(by *process, d *disk) {
+	s.count("Retain undone")
+	lower := d.last
+	shown, volume := by.shown[lower.volume], by.site.upper.Volume(lower.volume)
+	consent := s.consent(by, lower)
+	switch {
+	case d.retainedBy != by.site.owner:
+		s.failf("%s undid the Retain that the %s set on disk %s", by.name, d.retainedBy, d.name)
+	case !shown.discards && (volume == nil || retained(volume)):
+		s.failf("%s took Retain off disk %s, and volume %s does not say Delete", by.name, d.name, lower.volume)
+	case consent != "":
+		lower.givenUp = consent
+	case !alive(lower.present()) && !shown.lowerAlive:
+		s.failf("%s took Retain off disk %s, which nothing else was keeping for volume %s", by.name, d.name, lower.volume)
+	}
+}
