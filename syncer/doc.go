@@ -7,22 +7,27 @@
 //
 // # Guarantees
 //
-//   - Absence is not evidence. A disk is given up only when a live read shows its upper volume Released with policy
-//     Delete, or when its claim never had an upper volume and was seen to be deleted or moved. An empty, wrong,
-//     restored or unreachable cluster deletes nothing. What is left over is reported as an [Orphan].
+//   - A disk is destroyed only on stored proof. The lower claim names its holder, an upper volume, by UID. The disk goes
+//     when a live read shows that very volume Released with policy Delete, and no other upper cluster holds it. It also
+//     goes if this process made it and never attempted an upper volume for it, or if the host asks outright, with
+//     Options.DeleteOrphansAfter or [Syncer.DropHolder].
+//   - Absence is not evidence. An empty, wrong, swapped, restored or unreachable cluster destroys nothing. What is left
+//     over is reported as an [Orphan].
+//   - A lower claim that somebody else deletes keeps its disk, and is made again. A clone's source stays until the clone
+//     is filled.
 //   - Only what is ours is changed. Identity is the UID, and every write carries preconditions.
-//   - Retain wins, from either side, and the syncer undoes only a Retain that it set itself.
+//   - Retain wins, from either side and through a chain of clusters. The syncer undoes only a Retain that it set.
 //   - No silent empty disk. A disk that is gone is reported and never replaced, and a field that cannot be honoured is
-//     refused with an Event.
+//     refused with an Event. [OfferAnnotation] brings an existing or restored disk in.
 //   - Each field has one writer. Requests, attribute classes and metadata go down; capacity, conditions and warnings
 //     come up.
-//   - Quiet. A claim costs two writes, or three if the lower class waits for a consumer or Retain has to go down, and no
-//     read. Once converged it costs nothing, on a resync or a restart.
+//   - Quiet. A claim costs three writes and no read, and one more each if the lower class waits for a consumer or
+//     Retain has to go down. Once converged it costs nothing, on a resync or a restart.
 //   - The process may die after any write, and two replicas may overlap.
 //
 // # What is not promised
 //
-// Whoever can delete a lower claim can destroy its disk, unless the policy is Retain. Retain that is set after the
-// claim has gone races with the deletion, as it does in one cluster. Data is never copied between clusters. Two kinds of
-// restore cannot be told from a release or a move, and can cost a disk: docs/syncer.md describes them.
+// Whoever removes our finalizer from a lower claim, or deletes its volume, can destroy the disk. Retain that is set
+// after the claim has gone races with the deletion, as it does in one cluster. A copy of the upper etcd that runs beside
+// its original has the same UIDs, and cannot be told from it. Data is never copied between clusters.
 package syncer

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -18,7 +19,7 @@ import (
 	"github.com/tandem/tandem/syncer"
 )
 
-// storedOptions are those that the objects in testdata/format/v1 were stored under. Those files never change.
+// storedOptions are those that the objects in testdata/format were stored under. Those files never change.
 func storedOptions() syncer.Options {
 	options := validOptions()
 	options.Classes = map[string]string{"disks": "disks", "kept": "disks", "waiting": "waiting"}
@@ -83,6 +84,60 @@ func TestFormatVersion1IsUnderstoodWhole(t *testing.T) {
 		must(t, err)
 		if disk.Spec.PersistentVolumeReclaimPolicy != "Delete" {
 			t.Errorf("the lower policy is still %s", disk.Spec.PersistentVolumeReclaimPolicy)
+		}
+	})
+}
+
+func TestFormatVersion1IsMigratedOnceAndGivesEachClaimInUseItsHolder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := loadStored(t, "v1/upper.jsonl", strings.NewReplacer()), loadStored(t, "v1/lower.jsonl", strings.NewReplacer())
+		_, stop := serve(t, upper, lower, storedOptions())
+		settle()
+		stop()
+		for _, name := range []string{"bound", "waiting", "rebound", "adopted"} {
+			claim, err := lower.Client.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), name, metav1.GetOptions{})
+			must(t, err)
+			volume, err := upper.Client.CoreV1().PersistentVolumes().Get(t.Context(), claim.Annotations["tandem.internal/upper-volume"], metav1.GetOptions{})
+			must(t, err)
+			if stored := claim.Annotations["tandem.internal/record"]; !strings.Contains(stored, `"volume":"`+string(volume.UID)+`"`) ||
+				!slices.Contains(claim.Finalizers, "tandem.internal/holder") {
+				t.Errorf("%s has finalizers %v and record %s", name, claim.Finalizers, stored)
+			}
+		}
+		upper.Informers, lower.Informers = informers.NewSharedInformerFactory(upper.Client, 0), informers.NewSharedInformerFactory(lower.Client, 0)
+		s, _ := serve(t, upper, lower, storedOptions())
+		if settle(); s.Stats().Reads+s.Stats().Writes != 0 {
+			t.Errorf("after a restart: %+v", s.Stats())
+		}
+	})
+}
+
+func TestFormatVersion2IsUnderstoodWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := loadStored(t, "v2/upper.jsonl", strings.NewReplacer()), loadStored(t, "v2/lower.jsonl", strings.NewReplacer())
+		s, _ := serve(t, upper, lower, storedOptions())
+		settle()
+		got := s.Stats()
+		if want := (syncer.Stats{Bound: 6, Projected: 1, Retained: 1, Lost: 1, Orphans: 1, Reconciles: got.Reconciles}); got != want {
+			t.Errorf("\n got %+v\nwant %+v", got, want)
+		}
+		for _, name := range []string{"bound", "waiting", "clone", "rebound", "shared", "projected"} {
+			wantLowerClaim(t, s, name, name)
+		}
+		wantLowerClaim(t, s, "offered", "legacy")
+
+		// Of these, only the one that is neither shared nor a clone's source gives up its lower claim.
+		for name, stays := range map[string]bool{"waiting": false, "shared": true, "bound": true} {
+			claim, err := upper.Client.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), name, metav1.GetOptions{})
+			must(t, err)
+			must(t, upper.Client.CoreV1().PersistentVolumeClaims("default").Delete(t.Context(), name, metav1.DeleteOptions{}))
+			_, err = upper.Client.CoreV1().PersistentVolumes().Patch(t.Context(), claim.Spec.VolumeName, types.MergePatchType,
+				[]byte(`{"metadata":{"resourceVersion":"100000"},"status":{"phase":"Released"}}`), metav1.PatchOptions{})
+			must(t, err)
+			settle()
+			if _, err := lower.Client.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), name, metav1.GetOptions{}); stays != (err == nil) {
+				t.Errorf("lower claim %s: got %v, want it to stay: %v", name, err, stays)
+			}
 		}
 	})
 }
