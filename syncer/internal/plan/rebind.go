@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -14,6 +16,8 @@ func planRebind(w *World) Decision {
 	switch {
 	case w.wrongLowerCluster():
 		return warnOfWrongCluster(w)
+	case w.Record.LowerVolume.Name == "" && slices.ContainsFunc(w.Strays, func(s Stray) bool { return !record.Terminating(s) && s.Record.Holders.Has(w.asHolder()) }):
+		return lost(w, "it records an earlier lower claim than the one that was last made for it, as after a restore of etcd")
 	case w.Record.Unprovisioned && w.sourceReplaced():
 		return lost(w, "its lower claim was deleted before it had been filled, and the claim that it clones has been replaced since")
 	case w.Record.Unprovisioned && (!w.diskOurs() || !record.Retained(w.Disk) || record.Terminating(w.Disk)):

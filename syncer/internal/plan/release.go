@@ -33,7 +33,12 @@ func planRelease(w *World) Decision {
 // releaseDestroying is for the only holder, Released with policy Delete, or for a volume that has nothing left below.
 func releaseDestroying(w *World) Decision {
 	switch {
-	case w.diskOurs() && w.retainIsOurs() && !w.hasCopies():
+	case w.Lower == nil && w.diskOurs() && len(w.Copies) > 0:
+		return Resting(Releasing).Warn(ReasonDeletedBelow,
+			"lower volume %s is kept for clone %s, which cannot be filled while lower claim %s is gone: bind a claim of that name to volume %s again, or delete the clone",
+			w.Disk.Name, w.Copies[0].ObjectName(), w.Record.LowerClaim.ObjectName(), w.Name)
+	case w.diskOurs() && w.retainIsOurs() && !w.hasCopies() && (w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound):
+		// A disk that is not Bound would go at once, while its lower claim could still take on a clone.
 		return restore(w).In(Releasing)
 	case w.Lower != nil:
 		return dropLowerClaim(w, false)

@@ -52,8 +52,8 @@ func (p *pass) gather() *plan.World {
 		w.Record = must(p.records.UpperVolume(w.Volume))
 	}
 	p.gatherLowerClaims(w)
-	p.gatherCopies(w)
 	p.gatherDisk(w)
+	p.gatherCopies(w)
 	w.Claim = p.claim(p.view(plan.TheUpperClaim, claimAt(p.job.upper, p.job.claim)))
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
@@ -119,11 +119,13 @@ func (p *pass) recordOf(disk *pv) *record.Disk {
 }
 
 func (p *pass) gatherCopies(w *plan.World) {
-	if w.Lower == nil {
-		return
+	var candidates []record.ClaimID
+	if w.Lower != nil {
+		candidates = slices.Clone(w.Lower.Record.Copies)
+	} else if w.DiskRecord != nil {
+		candidates = w.DiskRecord.Copies
 	}
-	candidates := slices.Clone(w.Lower.Record.Copies)
-	if !record.Terminating(w.Lower) {
+	if w.Lower != nil && !record.Terminating(w.Lower) {
 		for _, clone := range p.clonesOf(w.Lower.Name) {
 			if !slices.Contains(candidates, clone.ID()) {
 				candidates = append(candidates, clone.ID())

@@ -16,7 +16,7 @@ var small = []scenario{
 	{name: "Retain", inUse: true, budget: budget{deleteClaim: 1, setPolicy: 2, retainBelow: 1, timeout: 1}},
 	{name: "a deletion below", inUse: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1}},
 	{name: "an etcd restore", inUse: true, budget: budget{deleteClaim: 1, restoreEtcd: 1}},
-	{name: "an object restore", inUse: true, backedUp: true, budget: budget{loseObjects: 1, restoreObject: 2}},
+	{name: "an object restore", inUse: true, backedUp: true, budget: budget{deleteClaim: 1, loseObjects: 1, restoreObject: 1}},
 	{name: "a restore below", inUse: true, budget: budget{deleteLowerClaim: 1, restoreLowerObjects: 1}},
 	{name: "two upper clusters", inUse: true, copied: true, budget: budget{deleteClaim: 2}},
 }

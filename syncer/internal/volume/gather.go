@@ -40,8 +40,8 @@ func (p *pass) gather() *plan.World {
 		w.ForeignRecord, _ = p.records.UpperVolume(w.Volume) // Its owner reports a damaged record.
 	}
 	p.gatherLowerClaims(w, tr.attempted)
-	p.gatherCopies(w)
 	p.gatherDisk(w)
+	p.gatherCopies(w)
 
 	name := tr.claim
 	switch {
@@ -172,11 +172,13 @@ func (p *pass) recordOf(w *plan.World, disk *pv) *record.Disk {
 // gatherCopies finds the clones that need the lower claim, among those that it records and those in the cache. A claim
 // that is being deleted takes on no more.
 func (p *pass) gatherCopies(w *plan.World) {
-	if w.Lower == nil {
-		return
+	var candidates []record.ClaimID
+	if w.Lower != nil {
+		candidates = slices.Clone(w.Lower.Record.Copies)
+	} else if w.DiskRecord != nil {
+		candidates = w.DiskRecord.Copies
 	}
-	candidates := slices.Clone(w.Lower.Record.Copies)
-	if !record.Terminating(w.Lower) {
+	if w.Lower != nil && !record.Terminating(w.Lower) {
 		for _, clone := range p.clonesOf(w.Lower.ID().ObjectName()) {
 			if !slices.Contains(candidates, clone.ID()) {
 				candidates = append(candidates, clone.ID())
