@@ -32,6 +32,12 @@ func dropLowerClaim(w *World, keep bool) Decision {
 	if d := keepDisk(w, keep); d.Step != NoStep {
 		return d.In(Releasing)
 	}
+	if keep && !bound && w.Record != nil && w.Record.LowerVolume.Name != "" && !(w.diskOurs() && record.Retained(w.Disk)) {
+		// A restore of the lower etcd has undone the binding, and the provisioner may yet find the disk again.
+		return Resting(Releasing).Warn(ReasonDeletedBelow,
+			"lower claim %s had volume %s and is Pending again, so it stays until that disk is back and can be kept: if the disk is gone for good, delete the claim and remove its finalizer %s",
+			w.Lower.ID().ObjectName(), w.Record.LowerVolume.Name, record.ClaimFinalizer)
+	}
 	if keep && w.Record != nil && w.Record.LowerVolume.Name == "" && (w.DiskBound() || w.Record.Unprovisioned == bound) {
 		// The lower claim is the only way to the disk, so the record must first name it, or say that there is none.
 		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {

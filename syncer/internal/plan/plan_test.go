@@ -211,6 +211,7 @@ var rows = map[plan.Phase][]row{
 	plan.LowerDeleted: {
 		{name: "policy Delete", edits: edits{lowerDeleted}, reads: above, step: plan.KeepDisk, writes: retains + "disk-record.leaving=true " + marksDisk},
 		{name: "disk kept", edits: edits{lowerDeleted, ourRetain, leaving}, reads: above | below, step: plan.LetLowerClaimGo, writes: "db" + unprotects},
+		{name: "Pending again after a restore", edits: edits{lowerDeleted, lowerPending}, state: plan.Pending, reason: plan.ReasonDeletedBelow},
 		{name: "a pod uses it", state: plan.Pending, reason: plan.ReasonDeletedBelow,
 			edits: edits{lowerDeleted, ourRetain, leaving, func(w *world) { w.Lower.Finalizers = append(w.Lower.Finalizers, "kubernetes.io/pvc-protection") }}},
 	},

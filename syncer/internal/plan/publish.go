@@ -39,8 +39,7 @@ func (w *World) diskKeptForClaim() bool {
 	if w.Volume != nil || w.Claim == nil || record.Terminating(w.Claim) || record.VolumeNameOf(w.Claim) != w.Name || w.DiskRecord == nil {
 		return false
 	}
-	own, _ := w.DiskRecord.Holders.In(w.UpperCluster)
-	return own.Volume != "" && own.Claim == w.Claim.UID && w.diskMarked() && record.Retained(w.Disk) && !record.Terminating(w.Disk)
+	return w.DiskRecord.Holders.HeldFor(w.UpperCluster, w.Claim.UID) && w.diskMarked() && record.Retained(w.Disk) && !record.Terminating(w.Disk)
 }
 
 // planOnlyDiskLeft makes the upper volume again. planRebind then makes the lower claim.

@@ -64,7 +64,7 @@ func planLowerDeleted(w *World) Decision {
 			lower, w.Disk.Name, record.ClaimFinalizer)
 	}
 	switch d := dropLowerClaim(w, true).In(Pending); {
-	case d.Step != NoStep || !w.madeForThisName() || w.Record.UpperClaimUID != w.Claim.UID:
+	case d.Step != NoStep || d.Notice != (Notice{}) || !w.madeForThisName() || w.Record.UpperClaimUID != w.Claim.UID:
 		return d // With another claim, the deletion was our own.
 	case w.Lower.protected() || w.DiskBound() && record.Retained(w.Disk):
 		return d.Warn(ReasonDeletedBelow, "lower claim %s is being deleted: its disk is kept, and the claim is made again once no lower pod uses it", lower)

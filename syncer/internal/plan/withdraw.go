@@ -97,6 +97,8 @@ func planStrays(w *World) Decision {
 		alone.Lower, alone.LowerClass, alone.Disk, alone.DiskRecord = s.LowerClaim, s.Class, s.Disk, s.DiskRecord
 		var d Decision
 		switch {
+		case s.Spec.VolumeName == "" && w.Disk != nil && s.ID().Is(w.Disk.Spec.ClaimRef):
+			// It has a disk after all, which the binder is about to show.
 		case record.Terminating(s):
 			d = letGoUnheld(&alone, true)
 		case w.Record != nil && (alone.neverPublished() || alone.hasNoDisk() && !s.Record.Old()):

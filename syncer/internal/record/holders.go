@@ -47,6 +47,12 @@ func (all Holders) Has(h Holder) bool {
 	return own.Volume == h.Volume && own.Claim == h.Claim
 }
 
+// HeldFor reports whether a cluster's holder is a volume that was bound to this very claim.
+func (all Holders) HeldFor(cluster, claim types.UID) bool {
+	own, _ := all.In(cluster)
+	return own.Volume != "" && own.Claim == claim
+}
+
 // With replaces the holder of h's cluster, or adds h as the latest.
 func (all Holders) With(h Holder) Holders {
 	with := slices.Clone(all)

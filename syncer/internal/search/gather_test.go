@@ -95,7 +95,10 @@ func (p *pass) gatherLowerClaims(w *plan.World) {
 			all = append(all, p.ours(claim))
 		}
 	}
-	if w.Lower, all = plan.ChooseLowerClaim(all, w.Record); w.Lower != nil {
+	if !p.supersededByKeptDisk(w, all) {
+		w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
+	}
+	if w.Lower != nil {
 		w.LowerClass = p.class(p.job.lower)
 	}
 	for _, claim := range all {
@@ -106,6 +109,26 @@ func (p *pass) gatherLowerClaims(w *plan.World) {
 		}
 		w.Strays = append(w.Strays, s)
 	}
+}
+
+// keptDisks are those that are marked for this volume, and have lost their claim or are about to.
+func (p *pass) keptDisks() (kept []*pv) {
+	for at := range p.volumes[p.job.lower].all {
+		disk := p.volume(p.sight.objects[at])
+		if stored := p.recordOf(disk); stored != nil && (loose(disk) || stored.Leaving) {
+			kept = append(kept, disk)
+		}
+	}
+	return kept
+}
+
+func (p *pass) supersededByKeptDisk(w *plan.World, claims []*plan.LowerClaim) bool {
+	if w.Volume != nil || len(claims) == 0 || slices.ContainsFunc(claims, func(c *plan.LowerClaim) bool { return c.Record.Holders.NameAVolume() }) {
+		return false
+	}
+	return slices.ContainsFunc(p.keptDisks(), func(disk *pv) bool {
+		return p.recordOf(disk).Holders.HeldFor(w.UpperCluster, claims[0].Record.UpperClaim.UID) && record.Retained(disk)
+	})
 }
 
 func (p *pass) recordOf(disk *pv) *record.Disk {
@@ -155,9 +178,8 @@ func (p *pass) gatherDisk(w *plan.World) {
 	case w.Lower != nil && (w.Lower.Spec.VolumeName != "" || w.Record == nil || w.Record.LowerVolume.Name == ""):
 		name = w.Lower.Spec.VolumeName
 	case w.Record == nil:
-		for at := range p.volumes[p.job.lower].all {
-			disk := p.volume(p.sight.objects[at])
-			if stored := p.recordOf(disk); w.Volume == nil && stored != nil && (loose(disk) || stored.Leaving) {
+		for _, disk := range p.keptDisks() {
+			if w.Volume == nil {
 				name = disk.Name
 			}
 		}
@@ -167,6 +189,11 @@ func (p *pass) gatherDisk(w *plan.World) {
 		for at := range p.volumes[p.job.lower].all {
 			disk := p.volume(p.sight.objects[at])
 			if disk != nil && w.Record.LowerClaim.Is(disk.Spec.ClaimRef) && (loose(disk) || p.sight.answered.has(at)) {
+				name = disk.Name
+			}
+		}
+		for _, disk := range p.keptDisks() {
+			if w.Record.Unprovisioned && !w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
 				name = disk.Name
 			}
 		}

@@ -116,7 +116,7 @@ func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
 			w.Duplicates = append(w.Duplicates, claim)
 		}
 	}
-	if p.gatherUnmarked(w, all); w.Unmarked == nil {
+	if p.gatherUnmarked(w, all); w.Unmarked == nil && !p.supersededByKeptDisk(w, all) {
 		w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
 	}
 	if w.Lower != nil {
@@ -150,6 +150,18 @@ func (p *pass) gatherUnmarked(w *plan.World, marked []*plan.LowerClaim) {
 		stored, _ := p.records.LowerClaim(claim) // Without the label, a record that cannot be read is as good as none.
 		w.Unlabelled = stored != nil
 	}
+}
+
+// supersededByKeptDisk reports whether the lower claims never had an upper volume, and an earlier one's disk is kept for
+// the very same upper claim. That takes a restore of etcd, and a request that came late or from a stale cache.
+func (p *pass) supersededByKeptDisk(w *plan.World, claims []*plan.LowerClaim) bool {
+	if w.Volume != nil || len(claims) == 0 || slices.ContainsFunc(claims, func(c *plan.LowerClaim) bool { return c.Record.Holders.NameAVolume() }) {
+		return false
+	}
+	return slices.ContainsFunc(p.lower.Volumes.ByIndex(indexLooseDisks, looseOfVolume(w.Owner, p.name)), func(disk *pv) bool {
+		stored := p.recordOf(w, disk)
+		return stored != nil && stored.Holders.HeldFor(w.UpperCluster, claims[0].Record.UpperClaim.UID) && record.Retained(disk)
+	})
 }
 
 // classOf returns nil for a class that does not exist.
@@ -229,7 +241,14 @@ func (p *pass) gatherDisk(w *plan.World) {
 				name = disk.Name
 			}
 		}
-		if name == "" && !w.Record.Unprovisioned && !p.searched {
+		if w.Record.Unprovisioned {
+			// A restore of the upper etcd may have undone the record of a later lower claim, whose disk we kept.
+			for _, disk := range p.lower.Volumes.ByIndex(indexLooseDisks, looseOfVolume(w.Owner, p.name)) {
+				if !w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
+					name = disk.Name
+				}
+			}
+		} else if name == "" && !p.searched {
 			p.sought = &w.Record.LowerClaim
 		}
 	}

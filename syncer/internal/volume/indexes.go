@@ -61,7 +61,8 @@ func freeVolumes(volume *pv) ([]string, error) {
 	switch ref := volume.Spec.ClaimRef; {
 	case ref == nil:
 		return []string{freeOfClass(volumehelper.GetPersistentVolumeClass(volume))}, nil
-	case ref.UID == "" || record.OwnerOf(volume) == "" && volume.Status.Phase != corev1.VolumeBound:
+	case ref.UID == "" || record.OwnerOf(volume) == "" && volume.Status.Phase != corev1.VolumeBound,
+		volume.Annotations[volumehelper.AnnBoundByController] != "": // The binder writes the claim last.
 		return []string{freeForClaim(ref.Namespace, ref.Name)}, nil
 	}
 	return nil, nil

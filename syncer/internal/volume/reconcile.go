@@ -63,7 +63,13 @@ func (p *pass) decide(w *plan.World) plan.Decision {
 func (p *pass) takeSteps(ctx context.Context) (w *plan.World, d plan.Decision, err error) {
 	var written plan.Decision
 	for range maxSteps {
-		w = p.gather()
+		before := w
+		if w = p.gather(); before != nil && !lowerClaimDeleted(before) && lowerClaimDeleted(w) {
+			// The look upstairs on which a deleted claim is let go must come after the deletion, whoever made that.
+			p.claimView.Forget()
+			p.volumeView.Forget()
+			w = p.gather()
+		}
 		p.witness(w)
 		switch d = p.decide(w); {
 		case d.Step == plan.NoStep:
@@ -92,6 +98,8 @@ func (p *pass) takeSteps(ctx context.Context) (w *plan.World, d plan.Decision, e
 	}
 	return w, d, fmt.Errorf("still has to %s after %d steps", d.Step, maxSteps)
 }
+
+func lowerClaimDeleted(w *plan.World) bool { return w.Lower != nil && record.Terminating(w.Lower) }
 
 // finish reports on a reconcile and files its outcome.
 func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
