@@ -340,10 +340,21 @@ func (s side) assertHolds(claim string, data file) {
 	data.assertIntact()
 }
 
+func (f file) check() error {
+	got, err := os.ReadFile(f.path)
+	switch {
+	case err != nil:
+		return fmt.Errorf("the data of %s is gone: %w", f.volume, err)
+	case string(got) != f.content:
+		return fmt.Errorf("the data of %s is gone: read %q", f.volume, got)
+	}
+	return nil
+}
+
 func (f file) assertIntact() {
 	f.t.Helper()
-	if got, err := os.ReadFile(f.path); err != nil || string(got) != f.content {
-		f.t.Fatalf("the data of %s is gone: read %q, %v", f.volume, got, err)
+	if err := f.check(); err != nil {
+		f.t.Fatal(err)
 	}
 }
 

@@ -1,0 +1,91 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
+)
+
+// intercept returns a copy of config whose requests go through handle.
+func intercept(config *rest.Config, handle func(*http.Request, http.RoundTripper) (*http.Response, error)) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripFunc(func(request *http.Request) (*http.Response, error) { return handle(request, next) })
+	})
+	return config
+}
+
+// withoutNewVolumes returns a config that cannot create volumes while blocked is set.
+func withoutNewVolumes(config *rest.Config, blocked *atomic.Bool) *rest.Config {
+	return intercept(config, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if blocked.Load() && request.Method == http.MethodPost && path.Base(request.URL.Path) == "persistentvolumes" {
+			return nil, errors.New("the test holds volumes back")
+		}
+		return next.RoundTrip(request)
+	})
+}
+
+// watchGap blinds a client's informers for a while, and lets its other requests through. They then have to list again,
+// so they never see what came and went meanwhile.
+type watchGap struct {
+	mu      sync.Mutex
+	ended   chan struct{} // nil outside a gap.
+	watches []context.CancelFunc
+	expired map[string]bool // The resources that have not been listed since the gap.
+}
+
+func (g *watchGap) wrap(config *rest.Config, resources ...string) *rest.Config {
+	g.expired = map[string]bool{}
+	for _, resource := range resources {
+		g.expired[resource] = false
+	}
+	return intercept(config, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		resource, query := path.Base(request.URL.Path), request.URL.Query()
+		if !slices.Contains(resources, resource) || !query.Has("watch") && !query.Has("resourceVersion") {
+			return next.RoundTrip(request)
+		}
+		g.mu.Lock()
+		if ended := g.ended; ended != nil {
+			g.mu.Unlock()
+			select {
+			case <-ended:
+			case <-request.Context().Done():
+			}
+			g.mu.Lock()
+		}
+		resumes := query.Has("watch") && !query.Has("sendInitialEvents")
+		expired := g.expired[resource] && resumes
+		ctx, cancel := context.WithCancel(request.Context())
+		g.expired[resource], g.watches = expired, append(g.watches, cancel)
+		g.mu.Unlock()
+		if expired {
+			return &http.Response{StatusCode: http.StatusGone, Header: http.Header{}, Body: http.NoBody, Request: request}, nil
+		}
+		return next.RoundTrip(request.WithContext(ctx))
+	})
+}
+
+func (g *watchGap) begin() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.ended = make(chan struct{})
+	for resource := range g.expired {
+		g.expired[resource] = true
+	}
+	for _, cancel := range g.watches {
+		cancel()
+	}
+}
+
+func (g *watchGap) end() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	close(g.ended)
+	g.ended = nil
+}

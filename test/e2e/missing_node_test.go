@@ -1,0 +1,40 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tandem/tandem/test/harness"
+)
+
+// loseNode deletes the virtual node while a claim that was scheduled to it is being provisioned.
+func loseNode(t *testing.T, patience time.Duration) (f *fixture, r *running, node string) {
+	f = setUp(t, classes{waits, param(harness.ParamHold, harness.HoldProvisioning)})
+	t.Cleanup(func() { lower.disks.Release(f.id) })
+	node = f.id + "-selected"
+	f.options.Nodes, f.options.NodeSelector, f.options.Patience = nil, map[string]string{"cluster": f.id}, patience
+	f.must(upper.AddNode(t.Context(), node, f.options.NodeSelector))
+	r = f.start()
+	f.up.addClaim("db", selectedFor(node))
+	await(f.down, "provisioning to begin", func() (int, error) { return lower.disks.Held(f.id), nil }, func(n int) bool { return n == 1 })
+	f.must(upper.Client.CoreV1().Nodes().Delete(t.Context(), node, metav1.DeleteOptions{}))
+	return f, r, node
+}
+
+func TestClaimIsHandedBackIfItsNodeStaysMissing(t *testing.T) {
+	f, _, _ := loseNode(t, time.Second)
+	f.up.awaitClaim("db", "to be handed back", func(c *pvc) bool { return c.Annotations[selectedNode] == "" })
+	f.down.awaitNoClaim("db")
+}
+
+func TestNodeThatIsBrieflyMissingIsNoMove(t *testing.T) {
+	f, r, node := loseNode(t, time.Hour)
+	r.awaitResyncs()
+	none(t, "deletions", r.requests().Where(func(q harness.Request) bool { return q.Verb == "delete" }))
+	f.must(upper.AddNode(t.Context(), node, f.options.NodeSelector))
+	lower.disks.Release(f.id)
+	f.up.awaitBound("db")
+	equal(t, "disks made", lower.disks.Made(f.id), 1)
+}
