@@ -122,6 +122,7 @@ func TestCommandLeavesTheLowerFinalizerOffOnRequest(t *testing.T) {
 
 func TestLowerClaimThatCameAndWentInAWatchGapIsReportedLost(t *testing.T) {
 	f := setUp(t, classes{lower: waits})
+	f.resync = 0
 	var gap watchGap
 	r := f.startWith(upper.syncer, gap.wrap(lower.syncer, "persistentvolumeclaims"), f.options)
 	gap.begin()

@@ -31,6 +31,8 @@ type fixture struct {
 	id       string
 	up, down side
 	options  syncer.Options
+	// resync is the informers' period. Zero shows what a resync would hide: a change that wakes nothing.
+	resync time.Duration
 }
 
 type classes struct{ upper, lower func(*class) }
@@ -50,7 +52,7 @@ func setUp(t *testing.T, c classes) *fixture {
 
 func setUpAlone(t *testing.T, c classes) *fixture {
 	id := upper.Namespace(t)
-	f := &fixture{T: t, id: id, up: side{t, upper, id}}
+	f := &fixture{T: t, id: id, up: side{t, upper, id}, resync: time.Second}
 	f.down = f.on(lower)
 	f.up.addClass(id, syncer.Provisioner, c.upper)
 	f.down.addClass(id, harness.Driver, c.lower)
@@ -105,7 +107,7 @@ func (f *fixture) startWith(above, below *rest.Config, options syncer.Options) *
 func (f *fixture) connect(config *rest.Config) syncer.Cluster {
 	client, err := kubernetes.NewForConfig(config)
 	f.must(err)
-	return syncer.Cluster{Client: client, Informers: informers.NewSharedInformerFactoryWithOptions(client, time.Second, informers.WithTransform(syncer.Transform))}
+	return syncer.Cluster{Client: client, Informers: informers.NewSharedInformerFactoryWithOptions(client, f.resync, informers.WithTransform(syncer.Transform))}
 }
 
 // launch runs a syncer and its lower informers until stop, and with them any further factories.

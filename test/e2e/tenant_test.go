@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/test/harness"
 )
 
 // intruder is another tenant, whose claim db names a volume that is not its own.
@@ -26,12 +28,19 @@ func (i intruder) assertGetsNothing(r *running) {
 }
 
 func TestClaimThatNamesAnothersVolumeChangesNothingForIt(t *testing.T) {
-	f := setUp(t, classes{upper: waits})
+	f := setUp(t, classes{waits, param(harness.ParamHold, harness.HoldProvisioning)})
+	f.resync = 0
 	r := f.start()
 	volume := "pvc-" + string(f.up.addClaim("db").UID)
 	early := f.intrude(volume)
 	early.assertGetsNothing(r)
 	f.up.selectNode("db", f.id)
+	first := f.down.claim("db")
+	await(f.down, "provisioning to begin", func() (int, error) { return lower.disks.Held(f.id), nil }, func(n int) bool { return n == 1 })
+	early.label("db", "changed")
+	early.assertGetsNothing(r)
+	lower.disks.Release(f.id)
+	equal(t, "lower claim", f.down.awaitBound("db").UID, first.UID)
 	equal(t, "volume", f.up.awaitBound("db").Spec.VolumeName, volume)
 	data := f.down.write("db")
 
