@@ -53,6 +53,7 @@ func run(ctx context.Context, s settings) error {
 		Classes:                  s.classes,
 		MapNamespace:             s.mapNamespace,
 		DisableNamespaceCreation: s.lowerNamespace != "",
+		RequireBound:             true,
 	})
 	if err != nil {
 		return err

@@ -42,6 +42,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.BoolVar(&c.leaderElect, "leader-elect", false, "serve only while holding a lease in the upper cluster")
 	flags.StringVar(&c.leaseNamespace, "leader-elect-namespace", "tandem", "`namespace` of that lease")
 	flags.BoolVar(&c.options.Mirror, "mirror", false, "give upper volumes the lower volume's real source")
+	flags.BoolVar(&c.options.DisableLowerFinalizer, "no-lower-finalizer", false, "leave the finalizer off lower claims, so that whoever deletes one may destroy its disk")
 	flags.BoolVar(&project, "project", false, "project the shared NFS volumes of pods on the virtual nodes into the lower cluster")
 	flags.Func("project-driver", "CSI `driver` whose volumes may be projected too (repeatable, implies --project)", appendTo(&projection.Drivers))
 	flags.BoolVar(&c.adopt, "adopt", false, "take over tensile-kube's volumes, then serve")

@@ -24,6 +24,7 @@ func setUpChain(t *testing.T, ends classes) *chain {
 	c.startBoth()
 	c.topVolume, c.data = c.provision("db")
 	c.middleVolume = c.middle.awaitBound("db").Spec.VolumeName
+	c.middle.awaitHolder("db")
 	return c
 }
 

@@ -122,7 +122,8 @@ func TestLabelsAndAnnotationsFollow(t *testing.T) {
 	equal(t, "labels", below.Labels["app"]+below.Labels["old"]+below.Labels["private"], "dbx")
 	equal(t, "owner", below.Labels["tandem.internal/owner"], f.id)
 	equal(t, "annotations", below.Annotations["note"]+below.Annotations["private"]+below.Annotations[selectedNode], "one")
-	equal(t, "finalizers and owners", len(below.Finalizers)+len(below.OwnerReferences), 1) // The lower cluster's own protection.
+	equal(t, "finalizers", strings.Join(slices.Sorted(slices.Values(below.Finalizers)), " "), "kubernetes.io/pvc-protection "+lowerFinalizer)
+	equal(t, "owners", len(below.OwnerReferences), 0)
 
 	f.down.patchClaim("db", `{"metadata":{"labels":{"backup":"daily"},"annotations":{"backup":"done"}}}`)
 	r.stop()
@@ -167,7 +168,7 @@ func TestWebhookBelowCausesNoWriteLoop(t *testing.T) {
 	f.up.patchClaim("db", `{"metadata":{"labels":{"more":"x"}}}`)
 	f.down.awaitClaim("db", "to get the label", func(c *pvc) bool { return c.Labels["more"] == "x" })
 	r.assertQuiet()
-	equal(t, "writes", len(r.requests().Writes()), 3)
+	equal(t, "writes", len(r.requests().Writes()), 4)
 	none(t, "refused requests", r.requests().Refused())
 }
 

@@ -189,6 +189,7 @@ func (f *fixture) provision(name string, edits ...func(*pvc)) (volume string, da
 	f.Helper()
 	f.up.addClaim(name, edits...)
 	volume = f.up.awaitBound(name).Spec.VolumeName
+	f.down.awaitHolder(name)
 	return volume, f.down.write(name)
 }
 

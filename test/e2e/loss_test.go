@@ -33,6 +33,7 @@ func TestDiskLostBelowIsReportedAndNeverReplaced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t, classes{})
+			f.options.DisableLowerFinalizer = true
 			r := f.start()
 			volume, data := f.provision("db")
 			lose(f, volume, data)
@@ -68,6 +69,7 @@ func TestRetainedDiskIsBoundAgainAfterItsLowerClaimIsDeleted(t *testing.T) {
 
 func TestDiskThatWasNeverRecordedIsFoundByItsClaim(t *testing.T) {
 	f := setUp(t, classes{lower: func(c *class) { waits(c); retains(c) }})
+	f.options.DisableLowerFinalizer = true
 	r := f.start()
 	f.up.addClaim("db")
 	f.up.awaitBound("db")

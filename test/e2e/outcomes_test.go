@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,7 +13,10 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
-const lowerFinalizer = "tandem.internal/holder"
+const (
+	lowerFinalizer = "tandem.internal/holder"
+	recordKey      = "tandem.internal/record"
+)
 
 // assertKeeps fails unless a lower claim has the data right now, and is not on its way out.
 func (s side) assertKeeps(name string, data file) {
@@ -42,6 +46,15 @@ func (s side) awaitRebound(deleted *pvc, data file) {
 func (s side) awaitProtected(name string) {
 	s.t.Helper()
 	s.awaitClaim(name, "to have our finalizer", func(c *pvc) bool { return slices.Contains(c.Finalizers, lowerFinalizer) })
+}
+
+// awaitHolder waits for the syncer's last write to a new lower claim. Format version 1 has no such write.
+func (s side) awaitHolder(name string) {
+	s.t.Helper()
+	s.awaitClaim(name, "to name its holder", func(c *pvc) bool {
+		record := c.Annotations[recordKey]
+		return strings.Contains(record, `"version":1`) || strings.Contains(record, `"volume":"`)
+	})
 }
 
 // requestDeletion does not wait for the claim to go.

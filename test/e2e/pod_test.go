@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -79,4 +80,56 @@ func TestPreparePodRefusesClaimsThatLiveElsewhere(t *testing.T) {
 	r.awaitPermanent(f.up.newPod("app", "missing", "native"), "Options.Projection")
 	r.awaitPermanent(f.up.newPod("app", "unmapped"), `does not serve its class "unmapped"`)
 	none(t, "writes", r.requests().Writes())
+}
+
+func (r *running) assertNotPrepared(pod *corev1.Pod) {
+	r.t.Helper()
+	if prepared, err := r.PreparePod(r.t.Context(), pod); err == nil {
+		r.t.Fatalf("the pod gets lower claim %s", prepared.Spec.Volumes[0].PersistentVolumeClaim.ClaimName)
+	}
+}
+
+func TestRequireBoundGivesNoDiskBeforeTheBinderHasChosen(t *testing.T) {
+	f := setUp(t, classes{})
+	f.options.RequireBound = true
+	var mayBind atomic.Bool
+	harness.MutatingWebhook(t, upper.Cluster, "persistentvolumeclaims", harness.InNamespace(f.id), func(c *pvc) error {
+		if strings.HasPrefix(c.Spec.VolumeName, "pvc-") && !mayBind.Load() {
+			return errors.New("the test holds the binder back")
+		}
+		return nil
+	})
+	r := f.start()
+	volumes := map[string]string{}
+	for _, name := range []string{"late", "elsewhere", "deleted"} {
+		volumes[name] = "pvc-" + string(f.up.addClaim(name).UID)
+		f.down.awaitHolder(name)
+		r.assertNotPrepared(f.up.newPod("app", name))
+	}
+
+	f.up.addVolume(f.id, func(v *pv) { v.Spec.ClaimRef = &corev1.ObjectReference{Namespace: f.id, Name: "elsewhere"} })
+	f.up.patchClaim("elsewhere", `{"spec":{"volumeName":%q}}`, f.id)
+	r.awaitPermanent(f.up.newPod("app", "elsewhere"), "Options.Projection")
+	f.up.deleteVolume(volumes["deleted"])
+	r.assertNotPrepared(f.up.newPod("app", "deleted"))
+
+	mayBind.Store(true)
+	f.up.label("late", "db") // This wakes the binder.
+	equal(t, "lower claim", r.lowerName(f.up, "late"), "late")
+	equal(t, "phase", f.up.claim("late").Status.Phase, corev1.ClaimBound)
+}
+
+func TestRequireBoundGivesNoDiskOfAnEarlierClaim(t *testing.T) {
+	f := setUp(t, classes{upper: retains})
+	f.options.RequireBound = true
+	var gap watchGap
+	r := f.startWith(gap.wrap(upper.syncer, "persistentvolumeclaims", "persistentvolumes"), lower.syncer, f.options)
+	_, earlier := f.provision("db")
+	r.awaitBound(1)
+	gap.begin()
+	f.up.deleteClaim("db")
+	f.up.addClaim("db")
+	r.assertNotPrepared(f.up.newPod("app", "db"))
+	gap.end()
+	equal(t, "the pod has the earlier disk", f.down.fileOf(r.lowerName(f.up, "db")).volume == earlier.volume, false)
 }

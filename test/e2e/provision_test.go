@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -19,10 +20,10 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 		classes
 		writes int
 	}{
-		"neither waits": {classes{}, 2},
-		"upper waits":   {classes{upper: waits}, 2},
-		"lower waits":   {classes{lower: waits}, 3},
-		"both wait":     {classes{waits, waits}, 3},
+		"neither waits": {classes{}, 3},
+		"upper waits":   {classes{upper: waits}, 3},
+		"lower waits":   {classes{lower: waits}, 4},
+		"both wait":     {classes{waits, waits}, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t, c.classes)
@@ -70,6 +71,35 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 			again.awaitBound(1)
 			again.awaitResyncs()
 			none(t, "requests after a restart", again.requests().Where(notInformer))
+		})
+	}
+}
+
+func TestClaimIsReleasedAtTheStatedCost(t *testing.T) {
+	t.Parallel()
+	for policy, writes := range map[corev1.PersistentVolumeReclaimPolicy]int{remove: 4, retain: 3} {
+		t.Run(string(policy), func(t *testing.T) {
+			f := setUp(t, classes{upper: func(c *class) { c.ReclaimPolicy = &policy }})
+			r := f.start()
+			volume, data := f.provision("db")
+			f.down.awaitPolicy(data.volume, policy)
+			r.awaitBound(1)
+			r.above.Reset()
+			r.below.Reset()
+
+			f.up.deleteClaim("db")
+			if f.down.awaitNoClaim("db"); policy == remove {
+				f.up.awaitNoVolume(volume)
+			} else {
+				r.awaitRetained(1)
+				r.assertQuiet()
+			}
+			// A write that loses a race with the cluster's own controllers is refused, and made again.
+			accepted := r.requests().Writes().Where(func(q harness.Request) bool { return q.Code != http.StatusConflict })
+			if len(accepted) != writes {
+				t.Errorf("%d writes, want %d:%s", len(accepted), writes, accepted)
+			}
+			t.Logf("%d conflicts, %d live reads", len(r.requests().Writes())-len(accepted), len(r.requests().LiveReads()))
 		})
 	}
 }
@@ -139,7 +169,7 @@ func TestOddObjectsAreLeftAlone(t *testing.T) {
 		c.Spec.StorageClassName, c.Annotations = nil, map[string]string{corev1.BetaStorageClassAnnotation: f.id}
 	})
 	r.awaitBound(1)
-	equal(t, "writes", len(r.requests().Writes()), 2)
+	equal(t, "writes", len(r.requests().Writes()), 3)
 	equal(t, "lower class", *f.down.claim("beta").Spec.StorageClassName, f.id)
 }
 

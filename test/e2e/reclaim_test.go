@@ -30,7 +30,7 @@ func TestDiskGoesWhenItsClaimIsReallyGone(t *testing.T) {
 
 	f.must(f.up.claims().Delete(t.Context(), "db", metav1.DeleteOptions{}))
 	r.awaitResyncs()
-	equal(t, "lower writes while the claim is terminating", len(r.below.Requests().Writes()), 1)
+	equal(t, "lower writes while the claim is terminating", len(r.below.Requests().Writes()), 2)
 
 	f.up.patchClaim("db", `{"metadata":{"finalizers":null}}`)
 	f.down.awaitClaim("db", "to be deleted", func(c *pvc) bool { return c.DeletionTimestamp != nil })
@@ -98,7 +98,7 @@ func TestOurRetainIsUndone(t *testing.T) {
 	f.up.setPolicy(volume, retain)
 	f.down.awaitPolicy(data.volume, retain)
 	f.up.setPolicy(volume, remove)
-	equal(t, "marks left", f.down.awaitPolicy(data.volume, remove).Labels["tandem.internal/owner"], "")
+	equal(t, "marks left", f.down.awaitPolicy(data.volume, remove).Labels["tandem.internal/disk-owner"], "")
 
 	f.up.setPolicy(volume, retain)
 	f.up.deleteClaim("db")

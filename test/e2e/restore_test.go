@@ -68,8 +68,10 @@ func TestVolumeRestoredBeforeItWasNotedBelowIsHeld(t *testing.T) {
 		}
 		return next.RoundTrip(request)
 	}), f.options)
-	f.provision("bystander")
-	volume, data := f.provision("db")
+	f.up.addClaim("bystander")
+	f.up.addClaim("db")
+	f.up.awaitBound("bystander")
+	volume, data := f.up.awaitBound("db").Spec.VolumeName, f.down.write("db")
 	r.stop()
 	saved := f.up.backUp("db")
 	f.abandon("db")
