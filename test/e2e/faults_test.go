@@ -6,10 +6,13 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/tandem/tandem/test/harness"
 )
 
 // intercept returns a copy of config whose requests go through handle.
@@ -29,6 +32,18 @@ func withoutNewVolumes(config *rest.Config, blocked *atomic.Bool) *rest.Config {
 		}
 		return next.RoundTrip(request)
 	})
+}
+
+// holdBinder keeps the binder from writing a provisioned volume's name on a claim, which is its last step.
+func (s side) holdBinder() (letBind func()) {
+	var mayBind atomic.Bool
+	harness.MutatingWebhook(s.t, s.Cluster, "persistentvolumeclaims", harness.InNamespace(s.namespace), func(c *pvc) error {
+		if strings.HasPrefix(c.Spec.VolumeName, "pvc-") && !mayBind.Load() {
+			return errors.New("the test holds the binder back")
+		}
+		return nil
+	})
+	return func() { mayBind.Store(true) }
 }
 
 // watchGap blinds a client's informers for a while, and lets its other requests through. They then have to list again,

@@ -184,6 +184,19 @@ func (r *running) assertQuiet() {
 	}
 }
 
+// awaitQuiet is assertQuiet for a syncer that may still be migrating.
+func (r *running) awaitQuiet() {
+	r.t.Helper()
+	harness.Eventually(r.t, "requests to end", func() error {
+		before := r.Stats()
+		r.awaitResyncs()
+		if after := r.Stats(); after.Reads+after.Writes != before.Reads+before.Writes {
+			return fmt.Errorf("they go on: %+v, then %+v", before, after)
+		}
+		return nil
+	})
+}
+
 // provision makes a bound claim whose disk holds a file, and returns the upper volume's name and that file.
 func (f *fixture) provision(name string, edits ...func(*pvc)) (volume string, data file) {
 	f.Helper()

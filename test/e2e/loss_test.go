@@ -45,7 +45,8 @@ func TestDiskLostBelowIsReportedAndNeverReplaced(t *testing.T) {
 			r = f.start()
 			r.await("the loss to be counted", func(s syncer.Stats) bool { return s.Lost == 1 })
 			r.awaitResyncs()
-			none(t, "requests after a restart", r.requests().Where(notInformer))
+			none(t, "writes after a restart", r.requests().Writes())
+			none(t, "live reads after a restart", r.requests().LiveReads())
 			equal(t, "disks made", lower.disks.Made(f.id), 1)
 			f.up.deleteClaim("db")
 			f.up.awaitNoVolume(volume)
@@ -269,7 +270,13 @@ func TestRestoredUpperClusterFindsItsDisks(t *testing.T) {
 
 	again.resize("no-uid", "2Gi")
 	again.awaitCapacity("no-uid", "2Gi")
+
+	// The first cluster is a holder too, until it releases the disk.
 	again.deleteClaim("old-uid")
+	again.awaitNoVolume(early)
+	f.down.assertKeeps("old-uid", data["old-uid"])
+	f.start()
+	f.up.deleteClaim("old-uid")
 	data["old-uid"].awaitDestroyed()
 }
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"errors"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -92,13 +91,7 @@ func (r *running) assertNotPrepared(pod *corev1.Pod) {
 func TestRequireBoundGivesNoDiskBeforeTheBinderHasChosen(t *testing.T) {
 	f := setUp(t, classes{})
 	f.options.RequireBound = true
-	var mayBind atomic.Bool
-	harness.MutatingWebhook(t, upper.Cluster, "persistentvolumeclaims", harness.InNamespace(f.id), func(c *pvc) error {
-		if strings.HasPrefix(c.Spec.VolumeName, "pvc-") && !mayBind.Load() {
-			return errors.New("the test holds the binder back")
-		}
-		return nil
-	})
+	letBind := f.up.holdBinder()
 	r := f.start()
 	volumes := map[string]string{}
 	for _, name := range []string{"late", "elsewhere", "deleted"} {
@@ -113,7 +106,7 @@ func TestRequireBoundGivesNoDiskBeforeTheBinderHasChosen(t *testing.T) {
 	f.up.deleteVolume(volumes["deleted"])
 	r.assertNotPrepared(f.up.newPod("app", "deleted"))
 
-	mayBind.Store(true)
+	letBind()
 	f.up.label("late", "db") // This wakes the binder.
 	equal(t, "lower claim", r.lowerName(f.up, "late"), "late")
 	equal(t, "phase", f.up.claim("late").Status.Phase, corev1.ClaimBound)

@@ -155,6 +155,28 @@ func TestReleasedVolumeGivesItsDataToAnyClaim(t *testing.T) {
 	}
 }
 
+func TestNoDiskIsMadeWhileTheBinderGivesAClaimAKeptVolume(t *testing.T) {
+	f := setUp(t, classes{upper: retains})
+	r := f.start()
+	volume, data := f.provision("db")
+	f.up.deleteClaim("db")
+	r.awaitRetained(1)
+	r.stop()
+	f.up.patchVolume(volume, `{"spec":{"claimRef":null}}`)
+	f.up.awaitPhase(volume, corev1.VolumeAvailable)
+	letBind := f.up.holdBinder()
+	f.up.addClaim("other")
+	f.up.awaitPhase(volume, corev1.VolumeBound)
+
+	r = f.start()
+	r.awaitResyncs()
+	equal(t, "lower claims before the binder is done", len(f.down.allClaims()), 0)
+	letBind()
+	f.up.label("other", "db") // This wakes the binder.
+	f.down.assertHolds(r.lowerName(f.up, "other"), data)
+	equal(t, "disks made", lower.disks.Made(f.id), 1)
+}
+
 func TestRetainedVolumeThatNeverHadADiskGetsOne(t *testing.T) {
 	f := setUp(t, classes{retains, waits})
 	r := f.start()

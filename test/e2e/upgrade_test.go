@@ -104,7 +104,7 @@ func TestUpgradeCarriesOnWithClaimsInEveryState(t *testing.T) {
 		delete(data, name)
 	}
 	r.awaitBound(8)
-	r.assertQuiet()
+	r.awaitQuiet()
 	for _, file := range data {
 		file.assertIntact()
 	}
@@ -162,7 +162,7 @@ func TestOldAndNewReleaseAtOnceLoseNothing(t *testing.T) {
 		f.down.awaitProtected(name(i))
 		f.down.awaitProtected(name(i + 1))
 	}
-	r.assertQuiet()
+	r.awaitQuiet()
 	f.terminate(old)
 
 	for i := 0; i < claims; i += 4 {
