@@ -37,10 +37,13 @@ func (s *sim) wipeBackedUp() {
 	withOne(s, s.backups, nil, func(b *backup) {
 		s.disturbed[b.volume.Name] = true
 		s.wipe(b.site.upper, b)
-		if s.chance(0.3) { // It has taken the backups too.
-			s.backups = slices.DeleteFunc(s.backups, func(other *backup) bool { return other.volume.Name == b.volume.Name })
-		}
 	})
+}
+
+// wipeAbove is the same with no backup, and leaves an orphan.
+func (s *sim) wipeAbove(top *cluster, claim *pvc) {
+	s.disturbed[claim.Spec.VolumeName] = true
+	s.wipe(top, &backup{claim: claim, volume: top.Volume(claim.Spec.VolumeName)})
 }
 
 func (s *sim) wipe(c *cluster, b *backup) {

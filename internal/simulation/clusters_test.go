@@ -62,8 +62,9 @@ type site struct {
 	upper, lower *cluster
 	options      syncer.Options
 	replicas     []*replica
-	// retiring is set once Retire has been called, and retired once it has succeeded.
-	retiring, retired bool
+	// retiring is set once Retire has been called, and retired once it has succeeded. Starting the syncer again
+	// clears both, and sets returned.
+	retiring, retired, returned bool
 }
 
 // class is a storage class.

@@ -14,6 +14,13 @@ func (s *sim) converge() {
 	s.calm = true
 	s.drain()
 	s.stopPods(func(*pod) bool { return true })
+	s.sleep(time.Minute)
+	s.drain()
+	s.withdrawOffers()
+	if s.sites[0].returned && !s.sites[0].retiring {
+		s.reinstate()
+		s.drain()
+	}
 	for _, site := range s.sites {
 		for _, claim := range site.lower.Claims() {
 			if s.lowerClaims[claim.UID] == nil {
@@ -24,7 +31,7 @@ func (s *sim) converge() {
 			s.adopt(site.replicas[0].process)
 		}
 	}
-	for range 4 {
+	for range 3 {
 		s.drain()
 		s.eachClaim(s.placeWhereItFits)
 		s.drain()

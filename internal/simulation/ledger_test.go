@@ -44,7 +44,8 @@ func recordOf(obj metav1.Object) (record storedRecord) {
 // of its marks. No restore takes the ledger back.
 type ledger struct {
 	lowerClaims map[types.UID]*lowerClaim
-	disks       map[string]*disk // By handle.
+	disks       map[string]*disk     // By handle.
+	offers      map[types.UID]offers // By lower claim.
 	// justDestroyed is the disks whose volumes have yet to be deleted.
 	justDestroyed []*disk
 	// These are by upper claim. sources is the volumes that a clone may be filled from.
@@ -59,7 +60,7 @@ type ledger struct {
 
 func newLedger() ledger {
 	return ledger{
-		lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{},
+		lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{}, offers: map[types.UID]offers{},
 		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, sources: map[types.UID][]string{},
 		projectedTo: map[types.UID]*site{}, written: map[string]*data{}, disturbed: map[string]bool{},
 	}

@@ -17,6 +17,11 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		}
 		return
 	}
+	if by != nil && claim != nil && claim.Annotations[keyUpperVolume] != old.Annotations[keyUpperVolume] {
+		if volume := by.site.upper.Volume(claim.Annotations[keyUpperVolume]); volume != nil && s.offers[old.UID].claim != nil {
+			s.takeOffer(by, volume, claim)
+		}
+	}
 	lower, deletes := s.lowerClaims[old.UID], alive(old) && !alive(claim)
 	if lower == nil {
 		if by != nil {

@@ -43,15 +43,31 @@ func (s *sim) leaveTensileKubePair() {
 	s.must(in.WriteDisk(d.handle, "from before"))
 }
 
+// migrate has a process make one of the calls that go through all volumes.
+func (s *sim) migrate(p *process, name string, call func() ([]syncer.PairResult, error)) {
+	s.logf("%s calls %s", p.name, name)
+	done := make(chan error, 1)
+	p.migration = done
+	p.tasks.Go(func() {
+		_, err := call()
+		done <- err
+	})
+}
+
 func (s *sim) adopt(p *process) {
 	if p.serving() && p.migration == nil {
-		s.logf("%s adopts", p.name)
-		done := make(chan error, 1)
-		p.migration = done
-		p.tasks.Go(func() {
-			_, err := p.Adopt(p.ctx, syncer.AdoptOptions{})
-			done <- err
-		})
+		s.migrate(p, "Adopt", func() ([]syncer.PairResult, error) { return p.Adopt(p.ctx, syncer.AdoptOptions{}) })
+	}
+}
+
+// reinstate starts a retired syncer again, or has one that was started again undo Retire.
+func (s *sim) reinstate() {
+	site := s.sites[0]
+	if p := site.replicas[0].process; site.retired {
+		site.retiring, site.retired, site.returned = false, false, true
+	} else if site.returned && p.serving() && p.migration == nil {
+		s.count("reinstated")
+		s.migrate(p, "Reinstate", func() ([]syncer.PairResult, error) { return p.Reinstate(p.ctx, syncer.ReinstateOptions{}) })
 	}
 }
 
@@ -68,16 +84,10 @@ func (s *sim) beginRetiring() {
 }
 
 func (s *sim) retire(p *process) {
-	s.logf("%s retires", p.name)
-	done := make(chan error, 1)
-	p.migration = done
-	p.tasks.Go(func() {
-		_, err := p.Retire(p.ctx, syncer.RetireOptions{})
-		done <- err
-	})
+	s.migrate(p, "Retire", func() ([]syncer.PairResult, error) { return p.Retire(p.ctx, syncer.RetireOptions{}) })
 }
 
-// collectMigration takes in the outcome of Adopt or Retire. A Retire that fails is repeated by a new process.
+// collectMigration takes in the outcome of that call. A Retire that fails is repeated by a new process.
 func (s *sim) collectMigration(p *process) {
 	select {
 	case err := <-p.migration:
@@ -109,7 +119,13 @@ func (s *sim) checkRetired(site *site) {
 			s.failf("%s has retired, and still marks lower %s", site.name, describe(claim))
 		}
 	}
+	for _, lower := range s.lowerClaims {
+		s.disturbed[lower.volume] = s.disturbed[lower.volume] || lower.site == site
+	}
 	for _, volume := range site.lower.Volumes() {
+		if d := s.diskOf(site.lower, volume); d != nil {
+			d.retainedBy = person
+		}
 		if marked(volume) {
 			s.failf("%s has retired, and still marks lower %s", site.name, describe(volume))
 		}

@@ -212,6 +212,7 @@ func (s *sim) countRead(p *pod, lower *lowerClaim, written *data) {
 	for what, happened := range map[string]bool{
 		"data read through a later claim":          written.writer != p.claim.UID,
 		"data read after a deletion below":         d != nil && d.madeFor != lower && d.madeFor.sabotaged,
+		"data read through an offer":               written.text == "from below",
 		"data read through a chain":                p.below != nil,
 		"data read through a second upper cluster": p.site != lower.site,
 		"data read after: " + string(s.themes[0]):  s.disturbed[lower.volume],

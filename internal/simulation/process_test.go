@@ -43,7 +43,7 @@ type process struct {
 	started  time.Time
 	// shown is its part of the ledger, by upper volume.
 	shown map[string]shown
-	// migration gets the outcome of the call of Adopt or Retire that is under way, if there is one.
+	// migration gets the outcome of the call of Adopt, Retire or Reinstate that is under way, if there is one.
 	migration chan error
 	// calls are the requests that the driver has collected.
 	calls []*call

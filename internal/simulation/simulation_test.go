@@ -46,6 +46,7 @@ var expected = []string{
 	"clone read", "data read through a chain", "disk destroyed through a chain", "data read through a projection", "projection removed",
 	"volume restored ahead of its claim", "data read after: backups", "data read through a second upper cluster", "event SharedDisk",
 	"data read after: upper-etcd", "etcd restored: lower-east", "lower objects restored", "data read after: migration", "retired",
+	"reinstated", "data read through an offer", "event OfferRefused",
 }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {

@@ -15,10 +15,11 @@ const (
 	lowerRestore theme = "lower-restore" // A lower etcd does, or lower objects come back with new UIDs.
 	chain        theme = "chain"         // One lower cluster is the upper cluster of a third syncer.
 	projection   theme = "projection"    // Pods take the upper cluster's own volumes down.
-	migration    theme = "migration"     // Volumes are adopted from tensile-kube, and a lower cluster is retired.
+	migration    theme = "migration"     // Volumes are adopted from tensile-kube, and a lower cluster is retired and reinstated.
+	offering     theme = "offers"        // People offer lower claims to upper ones.
 )
 
-var themes = []theme{plain, replicas, clones, backups, secondUpper, upperEtcd, lowerRestore, chain, projection, migration}
+var themes = []theme{plain, replicas, clones, backups, secondUpper, upperEtcd, lowerRestore, chain, projection, migration, offering}
 
 func themeOf(seed int) theme { return themes[seed%len(themes)] }
 
@@ -39,12 +40,13 @@ func (s *sim) themeActions() (all []action) {
 	for _, t := range s.themes {
 		all = append(all, map[theme][]action{
 			clones:       {{12, s.onClaim(s.clonable, s.clone)}, {4, s.onClaim(s.isCloned, s.recreate)}},
-			backups:      {{8, s.onClaim(s.served, s.backUp)}, {6, s.wipeBackedUp}, {16, s.restorePart}},
+			backups:      {{8, s.onClaim(s.served, s.backUp)}, {6, s.wipeBackedUp}, {2, s.onClaim(s.served, s.wipeAbove)}, {16, s.restorePart}},
 			secondUpper:  {{12, s.onClaim(s.served, s.backUp)}, {1, s.wipeBackedUp}, {24, s.restorePart}},
 			upperEtcd:    {{4, func() { s.snapshot(s.tops[0]) }}, {2, func() { s.restoreEtcd(s.tops[0]) }}},
 			lowerRestore: {{4, func() { s.snapshot(s.sites[0].lower) }}, {2, func() { s.restoreEtcd(s.sites[0].lower) }}, {3, s.wipeBelow}, {12, s.restoreBelow}},
 			projection:   {{8, func() { s.createClaim(s.tops[0], "local") }}, {4, s.endangerProjection}},
-			migration:    {{6, s.leaveTensileKubePair}, {6, s.onProcess(s.adopt)}, {1, s.beginRetiring}},
+			migration:    {{6, s.leaveTensileKubePair}, {6, s.onProcess(s.adopt)}, {3, s.beginRetiring}, {2, s.reinstate}},
+			offering:     {{8, s.fillStrangersClaim}, {12, s.offer}, {1, s.withdrawOffers}, {1, s.beginRetiring}, {6, s.reinstate}, {2, s.onClaim(s.served, s.wipeAbove)}},
 		}[t]...)
 	}
 	return all

@@ -54,12 +54,24 @@ func (s *sim) upperVolumeChanged(c *cluster, by *process, client string, old, no
 		return
 	}
 	v, record := c.volumes[now.Name], recordOf(now)
-	if lower := s.lowerClaims[record.LowerClaim.UID]; lower == nil || lower.site.lower != by.site.lower || lower.volume != v.name {
-		s.failf("upper %s names a lower claim that was not made for it", describe(now))
-	} else {
-		lower.published = true
+	var before storedRecord
+	if old != nil {
+		before = recordOf(old)
 	}
-	if record.LowerVolume.Name != "" {
+	if record.LowerClaim != before.LowerClaim {
+		if offered := s.offers[record.LowerClaim.UID].claim; offered != nil {
+			if old == nil && !retained(now) && (s.lowerClaims[offered.UID] == nil || s.lowerClaims[offered.UID].volume != v.name) {
+				s.failf("%s imported %s with policy Delete", by.name, describe(offered))
+			}
+			s.takeOffer(by, now, offered)
+		}
+		if lower := s.lowerClaims[record.LowerClaim.UID]; lower == nil || lower.site.lower != by.site.lower || lower.volume != v.name {
+			s.failf("upper %s names a lower claim that was not made for it", describe(now))
+		} else {
+			lower.published = true
+		}
+	}
+	if record.LowerVolume != before.LowerVolume {
 		s.pin(v, s.disks[record.LowerVolume.Handle])
 	}
 	delete(by.shown, v.name)

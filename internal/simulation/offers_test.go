@@ -1,0 +1,114 @@
+package simulation
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tandem/tandem/syncer"
+)
+
+// offers is a lower claim as it was last offered, and each upper claim that it has been offered to.
+type offers struct {
+	claim *pvc
+	to    []string
+}
+
+// fillStrangersClaim leaves a bound claim with data in a lower cluster, which no syncer has made.
+func (s *sim) fillStrangersClaim() {
+	site, name := oneOf(s, s.sites...), oneOf(s, "db", "import", "import-too")
+	in, namespace := site.lower, site.lowerNamespace(oneOf(s, namespaces...))
+	if in.Claim(namespace, name) != nil {
+		return
+	}
+	s.ensureNamespace(in, namespace)
+	s.submit(in, newClaim(namespace, name, "for-shared"))
+	s.selectNode(in, in.Claim(namespace, name), "worker")
+	s.hurry(in)
+	s.must(in.WriteDisk(in.Volume(in.Claim(namespace, name).Spec.VolumeName).Spec.CSI.VolumeHandle, "from below"))
+}
+
+func (site *site) lowerNamespace(upper string) string {
+	if site.options.MapNamespace != nil {
+		return site.options.MapNamespace(upper)
+	}
+	return upper
+}
+
+// offer offers a stranger's claim, an orphan, or by mistake one that is in use. The upper claim may be missing,
+// unbound, lost, retired or in no need of it.
+func (s *sim) offer() {
+	site, namespace, name := oneOf(s, s.sites...), oneOf(s, namespaces...), oneOf(s, claimNames...)
+	withOne(s, site.upper.Claims(), func(c *pvc) bool {
+		volume := site.upper.Volume(c.Spec.VolumeName)
+		return volume == nil || volume.Annotations[keyLost] != "" || volume.Annotations[keyPrefix+"retired-by"] != ""
+	}, func(c *pvc) {
+		if s.chance(0.6) {
+			namespace, name = c.Namespace, c.Name
+		}
+	})
+	anyClaim := s.chance(0.3)
+	withOne(s, site.lower.Claims(), func(c *pvc) bool {
+		lower := s.lowerClaims[c.UID]
+		return bound(c) && c.Namespace == site.lowerNamespace(namespace) && c.Labels[keyOwner] != "neighbour" &&
+			(anyClaim || lower == nil || site.upper.Volume(lower.volume) == nil || c.Labels[keyOwner] == "")
+	}, func(claim *pvc) {
+		to := namespace + "/" + name
+		s.logf("%s is offered to %s", described{claim}, to)
+		s.offers[claim.UID] = offers{claim, append(s.offers[claim.UID].to, to)}
+		s.editClaim(site.lower, claim, func(c *pvc) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, syncer.OfferAnnotation, site.owner+"/"+to) })
+		if s.chance(0.5) {
+			s.submit(site.upper, newClaim(namespace, name, oneOf(s, servedClasses...)))
+		}
+	})
+}
+
+// withdrawOffers takes back those that have not been taken, which an upper claim might wait for.
+func (s *sim) withdrawOffers() {
+	for _, site := range s.sites {
+		for _, claim := range site.lower.Claims() {
+			if claim.Annotations[syncer.OfferAnnotation] != "" {
+				s.editClaim(site.lower, claim, func(c *pvc) { delete(c.Annotations, syncer.OfferAnnotation) })
+			}
+		}
+	}
+}
+
+// takeOffer is called when a syncer has made an upper volume and a lower claim refer to each other, from either end.
+// If the claim was not that volume's, it checks the consent, and enters the claim and its disk under the volume.
+func (s *sim) takeOffer(by *process, volume *pv, claim *pvc) {
+	site, was := by.site, s.lowerClaims[claim.UID]
+	if was != nil && was.volume == volume.Name {
+		return
+	}
+	ref := volume.Spec.ClaimRef
+	if ref == nil || !slices.Contains(s.offers[claim.UID].to, ref.Namespace+"/"+ref.Name) {
+		s.failf("%s took %s for %s, to which nobody had offered it", by.name, describe(claim), describe(volume))
+		return
+	}
+	if was != nil && was.present() != nil && was.present().Labels[keyOwner] != "" && was.present().Annotations[keyUpperVolume] == was.volume &&
+		site.upper.claimOf(site.upper.Volume(was.volume)) != nil && site.upper.volumes[was.volume].site == site {
+		s.failf("%s took %s away from volume %s, which has a claim", by.name, describe(claim), was.volume)
+	}
+	s.count("offer taken")
+	lower := &lowerClaim{
+		pvc: claim, site: site, volume: volume.Name, upper: reference{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID},
+		published: true, sabotaged: !alive(site.lower.again(claim)),
+	}
+	lower.forced = lower.sabotaged
+	s.lowerClaims[claim.UID], s.disturbed[volume.Name] = lower, true
+	if was != nil {
+		s.disturbed[was.volume] = true
+	}
+	for _, found := range site.lower.Disks() {
+		if found.Volume != claim.Spec.VolumeName {
+			continue
+		}
+		if s.disks[found.Handle] == nil {
+			s.disks[found.Handle] = &disk{in: site.lower, name: found.Volume, handle: found.Handle, retainedBy: person, destroyed: found.Destroyed}
+		}
+		d := s.disks[found.Handle]
+		d.madeFor, d.last, site.upper.volumes[volume.Name].disk = lower, lower, d
+		s.written[volume.Name] = &data{text: found.Content, handle: found.Handle, writer: ref.UID, since: s.step}
+	}
+}
