@@ -22,8 +22,12 @@ func (w *World) hasCopies() bool {
 
 // awaitCopies is the wait that takes the place of deleting a source.
 func awaitCopies(w *World) Decision {
-	return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its clone %s is bound or gone: run a pod that uses the clone, or delete the clone",
-		w.Lower.ID().ObjectName(), slices.Concat(w.Copies, w.Lower.Record.Copies)[0].ObjectName())
+	source, clone := w.Lower.ID().ObjectName(), slices.Concat(w.Copies, w.Lower.Record.Copies)[0].ObjectName()
+	if w.Lower.Spec.VolumeName == "" && ClassWaits(w.LowerClass) && SelectedNode(w.Lower.PersistentVolumeClaim) == "" {
+		return Resting(Releasing).Warn(ReasonUnservable,
+			"lower claim %s was given up before any pod had used it, so it has no disk to fill its clone %s from: delete the clone's upper claim", source, clone)
+	}
+	return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its clone %s is bound or gone: run a pod that uses the clone, or delete the clone", source, clone)
 }
 
 // sourceUnheld reports whether the lower claim is an unfilled clone whose source could still go.

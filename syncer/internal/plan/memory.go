@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"hash/crc32"
 	"math"
 	"time"
 
@@ -19,6 +20,8 @@ type Memory struct {
 	Made, Published types.UID
 	// Refusals is never changed in place, so that worlds can share it.
 	Refusals map[Step]Refusal
+	// LastPatch is the checksum of the latest patch that this process has sent, or zero.
+	LastPatch uint32
 	// HandBacks counts the times that the claim was given back to the scheduler.
 	HandBacks uint8
 
@@ -53,6 +56,15 @@ func (m *Memory) NoteDone(step Step, written types.UID) {
 		m.HandBacks, m.Since = min(m.HandBacks, math.MaxUint8-1)+1, time.Time{}
 	}
 }
+
+// NotePatch adds the patch, if any, of a step that has succeeded.
+func (m *Memory) NotePatch(patch string) { m.LastPatch = checksum(patch) }
+
+// repeats reports whether a patch is the one that this process sent last, which somebody must have undone.
+func (m *Memory) repeats(patch string) bool { return patch != "" && m.LastPatch == checksum(patch) }
+
+// checksum is zero for no patch. A collision only costs reads.
+func checksum(patch string) uint32 { return crc32.ChecksumIEEE([]byte(patch)) }
 
 // Refusal is an answer that says a request is wrong, rather than unlucky.
 type Refusal struct {

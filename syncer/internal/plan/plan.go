@@ -25,7 +25,12 @@ func Checked(w *World, d Decision) Decision {
 		}
 		return instead
 	}
-	if missing := d.Step.MissingReads(w); missing != 0 {
+	missing := d.Step.MissingReads(w)
+	if w.repeats(d.Patch) {
+		// Another replica may have undone it, and the two would take turns for as long as one has a stale cache.
+		missing = (bothUpper | bothLower) &^ w.Live
+	}
+	if missing != 0 {
 		return Decision{Step: ReadLive, Read: missing, State: d.State}
 	}
 	return d

@@ -49,6 +49,7 @@ func (p *pass) succeeded(w *plan.World, d plan.Decision) {
 		p.tracker.wake(interest{plan.TheUpperVolume, cluster.Named(p.name)}, nil) // A clone may be waiting for this.
 	}
 	p.tracker.update(p.name, func(tr *track) {
+		tr.NotePatch(d.Patch)
 		if _, found := tr.Refusals[d.Step]; found {
 			tr.Refusals = maps.Clone(tr.Refusals)
 			delete(tr.Refusals, d.Step)
