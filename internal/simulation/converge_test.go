@@ -181,13 +181,16 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 	if s.nameTaken(v.site, claim) {
 		return true
 	}
+	if _, mapped := v.site.options.Classes[*claim.Spec.StorageClassName]; !mapped && v.disk == nil {
+		return true // It was bound to a restored volume by name, and its class cannot give that a first disk.
+	}
 	return slices.ContainsFunc(v.site.lower.Claims(), func(c *pvc) bool {
 		lower := s.lowerClaims[c.UID]
 		if lower == nil || lower.volume != v.name {
 			return false
 		}
 		renamed := lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name
-		return renamed && s.shared(v.site, v.name) || s.awaitsClone(v.site, c) || s.sourceSpoilt(lower)
+		return renamed && s.shared(v.site, v.name) || s.awaitsClone(v.site, c) || s.awaitsDisk(lower) || s.sourceSpoilt(lower)
 	})
 }
 
@@ -196,10 +199,23 @@ func (s *sim) awaitsClone(site *site, source *pvc) bool {
 	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source) && c.Spec.VolumeName == "" })
 }
 
-// sourceSpoilt reports whether a stranger has deleted the source of a clone that has yet to be filled.
+// awaitsDisk reports whether a restore below has taken a lower claim back to before it got the disk that is recorded.
+func (s *sim) awaitsDisk(lower *lowerClaim) bool {
+	claim := lower.present()
+	return s.has(lowerRestore) && claim != nil && claim.Spec.VolumeName == "" && recordFor(lower.site, lower.volume).LowerVolume.Name != ""
+}
+
+// sourceSpoilt reports whether a clone has yet to be filled, and a stranger has deleted its source, or its user has
+// given that up before it had a disk.
 func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
 	for _, source := range s.lowerClaims {
-		if source.site.lower == clone.site.lower && clonesFrom(clone.pvc, source.pvc) && source.sabotaged {
+		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
+			continue
+		}
+		upper := clone.site.upper
+		user := upper.claimOf(upper.Volume(source.volume))
+		givenUp := user == nil || user.Namespace != source.upper.Namespace || user.Name != source.upper.Name
+		if claim := source.present(); source.sabotaged || givenUp && claim != nil && claim.Spec.VolumeName == "" {
 			return clone.present().Spec.VolumeName == ""
 		}
 	}

@@ -31,9 +31,6 @@ func (s *sim) serve(p *process, c *call) {
 		p.answer(c, c.result)
 		return
 	}
-	if c.Verb == "create" {
-		s.attempted(p, c)
-	}
 	fault := ""
 	switch {
 	case c.Verb == "list" || s.calm:

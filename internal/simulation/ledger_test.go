@@ -93,6 +93,8 @@ type lowerClaim struct {
 	attempted      bool // A syncer has tried to create its upper volume.
 	doubted        bool // The answer to its creation never reached its maker.
 	published      bool // An upper volume has named it, or a pod was given it.
+	given          bool // A pod was given it.
+	retired        bool // Retire has let go of it, and no syncer has written it since.
 	moved          bool // Its upper claim has been placed elsewhere, or handed back.
 	sabotaged      bool // A stranger deleted it.
 	forced         bool // And nothing of ours was there to hold it, or the stranger removed that.
@@ -163,7 +165,7 @@ func (s *sim) observe(c *cluster, change fakecluster.Change) {
 
 // attempted notes a request to create an upper volume, whatever becomes of it.
 func (s *sim) attempted(p *process, c *call) {
-	if volume, ok := c.Object.(*pv); ok && c.link == p.upper {
+	if volume, ok := c.Object.(*pv); ok && c.Verb == "create" && c.link == p.upper {
 		if lower := s.lowerClaims[recordOf(volume).LowerClaim.UID]; lower != nil {
 			lower.attempted = true
 		}

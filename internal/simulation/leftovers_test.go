@@ -38,15 +38,20 @@ func (s *sim) checkLeftovers(site *site) {
 func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	upper, lower := v.site.upper, s.lowerClaims[recordOf(volume).LowerClaim.UID]
 	lost, claim := volume.Annotations[keyLost] != "", lower.present()
+	if lower.volume != v.name {
+		claim = nil // It was offered to another before this volume had marked it.
+	}
 	switch {
 	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:
 		s.failf("upper %s is not lost", describe(volume))
-	case upper.claimOf(volume) != nil, claim != nil && s.awaitsClone(v.site, claim):
+	case upper.claimOf(volume) != nil, claim != nil && (s.awaitsClone(v.site, claim) || s.awaitsDisk(lower)):
 	case terminating(volume):
 		s.failf("upper %s is still there", describe(volume))
 	case reported && (v.served != claimUID(volume) || s.disturbed[v.name]):
 		// No pod has had the disk through its last claim, so the syncer need not have stored the proof.
 		s.count("released volume held")
+	case s.shared(v.site, v.name) && claim == nil && s.disks[recordOf(volume).LowerVolume.Handle].safe():
+		// The other upper cluster has left the disk retained, and this copy of the volume stands for it.
 	case upper.abandoned(volume):
 		s.failf("upper %s is still there", describe(volume))
 	case s.shared(v.site, v.name):
@@ -69,10 +74,15 @@ func recordFor(site *site, name string) storedRecord {
 
 func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 	claim, record, volume := lower.present(), recordFor(site, lower.volume), site.upper.Volume(lower.volume)
-	recorded := record.LowerClaim.UID == claim.UID || claim.Spec.VolumeName != "" && claim.Spec.VolumeName == record.LowerVolume.Name
+	recorded := record.LowerClaim.UID == claim.UID
+	if name := claim.Spec.VolumeName; name != "" && name == record.LowerVolume.Name {
+		// Two replicas may each make a claim for a kept disk. The one that does not get it is a leftover.
+		user := site.lower.claimOf(site.lower.Volume(name))
+		recorded = recorded || user == nil || user.UID == claim.UID
+	}
 	upperClaim, other := lower.upperClaimIn(site.upper), lower.site != site || s.shared(site, lower.volume)
 	switch {
-	case s.awaitsClone(site, claim):
+	case s.awaitsClone(site, claim), s.awaitsDisk(lower):
 	case terminating(claim):
 		if !other {
 			s.failf("%s never lets go of %s", site.name, describe(claim))
@@ -110,6 +120,10 @@ func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 		s.count("orphaned disk reported")
 	case !d.named && (last.deletedUnbound || last.forced):
 		// Its claim went before anything had named or marked it, so it cannot be told from a stranger's.
+	case last.retired:
+		// Retire has left it to the lower cluster.
+	case last.forced && last.maker == nil && last != d.madeFor:
+		// A restored claim was bound to it and removed by force, so the mark names another claim than its last.
 	case d.retainedBy == person && (last.givenUp != "" || last.forced):
 		// It was to go with its claim, and a lower administrator kept it.
 	default:

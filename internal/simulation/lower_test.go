@@ -40,6 +40,7 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		}
 		return
 	}
+	lower.retired = false
 	unprotects := slices.Contains(old.Finalizers, keyClaimFinalizer) && (claim == nil || !slices.Contains(claim.Finalizers, keyClaimFinalizer))
 	if deletes {
 		s.checkDeletion(by, lower)
@@ -86,6 +87,8 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.failf("%s deleted %s on the word of an empty upper cluster", by.name, describe(lower.pvc))
 	case s.disturbed[lower.volume] && (shown.absent || shown.unclaimed || !lower.published):
 		// It may have been restored since the syncer looked.
+	case lower.published && lower.deletedUnbound && !lower.given && shown.absent:
+		// Another replica has published it since. It has no disk, and checkVolume sees that the claim gets one.
 	case lower.published:
 		if claim != nil && user != nil && user.UID == claim.UID && recordOf(volume).LowerClaim.UID == lower.UID {
 			s.failf("%s deleted %s, which is in use", by.name, describe(lower.pvc))
@@ -100,6 +103,8 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.count("orphan deleted")
 	case claim == nil && !lower.moved:
 		s.failf("%s deleted %s, though it has seen no more than that its claim is absent", by.name, describe(lower.pvc))
+	case s.wasOfferedTo(lower.upper):
+		s.count("withdrawn: for an offer")
 	case lower.moved || claim.Spec.VolumeName != "":
 		s.count("withdrawn: claim moved")
 	default:

@@ -120,7 +120,9 @@ func (s *sim) checkRetired(site *site) {
 		}
 	}
 	for _, lower := range s.lowerClaims {
-		s.disturbed[lower.volume] = s.disturbed[lower.volume] || lower.site == site
+		if lower.site == site {
+			s.disturbed[lower.volume], lower.retired = true, true
+		}
 	}
 	for _, volume := range site.lower.Volumes() {
 		if d := s.diskOf(site.lower, volume); d != nil {

@@ -63,6 +63,15 @@ func (s *sim) offer() {
 	})
 }
 
+func (s *sim) wasOfferedTo(upper reference) bool {
+	for _, o := range s.offers {
+		if slices.Contains(o.to, upper.Namespace+"/"+upper.Name) {
+			return true
+		}
+	}
+	return false
+}
+
 // withdrawOffers takes back those that have not been taken, which an upper claim might wait for.
 func (s *sim) withdrawOffers() {
 	for _, site := range s.sites {
@@ -99,6 +108,9 @@ func (s *sim) takeOffer(by *process, volume *pv, claim *pvc) {
 	s.lowerClaims[claim.UID], s.disturbed[volume.Name] = lower, true
 	if was != nil {
 		s.disturbed[was.volume] = true
+		if v := site.upper.volumes[was.volume]; v != nil && v.disk != nil && v.disk.name == claim.Spec.VolumeName {
+			v.disk = nil // Whoever offered the disk has taken it from that volume.
+		}
 	}
 	for _, found := range site.lower.Disks() {
 		if found.Volume != claim.Spec.VolumeName {

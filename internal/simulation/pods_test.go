@@ -39,7 +39,7 @@ func (s *sim) podOf(claim *pvc) *pod {
 }
 
 func (s *sim) schedulable(top *cluster, claim *pvc) bool {
-	if !alive(claim) || len(top.classOf(claim).sites) == 0 && !s.has(projection) || s.podOf(claim) != nil {
+	if !alive(claim) || len(top.classOf(claim).sites) == 0 && !s.has(projection) && !s.served(top, claim) || s.podOf(claim) != nil {
 		return false
 	}
 	// A pod that names its node reaches the provider before its claim is bound.
@@ -122,7 +122,7 @@ func (s *sim) admit(p *pod, outcome preparation) bool {
 	if v := p.site.upper.volumes[name]; v != nil {
 		v.served = p.claim.UID
 	}
-	given.published = true
+	given.published, given.given = true, true
 	lower.Spec.NodeName, p.lower = "worker", claim
 	if len(in.sites) > 0 {
 		lower.Spec.NodeName = in.sites[0].owner

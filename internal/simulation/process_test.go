@@ -155,6 +155,9 @@ func (s *sim) collect(r *replica) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r.requests += len(p.newCalls)
+	for _, c := range p.newCalls {
+		s.attempted(p, c)
+	}
 	p.calls = slices.DeleteFunc(append(p.calls, p.newCalls...), func(c *call) bool { return c.ctx.Err() != nil })
 	slices.SortStableFunc(p.calls, func(a, b *call) int { return cmp.Compare(a.text, b.text) })
 	slices.SortFunc(p.events, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })

@@ -104,7 +104,7 @@ func (s *sim) checkVolumeWrite(c *cluster, by *process, old, now *pv) {
 	case by.site.retiring && !deletes:
 	case deletes && claim != nil, unprotects && claim != nil && claim.Spec.VolumeName != "" && !s.disturbed[v.name]:
 		s.failf("%s let go of %s, which has a claim", by.name, describe(old))
-	case deletes && retained(old) && v.disk.safe():
+	case deletes && retained(old) && v.disk.safe() && !v.disk.restoredSince(recordOf(old)):
 		s.failf("%s deleted %s, which keeps a disk", by.name, describe(old))
 	case now != nil && !retained(old) && retained(now):
 		s.count("Retain shown upstairs")
@@ -118,6 +118,12 @@ func (d *disk) safe() bool {
 	}
 	volume := d.present()
 	return volume != nil && !terminating(volume) && (retained(volume) || alive(d.in.claimOf(volume)))
+}
+
+// restoredSince reports whether the recorded lower volume has gone, which a syncer may have seen, and the disk has
+// come back under a new UID, which it may not have.
+func (d *disk) restoredSince(record storedRecord) bool {
+	return record.LowerVolume.UID != "" && record.LowerVolume.UID != d.present().UID
 }
 
 // pin notes that a volume stands for a disk, and checks that it is the only one.
