@@ -50,8 +50,10 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := reach(ctx, "upper", upper); err != nil {
-		return err
+	if !c.dropHolder { // The upper cluster may be gone for good.
+		if err := reach(ctx, "upper", upper); err != nil {
+			return err
+		}
 	}
 	if c.retire { // The lower cluster may be gone for good.
 		results, err := s.Retire(ctx, syncer.RetireOptions{DryRun: c.dryRun})
@@ -60,34 +62,20 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err := reach(ctx, "lower", lower); err != nil {
 		return err
 	}
+	if c.dropHolder {
+		return dropHolder(ctx, out, s, c)
+	}
 
-	serve := func(ctx context.Context) error {
-		if c.adopt {
-			results, err := s.Adopt(ctx, syncer.AdoptOptions{DryRun: c.dryRun})
-			if err := report(out, "adopt", c.dryRun, results, err); err != nil || c.dryRun {
-				return err
-			}
+	work := func(ctx context.Context) error {
+		if err := takeOver(ctx, out, s, c); err != nil || c.dryRun {
+			return err
 		}
-		if c.options.Projection != nil {
-			if err := projectForPods(ctx, s, upper.Informers, c.options); err != nil {
-				return err
-			}
-		}
-		upper.Informers.Start(ctx.Done())
-		lower.Informers.Start(ctx.Done())
-		go func() {
-			select {
-			case <-s.Ready():
-				klog.InfoS("Serving claims", "owner", c.options.Owner)
-			case <-ctx.Done():
-			}
-		}()
-		return s.Run(ctx)
+		return serve(ctx, s, upper, lower, c.options)
 	}
 	if c.leaderElect && !c.dryRun {
-		return whileLeading(ctx, upperConfig, c, serve)
+		return whileLeading(ctx, upperConfig, c, work)
 	}
-	return serve(ctx)
+	return work(ctx)
 }
 
 func connect(kubeconfig string, qps float64) (syncer.Cluster, *rest.Config, error) {
@@ -100,8 +88,11 @@ func connect(kubeconfig string, qps float64) (syncer.Cluster, *rest.Config, erro
 	if err != nil {
 		return syncer.Cluster{}, nil, err
 	}
-	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(syncer.Transform))
-	return syncer.Cluster{Client: client, Informers: factory}, config, nil
+	return withNewInformers(client), config, nil
+}
+
+func withNewInformers(client kubernetes.Interface) syncer.Cluster {
+	return syncer.Cluster{Client: client, Informers: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(syncer.Transform))}
 }
 
 // reach turns a wrong address or credential into an error at the start. Informers would retry for ever.
@@ -111,31 +102,4 @@ func reach(ctx context.Context, which string, cluster syncer.Cluster) error {
 		return fmt.Errorf("cannot reach the %s cluster: %w", which, err)
 	}
 	return nil
-}
-
-// report prints a line for each pair, and returns err.
-func report(out io.Writer, verb string, dryRun bool, results []syncer.PairResult, err error) error {
-	for _, r := range results {
-		var pair []string
-		if r.UpperVolume != "" {
-			pair = append(pair, "volume "+r.UpperVolume)
-		}
-		if r.LowerClaim.Name != "" {
-			pair = append(pair, "lower claim "+r.LowerClaim.String())
-		}
-		outcome := "done"
-		switch {
-		case r.Err != nil:
-			outcome = "failed: " + r.Err.Error()
-		case r.Skipped != "":
-			outcome = "skipped: " + r.Skipped
-		case dryRun:
-			outcome = "would be done"
-		}
-		fmt.Fprintf(out, "%s %s: %s\n", verb, strings.Join(pair, " with "), outcome)
-	}
-	if len(results) == 0 && err == nil {
-		fmt.Fprintln(out, "nothing to", verb)
-	}
-	return err
 }

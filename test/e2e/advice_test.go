@@ -1,0 +1,52 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestAdviceForATakenNameKeepsTheData(t *testing.T) {
+	f := setUp(t, classes{})
+	data := f.down.addDatabase("db")
+	r := f.start()
+	f.up.addClaim("db")
+	f.down.follow(f.up.awaitEvent("db", "LowerNameTaken", ""))
+	f.up.awaitBound("db")
+	f.down.assertKeeps(r.lowerName(f.up, "db"), data)
+	equal(t, "disks made", lower.disks.Made(f.id), 1)
+}
+
+func TestLowerClaimThatLostOurMarksIsNotCalledLost(t *testing.T) {
+	f := setUp(t, classes{})
+	r := f.start()
+	_, data := f.provision("db")
+	f.down.patchClaim("db", `{"metadata":{"labels":null}}`)
+	f.up.awaitEvent("db", "VolumeRecovered", "had lost the label")
+	equal(t, "owner", f.down.claim("db").Labels["tandem.internal/owner"], f.id)
+
+	f.down.patchClaim("db", `{"metadata":{"labels":null,"annotations":{%q:null,"tandem.internal/upper-volume":null}}}`, recordKey)
+	f.down.follow(f.up.awaitEvent("db", "LowerNameTaken", "still has this claim's disk"))
+	f.up.awaitEvent("db", "OfferAccepted", "")
+	r.awaitBound(1)
+	f.down.assertKeeps(r.lowerName(f.up, "db"), data)
+	f.up.assertNoEvent("db", "VolumeLost")
+}
+
+func TestManualReservesARetainedDiskForOneClaim(t *testing.T) {
+	f := setUp(t, classes{upper: retains})
+	r := f.start()
+	volume, data := f.provision("old")
+	f.up.deleteClaim("old")
+	r.awaitRetained(1)
+	f.up.shell(strings.ReplaceAll(f.commandsIn("syncer.md", "Reclaiming")[0], `"shop"`, `"`+f.id+`"`), "VOLUME="+volume)
+	f.up.awaitPhase(volume, corev1.VolumeAvailable)
+
+	stranger := f.up.in(upper.Namespace(t))
+	stranger.addClaim("db", ofClass(f.id))
+	equal(t, "another namespace got the volume", stranger.awaitBound("db").Spec.VolumeName == volume, false)
+	f.up.addClaim("db", toVolume(volume))
+	f.up.awaitBound("db")
+	f.down.assertHolds(r.lowerName(f.up, "db"), data)
+}
