@@ -17,6 +17,10 @@ func planUnpublished(w *World) Decision {
 	if record.Terminating(w.Claim) {
 		return Resting(Pending)
 	}
+	if w.StaticMatch {
+		// Of two volumes that name a claim the binder takes either, and releases the other.
+		return Resting(Pending).After(w.Patience)
+	}
 	return publishWhenReady(w)
 }
 

@@ -16,6 +16,7 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	class := volumehelper.GetPersistentVolumeClaimClass(w.Claim)
 	w.UpperClass = p.upper.Class(class)
 	w.Placement = p.placementOf(w.Claim)
+	w.StaticMatch = w.Volume == nil && w.Claim.Spec.VolumeName == "" && p.binderHasVolumeFor(w)
 	if w.Lower != nil {
 		w.Progress = p.tracker.recallProgress()
 		if lower := w.Lower.PersistentVolumeClaim; lower.Spec.Selector != nil && lower.Spec.VolumeName == "" {
@@ -32,17 +33,17 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 			w.Route = slices.Concat(above.Route, above.Holders.Clusters())
 		}
 	}
-	w.StaticMatch = w.Volume == nil && w.Placement == plan.Unplaced && p.binderHasVolumeFor(w.Claim, plan.ClassWaits(w.UpperClass))
 	w.Target = p.targetFor(w)
 	if name := plan.CloneSourceOf(w.Claim); name != "" {
 		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name))
 	}
 }
 
-// binderHasVolumeFor reports whether an existing upper volume fits a claim that the binder has not yet passed on to a
-// provisioner. Waiting for the binder to do so in every case would cost each claim a round trip.
-func (p *pass) binderHasVolumeFor(claim *pvc, classWaits bool) bool {
-	return claim.Annotations[volumehelper.AnnStorageProvisioner] == "" && hasVolumeFor(p.upper, claim, classWaits)
+// binderHasVolumeFor reports whether an upper volume names the claim, or fits one that the binder has not yet passed on
+// to a provisioner. Waiting for the binder to do so in every case would cost each claim a round trip.
+func (p *pass) binderHasVolumeFor(w *plan.World) bool {
+	passedOn := w.Lower != nil || w.Placement != plan.Unplaced || w.Claim.Annotations[volumehelper.AnnStorageProvisioner] != ""
+	return hasVolumeFor(p.upper, w.Claim, passedOn || plan.ClassWaits(w.UpperClass))
 }
 
 // anyFreeVolume stands for every lower volume without a claim, in an interest.
