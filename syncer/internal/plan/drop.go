@@ -48,6 +48,9 @@ func dropLowerClaim(w *World, keep bool) Decision {
 			stored.Mark(&v.ObjectMeta, w.Owner)
 		}).In(Releasing)
 	}
+	if keep && w.Record != nil && w.Record.Old() {
+		return rewriteVolume(w).In(Releasing)
+	}
 
 	switch diskStays := bound && (keep || !w.diskOurs()); {
 	case !deleted && diskStays:

@@ -48,6 +48,11 @@ const (
 	firstHolder = "db record.holders.0.claim=uc record.holders.0.volume=uv record.uid=lc"
 )
 
+func oldUpperRecord(w *world) {
+	w.Volume.Annotations[record.AnnRecord] = strings.Replace(w.Volume.Annotations[record.AnnRecord], `"version":2`, `"version":1`, 1)
+	w.Record, _ = record.NewReader().UpperVolume(w.Volume)
+}
+
 func occupied(w *world) { w.Target.Occupant = &pvc{} }
 
 func withSource(group, kind string) func(*world) {
@@ -100,6 +105,7 @@ var rows = map[plan.Phase][]row{
 			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRecovered},
 	},
 	plan.Unpublished: {
+		{name: "the binder is giving the claim another volume", edits: edits{unpublished, madeHere, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
 		{name: "disk made", edits: edits{unpublished, madeHere}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
 		{name: "disk made for another process", edits: edits{unpublished}, step: plan.Announce, writes: "db record.announced=true"},
 		{name: "announced", edits: edits{unpublished, lowerRecord(func(r *record.LowerClaim) { r.Announced = true })},
@@ -253,6 +259,9 @@ var rows = map[plan.Phase][]row{
 		{name: "upper Retain, disk kept", edits: edits{noClaim, upperRetain, ourRetain}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
 		{name: "lower Retain", edits: edits{noClaim, lowerRetain}, step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
 		{name: "retained", edits: edits{noClaim, upperRetain, ourRetain, noLower}, state: plan.Retained},
+		{name: "upper Retain, record of version 1", edits: edits{noClaim, upperRetain, ourRetain, oldUpperRecord}, step: plan.UpdateUpperVolume, writes: "pvc-uc record.version=2"},
+		{name: "retained, record of version 1", step: plan.UpdateUpperVolume, writes: "pvc-uc record.version=2",
+			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, oldUpperRecord, func(w *world) { w.Unhurried = true }}},
 		{name: "retained, then Delete", edits: edits{noClaim, ourRetain, noLower}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
 		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
 			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, func(w *world) { w.Unhurried = true }}},

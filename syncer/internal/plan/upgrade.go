@@ -28,6 +28,8 @@ func upgrade(w *World) Decision {
 		return recordHolder(w)
 	case w.DiskRecord == nil || !w.diskOurs() || !record.Retained(w.Disk):
 		return Decision{}
+	case w.Lower == nil && w.Record.Old() && (w.keepsAsHolder() || w.DiskRecord.Old()):
+		return rewriteVolume(w)
 	case w.Lower == nil && w.keepsAsHolder():
 		return setHolders(w, RecordHolder, RecordDiskHolder, w.Holders().With(w.asHolder()))
 	case w.DiskRecord.Old():
@@ -43,3 +45,9 @@ func (w *World) upgradeCanWait() bool {
 
 // Rewrite stores the lower claim's record in the present format.
 func Rewrite(w *World) Decision { return send(w, SendMetadata, func(*pvc, *record.LowerClaim) {}) }
+
+// rewriteVolume keeps a replica of the earlier release away from a kept disk that has no lower claim. That release does
+// not know the disk's new keys, and would put the old ones back for ever, without the former policy.
+func rewriteVolume(w *World) Decision {
+	return PatchVolume(UpdateUpperVolume, w.Volume, func(v *pv) { w.Record.Mark(&v.ObjectMeta, w.Owner) })
+}
