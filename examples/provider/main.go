@@ -27,7 +27,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	s, err := parseFlags()
 	if err == nil {
-		err = run(log.WithLogger(ctx, klogv2.New(nil)), s)
+		err = keepRunning(log.WithLogger(ctx, klogv2.New(nil)), s)
 	}
 	stopped := ctx.Err() != nil
 	stop()
@@ -35,6 +35,17 @@ func main() {
 	if err != nil && !stopped {
 		fmt.Fprintln(os.Stderr, "provider:", err)
 		os.Exit(1)
+	}
+}
+
+// keepRunning makes everything anew when a cluster has been restored or replaced, as every informer is then blind.
+func keepRunning(ctx context.Context, s settings) error {
+	for {
+		err := run(ctx, s)
+		if !errors.Is(err, syncer.ErrStartAfresh) {
+			return err
+		}
+		klog.FromContext(ctx).Error(err, "Starting afresh")
 	}
 }
 
@@ -79,10 +90,31 @@ func run(ctx context.Context, s settings) error {
 	upper.Informers.Start(ctx.Done())
 	lower.Informers.Start(ctx.Done())
 	group.Go(func() error { return storage.Run(ctx) })
+	group.Go(func() error { return watchClusters(ctx, storage) })
 	// The node appears only once its storage is served, and pods are run only once the node can report on them.
 	group.Go(func() error { return after(ctx, storage.Ready(), node.Run) })
 	group.Go(func() error { return after(ctx, node.Ready(), pods.run) })
 	return group.Wait()
+}
+
+// watchClusters returns an error that wraps syncer.ErrStartAfresh, or nil once ctx is done. An outage is waited out.
+func watchClusters(ctx context.Context, storage *syncer.Syncer) error {
+	const every = 10 * time.Second
+	for ticks := time.Tick(every); ; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return nil
+		}
+		brief, cancel := context.WithTimeout(ctx, every)
+		err := storage.Check(brief)
+		cancel()
+		if errors.Is(err, syncer.ErrStartAfresh) {
+			return err
+		} else if err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Info("Cannot check the clusters", "reason", err)
+		}
+	}
 }
 
 func after(ctx context.Context, ready <-chan struct{}, run func(context.Context) error) error {
