@@ -24,6 +24,14 @@ func (f *fixture) command(flags ...string) *harness.Process {
 	}, flags...)...)
 }
 
+// finish runs the command to its end, and returns its output.
+func (f *fixture) finish(flags ...string) string {
+	f.Helper()
+	p := f.command(flags...)
+	f.must(p.Wait(f.Context()))
+	return p.Output()
+}
+
 func (f *fixture) awaitOutput(p *harness.Process, text string) {
 	f.Helper()
 	harness.Eventually(f.T, "output with "+text, func() error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/tandem/tandem/test/harness"
@@ -38,7 +39,7 @@ func withoutNewVolumes(config *rest.Config, blocked *atomic.Bool) *rest.Config {
 func (s side) holdBinder() (letBind func()) {
 	var mayBind atomic.Bool
 	harness.MutatingWebhook(s.t, s.Cluster, "persistentvolumeclaims", harness.InNamespace(s.namespace), func(c *pvc) error {
-		if strings.HasPrefix(c.Spec.VolumeName, "pvc-") && !mayBind.Load() {
+		if strings.HasPrefix(c.Spec.VolumeName, "pvc-") && c.Status.Phase == corev1.ClaimPending && !mayBind.Load() {
 			return errors.New("the test holds the binder back")
 		}
 		return nil

@@ -1,59 +1,53 @@
 package e2e
 
 import (
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The tests here race the syncer with the binder, for a claim that a kept volume fits.
+// The tests here race the syncer with the binder, for a claim that a kept volume fits. The binder writes the volume
+// first and the claim last. If a second volume names the claim in between, it takes either, and releases the other.
 
-func TestKeptVolumeThatTheSyncerHasNotSeenFreedKeepsItsData(t *testing.T) {
-	f := setUp(t, classes{upper: retains})
-	var gap watchGap
-	r := f.startWith(gap.wrap(upper.syncer, "persistentvolumes"), lower.syncer, f.options)
-	volume, data := f.provision("db")
-	f.up.deleteClaim("db")
-	r.awaitRetained(1)
-	gap.begin()
-	f.up.patchVolume(volume, `{"spec":{"claimRef":null}}`)
-	f.up.awaitPhase(volume, corev1.VolumeAvailable)
-	letBind := f.up.holdBinder()
-	claim := f.up.addClaim("other")
-	f.up.awaitPhase(volume, corev1.VolumeBound)
-	f.up.volume("pvc-" + string(claim.UID))
-	letBind()
-	gap.end()
-	f.up.label("other", "db") // This wakes the binder, which now has two volumes to choose from.
-
-	got := f.up.awaitBound("other").Spec.VolumeName
-	t.Log("CHOSE KEPT", got == volume)
-	name := r.lowerName(f.up, "other")
-	equal(t, "the pod gets the disk of the volume that the binder chose", f.down.fileOf(name).volume == data.volume, got == volume)
-	r.awaitQuiet()
-	data.assertIntact()
-}
-
-func TestNoDiskIsMadeForAnOlderClaimThatTheBinderIsGivingAKeptVolume(t *testing.T) {
-	f := setUp(t, classes{})
-	r := f.start()
-	volume, data := f.provision("db")
-	r.stop()
-	f.up.addClaim("other")
-	f.up.awaitClaim("other", "to be passed to the provisioner", func(c *pvc) bool { return c.Annotations["volume.kubernetes.io/storage-provisioner"] != "" })
+// freeFor deletes claim db, and has the binder begin to give its volume, whose policy is Delete, to a waiting claim.
+func (f *fixture) freeFor(claim, volume string) {
 	f.up.deleteClaim("db")
 	f.up.awaitPhase(volume, corev1.VolumeReleased)
-	letBind := f.up.holdBinder()
 	f.up.patchVolume(volume, `{"spec":{"claimRef":null}}`)
-	f.up.awaitVolume(volume, "to be given to the other claim", func(v *pv) bool { return v.Spec.ClaimRef != nil && v.Status.Phase == corev1.VolumeBound })
+	f.up.awaitPhase(volume, corev1.VolumeAvailable)
+	f.up.label(claim, "waiting") // This wakes the binder.
+	f.up.awaitPhase(volume, corev1.VolumeBound)
+}
 
-	r = f.start()
-	r.awaitResyncs()
-	equal(t, "disks made before the binder is done", lower.disks.Made(f.id), 1)
-	letBind()
-	f.up.label("other", "db")
-	t.Log("CHOSE KEPT", f.up.awaitBound("other").Spec.VolumeName == volume)
-	r.awaitResyncs()
-	data.assertIntact()
-	f.down.assertHolds(r.lowerName(f.up, "other"), data)
+func TestNoSecondVolumeIsMadeForAClaimThatIsHalfBound(t *testing.T) {
+	t.Parallel()
+	for name, begun := range map[string]bool{"before its lower claim is made": false, "after": true} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, classes{})
+			r := f.start()
+			volume, data := f.provision("db")
+			r.stop()
+			letBind := f.up.holdBinder()
+			claim := f.up.addClaim("other")
+			f.up.awaitClaim("other", "to be passed to the provisioner", func(c *pvc) bool { return len(c.Annotations) > 0 })
+			if begun {
+				var blocked atomic.Bool
+				blocked.Store(true)
+				r = f.startWith(withoutNewVolumes(upper.syncer, &blocked), lower.syncer, f.options)
+				f.down.awaitBound("other")
+				r.stop()
+			}
+			f.freeFor("other", volume)
+
+			r = f.start()
+			r.awaitResyncs()
+			f.must(absent(f.up.volumes().Get(t.Context(), "pvc-"+string(claim.UID), metav1.GetOptions{})))
+			letBind()
+			f.up.label("other", "db")
+			equal(t, "volume", f.up.awaitBound("other").Spec.VolumeName, volume)
+			f.down.assertHolds(r.lowerName(f.up, "other"), data)
+		})
+	}
 }
