@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"errors"
+	"strconv"
 	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tandem/tandem/test/harness"
 )
 
 // The tests here race the syncer with the binder, for a claim that a kept volume fits. The binder writes the volume
@@ -50,4 +54,48 @@ func TestNoSecondVolumeIsMadeForAClaimThatIsHalfBound(t *testing.T) {
 			f.down.assertHolds(r.lowerName(f.up, "other"), data)
 		})
 	}
+}
+
+func TestVolumeThatTheBinderTookBackFromAClaimKeepsItsDisk(t *testing.T) {
+	f := setUp(t, classes{})
+	r := f.start()
+	volume, data := f.provision("db")
+	r.stop()
+	var mayBindNew atomic.Bool
+	harness.MutatingWebhook(t, upper.Cluster, "persistentvolumeclaims", harness.InNamespace(f.id), func(c *pvc) error {
+		if c.Name == "other" && c.Spec.VolumeName != "" && (c.Spec.VolumeName == volume || !mayBindNew.Load()) {
+			return errors.New("the test holds the binder back")
+		}
+		return nil
+	})
+	var gap watchGap
+	var blocked atomic.Bool
+	blocked.Store(true)
+	r = f.startWith(gap.wrap(withoutNewVolumes(upper.syncer, &blocked), "persistentvolumes"), lower.syncer, f.options)
+	gap.begin()
+	f.up.deleteClaim("db")
+	f.up.awaitPhase(volume, corev1.VolumeReleased)
+	f.up.patchVolume(volume, `{"spec":{"claimRef":null}}`)
+	f.up.awaitPhase(volume, corev1.VolumeAvailable)
+	made := "pvc-" + string(f.up.addClaim("other").UID)
+	f.up.awaitPhase(volume, corev1.VolumeBound)
+	blocked.Store(false)
+	f.up.volume(made)
+	r.stop()
+
+	r = f.start()
+	r.awaitResyncs()
+	mayBindNew.Store(true)
+	tries := 0
+	await(f.up, "the binder to take the new volume", func() (*pvc, error) {
+		tries++
+		f.up.label("other", strconv.Itoa(tries))
+		return f.up.claim("other"), nil
+	}, func(c *pvc) bool { return c.Spec.VolumeName == made })
+	await(f.up, "the kept volume to be held", func() (int, error) {
+		data.assertIntact()
+		return r.Stats().Orphans, nil
+	}, func(n int) bool { return n == 1 })
+	r.awaitQuiet()
+	data.assertIntact()
 }

@@ -88,6 +88,8 @@ func recordHolder(w *World) Decision {
 		return Decision{} // It came back with another disk, and stays a restored claim until it is offered.
 	case w.Holds():
 		step = ProtectLowerClaim
+	case record.VolumeNameOf(w.Claim) != w.Name:
+		return Decision{} // The binder writes the claim last, and may yet give it another volume and release this one.
 	case w.Volume.Status.Phase == corev1.VolumeReleased:
 		return Decision{} // That phase is an earlier claim's, and must not become this one's proof. The binder is about to write.
 	case w.madeBoth() && w.Lower.Spec.VolumeName != "" && w.Lower.Status.Phase == corev1.ClaimPending && !w.ForPod:

@@ -232,6 +232,10 @@ var rows = map[plan.Phase][]row{
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
 	},
 	plan.Reassigned: {
+		{name: "the binder has not written the next claim yet", reads: above | below, step: plan.DeleteLowerClaim, writes: "db", edits: edits{ourRetain, claimPending, func(w *world) {
+			w.Claim.Name, w.Claim.UID = "other", "uc2"
+			w.Volume.Spec.ClaimRef = record.IDOf(w.Claim).Ref()
+		}}},
 		{name: "another name", edits: edits{nextClaim("other"), ourRetain}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
 		{name: "the predecessor's resize", edits: edits{nextClaim("db"), ourRetain, func(w *world) { w.Lower.Spec.Resources.Requests = size("9Gi") }},
 			reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
