@@ -45,7 +45,7 @@ func TestOfferThatDoesNotFitChangesNothing(t *testing.T) {
 		"block":  {func(c *pvc) { c.Spec.VolumeMode = ptr.To(corev1.PersistentVolumeBlock) }, "its volume mode is not Block"},
 		"twice":  {func(*pvc) {}, "is offered to this claim too"},
 	}
-	offers := map[string]string{"for-served": f.offerTo("served"), "second": f.offerTo("twice"), "malformed": f.id + "/db"}
+	offers := map[string]string{"for-served": f.offerTo("served"), "second": f.offerTo("twice"), "malformed": f.id + "//db"}
 	for name, misfit := range misfits {
 		offers["for-"+name] = f.offerTo(name)
 		f.up.addClaim(name, misfit.edit)
@@ -62,7 +62,7 @@ func TestOfferThatDoesNotFitChangesNothing(t *testing.T) {
 		f.up.awaitEvent(name, "OfferRefused", misfit.why)
 	}
 	f.up.awaitEvent("served", "OfferRefused", "already: offer it to a new claim")
-	f.up.awaitVolumeEvent("stand-in.tandem.internal", "OfferRefused", f.id+`/malformed is not taken: "`+f.id+`/db" is malformed`)
+	f.up.awaitVolumeEvent("stand-in.tandem.internal", "OfferRefused", f.id+`/malformed is not taken: "`+f.id+`//db" is malformed`)
 	r.awaitResyncs()
 	none(t, "writes", r.requests().Writes())
 	f.down.assertKeeps(r.lowerName(f.up, "served"), served)
