@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -19,6 +20,9 @@ type Cluster struct {
 
 	// Sources stands in for Informers, for a host whose informers come from no factory. Set one of the two.
 	Sources *Sources
+
+	// Dynamic reads and writes snapshots. It is needed only with Options.SnapshotClasses.
+	Dynamic dynamic.Interface
 
 	// Namespace is the namespace that the informer for claims is limited to, if it is.
 	Namespace string

@@ -49,7 +49,7 @@ func TestFormatVersion1IsUnderstoodWhole(t *testing.T) {
 		s, _ := serve(t, upper, lower, storedOptions())
 		settle()
 		got := s.Stats()
-		if want := (syncer.Stats{Bound: 5, Projected: 1, Retained: 2, Lost: 1, Orphans: 1, Reconciles: got.Reconciles, Reads: got.Reads, Writes: got.Writes}); got != want {
+		if want := (syncer.Stats{Bound: 4, BoundWithoutDisk: 1, Projected: 1, Retained: 2, Lost: 1, Orphans: 1, Reconciles: got.Reconciles, Reads: got.Reads, Writes: got.Writes}); got != want {
 			t.Errorf("\n got %+v\nwant %+v", got, want)
 		}
 		for upperName, want := range map[string]string{
@@ -118,7 +118,7 @@ func TestFormatVersion2IsUnderstoodWhole(t *testing.T) {
 		s, _ := serve(t, upper, lower, storedOptions())
 		settle()
 		got := s.Stats()
-		if want := (syncer.Stats{Bound: 6, Projected: 1, Retained: 1, Lost: 1, Orphans: 1, Reconciles: got.Reconciles}); got != want {
+		if want := (syncer.Stats{Bound: 4, BoundWithoutDisk: 2, Projected: 1, Retained: 1, Lost: 1, Orphans: 1, Reconciles: got.Reconciles}); got != want {
 			t.Errorf("\n got %+v\nwant %+v", got, want)
 		}
 		for _, name := range []string{"bound", "waiting", "clone", "rebound", "shared", "projected"} {

@@ -53,9 +53,9 @@ type RetireOptions struct {
 	DryRun bool
 }
 
-// Retire lets go of the lower cluster and keeps every disk. It stops Run, sets the upper volumes and the lower volumes
-// to Retain, and takes our finalizer and marks off everything. It deletes nothing. Stop other replicas first.
-// A lower claim that another upper cluster holds too stays marked for that one.
+// Retire lets go of the lower cluster and keeps every disk and snapshot. It stops Run, sets the upper volumes and the lower volumes
+// to Retain, and takes our finalizer and marks off everything. It deletes only the capacity and placeholders that the options
+// ask for. Stop other replicas first. A lower claim that another upper cluster holds too stays marked for that one.
 //
 // If the lower cluster is unreachable, the upper volumes are still let go, and the error says so. If the clusters and
 // the owner do not belong together, nothing is changed. Retire reads both clusters live and can be repeated. The
@@ -66,7 +66,7 @@ func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResul
 			return nil, fmt.Errorf("syncer: stop before retiring: %w", err)
 		}
 	}
-	return pairResults(s.pair.Retire(ctx, options.DryRun))
+	return pairResults(s.pair.Retire(ctx, options.DryRun, s.retirements()))
 }
 
 // ReinstateOptions configure Syncer.Reinstate.
@@ -81,7 +81,11 @@ type ReinstateOptions struct {
 // Reinstate reads both clusters live, so it works before Run as well as beside it, and it can be repeated. The results
 // are valid beside an error.
 func (s *Syncer) Reinstate(ctx context.Context, options ReinstateOptions) ([]PairResult, error) {
-	return pairResults(s.pair.Reinstate(ctx, options.DryRun))
+	results, err := s.pair.Reinstate(ctx, options.DryRun)
+	if err == nil && !options.DryRun && s.snapshots != nil {
+		err = s.snapshots.Reinstate(ctx)
+	}
+	return pairResults(results, err)
 }
 
 // DropHolderOptions configure Syncer.DropHolder.
@@ -109,11 +113,15 @@ type DropResult struct {
 
 // DropHolder tears down what an upper cluster that is gone for good has left below. A lower claim that another cluster
 // holds too only loses that holder. Any other is deleted, and its disk with it unless either side said Retain.
+// Its snapshots are kept, and listed by SnapshotOrphans.
 //
 // The upper cluster of this Syncer need not be reachable, and its ID is refused if it is. DropHolder reads the lower
 // cluster live and can be repeated. The results are valid beside an error.
 func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all []DropResult, _ error) {
 	results, err := s.pair.DropHolder(ctx, options.UpperCluster)
+	if err == nil && options.UpperCluster != "" && s.snapshots != nil {
+		err = s.snapshots.DropHolder(ctx, options.UpperCluster)
+	}
 	for _, r := range results {
 		all = append(all, DropResult(r))
 	}

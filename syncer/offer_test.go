@@ -176,6 +176,7 @@ func TestRetiringIsUndoneByAnOfferOrForAll(t *testing.T) {
 		upper.addNFS("files", "", "/x", corev1.PersistentVolumeReclaimRetain)
 		upper.addClaim("files", "", "files")
 		wantLowerClaim(t, s, "files", "files")
+		synctest.Wait() // For the lower binder.
 		_, err := s.Retire(t.Context(), syncer.RetireOptions{})
 		must(t, err)
 		stop()

@@ -38,6 +38,10 @@ type Options struct {
 	// AttributeClasses maps upper VolumeAttributesClasses to lower ones. One that is not listed is refused.
 	AttributeClasses map[string]string
 
+	// SnapshotClasses maps upper VolumeSnapshotClasses, whose driver is StandInDriver, to lower ones. With any, the
+	// syncer takes and restores snapshots of the claims that it serves, and both clusters need Cluster.Dynamic.
+	SnapshotClasses map[string]string
+
 	// ServeNamespace says whether to take on new claims in an upper namespace. The default is all but kube-system.
 	ServeNamespace func(upper string) bool
 
@@ -53,10 +57,10 @@ type Options struct {
 	// that belong to Kubernetes' volume machinery or to this library never cross.
 	CopyKey func(key string) bool
 
-	// MapDataSource translates a data source other than a claim in the same namespace, such as a snapshot or a
-	// populator, into its lower counterpart. An error is shown on the claim, and the call is retried with backoff.
+	// MapDataSource translates a data source into its lower counterpart, unless it is a claim, or one of the
+	// syncer's own snapshots, in the same namespace. An error is shown on the claim, and the call is retried with backoff.
 	// The hook must not change claim, and it alone decides whether a reference to another namespace is allowed.
-	// Its context ends after 30 seconds. The default refuses snapshots, and leaves other kinds to a populator upstairs.
+	// Its context ends after 30 seconds. The default refuses other snapshots, and leaves other kinds to a populator upstairs.
 	MapDataSource func(ctx context.Context, claim *corev1.PersistentVolumeClaim, source corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
 
 	// Mirror gives upper volumes the lower volume's source, mount options and labels instead of a stand-in, where the
@@ -65,6 +69,13 @@ type Options struct {
 
 	// Projection lets pods use upper claims that are already bound to network storage. The default, nil, refuses them.
 	Projection *ProjectionOptions
+
+	// Capacity tells the upper scheduler how much room the lower cluster has. The default, nil, does not.
+	Capacity *CapacityOptions
+
+	// Placeholder has disks made before their claims are Bound. With the default, nil, a claim whose lower class waits
+	// for a consumer is Bound at once, and its pod stays with this lower cluster even if no disk can be made there.
+	Placeholder *PlaceholderOptions
 
 	// DisableLowerFinalizer leaves our finalizer off new lower claims, for a lower cluster whose policy forbids it.
 	// Whoever deletes such a claim destroys its disk, unless the policy is Retain.
@@ -121,6 +132,7 @@ func (o Options) withDefaults() Options {
 	o.NodeSelector = maps.Clone(o.NodeSelector)
 	o.Classes = maps.Clone(o.Classes)
 	o.AttributeClasses = maps.Clone(o.AttributeClasses)
+	o.SnapshotClasses = maps.Clone(o.SnapshotClasses)
 	if p := o.Projection; p != nil {
 		o.Projection = &ProjectionOptions{Drivers: slices.Clone(p.Drivers), MapSecret: p.MapSecret}
 	}

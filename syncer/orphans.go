@@ -25,3 +25,24 @@ func (s *Syncer) Orphans() (all []Orphan) {
 	}
 	return all
 }
+
+// SnapshotOrphan is a snapshot of ours that no upper content accounts for. The syncer never deletes one.
+type SnapshotOrphan struct {
+	// Handle brings it back, as the snapshotHandle of a new upper content. It is empty if the syncer had not marked it yet.
+	Handle string
+	// LowerContent and LowerSnapshot name it below. Either may be zero.
+	LowerContent  string
+	LowerSnapshot cache.ObjectName
+	// Retained is set if it was kept on purpose, and is not the trace of an upper content that has vanished.
+	Retained bool
+}
+
+// SnapshotOrphans lists the present ones, from the caches, in the order of their lower contents.
+func (s *Syncer) SnapshotOrphans() (all []SnapshotOrphan) {
+	if s.snapshots != nil {
+		for _, o := range s.snapshots.Orphans() {
+			all = append(all, SnapshotOrphan(o))
+		}
+	}
+	return all
+}

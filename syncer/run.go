@@ -5,10 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/engine"
 )
 
 var (
@@ -43,6 +48,18 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 			err = fmt.Errorf("syncer: %w", err)
 		}
 	}()
+	var all sync.WaitGroup
+	defer all.Wait()
+	defer stop()
+	events := s.startEvents(ctx, &all)
+	if s.capacity != nil {
+		all.Go(func() {
+			// It must not wait for a lower cluster that does not answer.
+			if s.waitFor(ctx, s.upper.Synced(), nil) {
+				s.capacity.Run(ctx, events, s.Ready())
+			}
+		})
+	}
 	// With swapped credentials the other informers never sync, for want of permission.
 	if !s.waitFor(ctx, s.upper.KindsSynced(), s.lower.KindsSynced()) {
 		return nil
@@ -55,12 +72,30 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	}
 
 	s.upperChecker, s.lowerChecker = s.upper.NewChecker(), s.lower.NewChecker()
-	s.volumes.Run(ctx)
+	if s.placeholders != nil {
+		all.Go(func() { s.placeholders.Run(ctx, events) })
+	}
+	if s.snapshots != nil {
+		all.Go(func() { s.snapshots.Run(ctx, events) })
+	}
+	s.volumes.Run(ctx, events)
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
 	s.calls.Wait()
 	return nil
+}
+
+func (s *Syncer) startEvents(ctx context.Context, all *sync.WaitGroup) *engine.Events {
+	var recorder engine.Recorder = s.recorder
+	if s.recorder == nil {
+		writer := engine.NewWriter(s.upper.Client.CoreV1(), corev1.EventSource{Component: cluster.FieldManager, Host: s.owner}, s.clock)
+		all.Go(func() { writer.Run(ctx) })
+		recorder = writer
+	}
+	events := engine.NewEvents(recorder, s.clock)
+	all.Go(func() { events.Run(ctx) })
+	return events
 }
 
 // waitFor says now and then what it waits for, since a factory that was not started looks like a slow cluster.

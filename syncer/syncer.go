@@ -8,15 +8,19 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/tandem/tandem/finalizer"
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/migrate"
-	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/projection"
 	"github.com/tandem/tandem/syncer/internal/record"
-	"github.com/tandem/tandem/syncer/internal/volume"
+	"github.com/tandem/tandem/syncer/internal/snapshot"
 )
 
-// Provisioner is what an upper storage class names as its provisioner, so that nothing else serves its claims.
+// StandInDriver is the CSI driver that upper volumes name, and that nothing runs. An upper storage class names it as
+// its provisioner, so that nothing else serves its claims.
+const StandInDriver = record.StandInDriver
+
+// Provisioner is the provisioned-by of upper volumes. A class that names it as its provisioner is served too, but the
+// scheduler reads no capacity for it.
 const Provisioner = record.Provisioner
 
 // OfferAnnotation, set on a bound lower claim to "<owner>/<upper namespace>/<upper claim>", offers it to that upper
@@ -29,8 +33,9 @@ type Syncer struct {
 	clock        clock.WithTicker
 	upper, lower *cluster.Cluster
 	requests     cluster.Counters
-	volumes      *volume.Controller
-	pair         migrate.Pair
+	recorder     finalizer.Recorder
+	parts
+	pair migrate.Pair
 	// The checkers are set before Ready is closed.
 	upperChecker, lowerChecker *cluster.Checker
 
@@ -54,13 +59,17 @@ func New(upper, lower Cluster, options Options) (*Syncer, error) {
 	if serve := o.ServeNamespace; upper.Namespace != "" {
 		o.ServeNamespace = func(namespace string) bool { return namespace == upper.Namespace && serve(namespace) }
 	}
-	s := &Syncer{owner: o.Owner, clock: o.Clock, stopped: make(chan struct{})}
+	s := &Syncer{owner: o.Owner, clock: o.Clock, recorder: o.Recorder, stopped: make(chan struct{})}
 	var upperErr, lowerErr error
 	s.upper, upperErr = cluster.New(upper.Client, upper.Namespace, upper.informers(true), o.Clock, &s.requests)
 	s.lower, lowerErr = cluster.New(lower.Client, lower.Namespace, lower.informers(false), o.Clock, &s.requests)
 	err := errors.Join(upperErr, lowerErr)
 	if err == nil {
-		s.volumes, err = volume.New(s.upper, s.lower, o.volumeConfig(lower.Namespace))
+		err = s.wire(s.upper, s.lower, o)
+	}
+	if err == nil && len(o.SnapshotClasses) > 0 {
+		s.snapshots, err = snapshot.New(s.upper, s.lower, s.snapshotConfig(upper.Dynamic, lower.Dynamic, o))
+		s.volumes.Snapshots = s.snapshots
 	}
 	if err != nil {
 		return nil, fmt.Errorf("syncer: %w", errors.Join(err, s.detach()))
@@ -74,21 +83,3 @@ func New(upper, lower Cluster, options Options) (*Syncer, error) {
 }
 
 func (s *Syncer) detach() error { return errors.Join(s.upper.Close(), s.lower.Close()) }
-
-func (o Options) volumeConfig(lowerScope string) volume.Config {
-	var projector projection.Projector
-	if o.Projection != nil {
-		projector = projection.Projector{Enabled: true, Drivers: o.Projection.Drivers, MapSecret: o.Projection.MapSecret}
-	}
-	return volume.Config{
-		Settings: plan.Settings{
-			Owner: o.Owner, Classes: o.Classes, AttributeClasses: o.AttributeClasses,
-			ServeNamespace: o.ServeNamespace, CopyKey: o.CopyKey, LowerScope: lowerScope,
-			DisableNamespaceCreation: o.DisableNamespaceCreation, MapsDataSources: o.MapDataSource != nil, Mirror: o.Mirror,
-			DisableLowerFinalizer: o.DisableLowerFinalizer, DeleteOrphansAfter: o.DeleteOrphansAfter, Patience: o.Patience,
-		},
-		Nodes: o.Nodes, NodeSelector: o.NodeSelector, MapNamespace: o.MapNamespace, MapDataSource: o.MapDataSource,
-		MaxOrphanShare: o.MaxOrphanShare, OrphanInterval: o.OrphanInterval, Workers: o.Workers,
-		Clock: o.Clock, Recorder: o.Recorder, Projector: projector, Projects: projector.Enabled, RequireBound: o.RequireBound,
-	}
-}

@@ -57,6 +57,10 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"Options.MaxOrphanShare":            func(a *args) { a.MaxOrphanShare = math.NaN() },
 		"Options.OrphanInterval":            func(a *args) { a.OrphanInterval = -1 },
 		"Options.Patience":                  func(a *args) { a.Patience = -1 },
+		"Options.Capacity.Namespace":        func(a *args) { a.Capacity = &syncer.CapacityOptions{} },
+		"Options.Placeholder.Image":         func(a *args) { a.Placeholder = &syncer.PlaceholderOptions{} },
+		"lower.Dynamic is nil":              func(a *args) { a.SnapshotClasses = map[string]string{"a": "b"} },
+		`Options.SnapshotClasses: ""`:       func(a *args) { a.SnapshotClasses = map[string]string{"a": ""} },
 		"Options.Workers":                   func(a *args) { a.Workers = -1 },
 	} {
 		a := args{connect(fakecluster.New(fakecluster.Options{})), connect(fakecluster.New(fakecluster.Options{})), validOptions()}

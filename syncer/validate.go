@@ -71,12 +71,21 @@ func validate(upper, lower Cluster, o Options) error {
 	for _, class := range keysAndValues(o.AttributeClasses) {
 		p.invalid("AttributeClasses", class, validation.IsDNS1123Subdomain(class))
 	}
+	for _, class := range keysAndValues(o.SnapshotClasses) {
+		p.invalid("SnapshotClasses", class, validation.IsDNS1123Subdomain(class))
+	}
+	p.addIf(len(o.SnapshotClasses) > 0 && borrow.IsNil(upper.Dynamic), "upper.Dynamic is nil, and Options.SnapshotClasses needs it")
+	p.addIf(len(o.SnapshotClasses) > 0 && borrow.IsNil(lower.Dynamic), "lower.Dynamic is nil, and Options.SnapshotClasses needs it")
 	if o.Projection != nil {
 		for _, driver := range o.Projection.Drivers {
 			p.invalid("Projection.Drivers", driver, validation.IsDNS1123Subdomain(strings.ToLower(driver)))
 			p.addIf(driver == record.StandInDriver, "Options.Projection.Drivers: %q is the stand-in, which reaches no storage", driver)
 		}
 	}
+	if o.Capacity != nil {
+		p.invalid("Capacity.Namespace", o.Capacity.Namespace, validation.IsDNS1123Label(o.Capacity.Namespace))
+	}
+	p.addIf(o.Placeholder != nil && strings.TrimSpace(o.Placeholder.Image) == "", "Options.Placeholder.Image is empty")
 	p.addIf(o.DeleteOrphansAfter < 0, "Options.DeleteOrphansAfter is negative")
 	p.addIf(!(o.MaxOrphanShare >= 0 && o.MaxOrphanShare <= 1), "Options.MaxOrphanShare is not between 0 and 1")
 	p.addIf(o.OrphanInterval < 0, "Options.OrphanInterval is negative")

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -79,6 +80,9 @@ func syncerCluster(ctx context.Context, c cluster.Cluster, isUpper bool) (result
 		if v.scope.namespace != "" { // Only claims have one.
 			result.Namespace = v.scope.namespace
 		}
+	}
+	if result.Dynamic, err = dynamic.NewForConfigAndClient(c.GetConfig(), c.GetHTTPClient()); err != nil {
+		return result, err
 	}
 	result.Client, err = kubernetes.NewForConfigAndClient(c.GetConfig(), c.GetHTTPClient())
 	return result, err

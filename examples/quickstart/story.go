@@ -34,7 +34,7 @@ func (s *story) tell(ctx context.Context) error {
 	fmt.Fprintln(s.out, "The real syncer, between two clusters that exist only in memory.")
 
 	s.act("Create claim db upstairs, for 1Gi of class edge.", func() error { return s.createClaim(ctx, "db", "") })
-	s.await(ctx, "db", func() bool { return s.boundAt("db", "1Gi") })
+	s.await(ctx, "db", func() bool { return s.boundAt("db", "1Gi") && s.syncer.Stats().Bound == 1 })
 	if s.err != nil {
 		return s.err
 	}
@@ -62,8 +62,8 @@ func (s *story) tell(ctx context.Context) error {
 	})
 	s.await(ctx, "db", func() bool { return s.syncer.Stats().Retained == 1 })
 
-	s.act("Clear the volume's claimRef, and bind a new claim, db-2, to it.", func() error {
-		if err := patchVolume(`{"spec":{"claimRef":null}}`); err != nil {
+	s.act("Reserve the volume for a new claim, db-2, and create that.", func() error {
+		if err := patchVolume(`{"spec":{"claimRef":{"name":"db-2","uid":null,"resourceVersion":null}}}`); err != nil {
 			return err
 		}
 		return s.createClaim(ctx, "db-2", volume)

@@ -3,6 +3,7 @@
 package informers
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -36,6 +37,9 @@ func IsNil[T any](v T) bool {
 // EnsureIndex adds an index unless the informer has one of that name. An index cannot be removed again, so index must
 // not depend on, or keep alive, the instance that adds it.
 func EnsureIndex(informer Indexed, name string, index cache.IndexFunc) error {
+	if informer.GetIndexer().GetIndexers() == nil { // AddIndexers would panic.
+		return errors.New("the informer was made with nil indexers, and cannot get any: give it cache.Indexers{}")
+	}
 	// Adding first, instead of looking first, leaves no gap for another borrower to add it in between.
 	err := informer.AddIndexers(cache.Indexers{name: index})
 	if err == nil {

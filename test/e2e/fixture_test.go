@@ -161,7 +161,7 @@ func (r *running) await(what string, holds func(syncer.Stats) bool) {
 
 func (r *running) awaitBound(n int) {
 	r.t.Helper()
-	r.await(fmt.Sprintf("%d bound claims", n), func(s syncer.Stats) bool { return s.Bound == n && s.Pending+s.Releasing+s.Lost == 0 })
+	r.await(fmt.Sprintf("%d bound claims", n), func(s syncer.Stats) bool { return s.Bound+s.BoundWithoutDisk == n && s.Pending+s.Releasing+s.Lost == 0 })
 }
 
 // awaitResyncs waits until the informers' resyncs have had the volumes looked at again, several times.

@@ -50,7 +50,7 @@ func TestPreparePodServesAPodThatSkippedTheScheduler(t *testing.T) {
 	equal(t, "the ephemeral source is gone", prepared.Spec.Volumes[1].Ephemeral, nil)
 	equal(t, "the upper pod is unchanged", equality.Semantic.DeepEqual(pod, original), true)
 
-	r.await("the upper claims to be bound", func(s syncer.Stats) bool { return s.Bound == 2 })
+	r.await("the upper claims to be bound", func(s syncer.Stats) bool { return s.Bound+s.BoundWithoutDisk == 2 })
 	before := len(r.requests().Where(notInformer))
 	equal(t, "the second answer is the same", equality.Semantic.DeepEqual(r.preparePod(pod), prepared), true)
 	equal(t, "requests after a second call", len(r.requests().Where(notInformer)), before)

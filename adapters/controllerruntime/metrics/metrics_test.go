@@ -3,6 +3,7 @@ package metrics
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,10 +43,22 @@ func scrape(t *testing.T, collectors ...prometheus.Collector) map[string]float64
 	return samples
 }
 
+// leaves lists the fields of a struct, with those of the structs in it in their place.
+func leaves(of reflect.Type, path []int) (all []reflect.StructField) {
+	for field := range of.Fields() {
+		if field.Index = slices.Concat(path, field.Index); field.Type.Kind() == reflect.Struct {
+			all = append(all, leaves(field.Type, field.Index)...)
+		} else {
+			all = append(all, field)
+		}
+	}
+	return all
+}
+
 // checkFields sets each field of S alone, and wants it to show in exactly one sample, which no other field shows in.
 func checkFields[S any](t *testing.T, newCollector func(func() S, prometheus.Labels) prometheus.Collector) {
 	shownBy := map[string]string{}
-	for field := range reflect.TypeFor[S]().Fields() {
+	for _, field := range leaves(reflect.TypeFor[S](), nil) {
 		var stats S
 		switch value := reflect.ValueOf(&stats).Elem().FieldByIndex(field.Index); {
 		case field.Type == reflect.TypeFor[time.Duration]():

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -14,6 +15,8 @@ import (
 	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
+
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Short names for the two kinds that nearly every line handles.
@@ -62,9 +65,9 @@ func New(client kubernetes.Interface, namespace string, informers Informers, clo
 	if informers.Nodes != nil {
 		c.Nodes = corelisters.NewNodeLister(informers.Nodes.GetIndexer())
 	}
-	c.Claims = &Kind[*pvc]{client: func(namespace string) typedClient[*pvc] { return api.PersistentVolumeClaims(namespace) }}
-	c.Volumes = &Kind[*pv]{client: func(string) typedClient[*pv] { return api.PersistentVolumes() }}
-	c.Namespaces = &Kind[*corev1.Namespace]{client: func(string) typedClient[*corev1.Namespace] { return api.Namespaces() }}
+	c.Claims = &Kind[*pvc]{client: func(namespace string) Client[*pvc] { return api.PersistentVolumeClaims(namespace) }}
+	c.Volumes = &Kind[*pv]{client: func(string) Client[*pv] { return api.PersistentVolumes() }}
+	c.Namespaces = &Kind[*corev1.Namespace]{client: func(string) Client[*corev1.Namespace] { return api.Namespaces() }}
 	return c, errors.Join(c.Claims.open(c, informers.Claims), c.Volumes.open(c, informers.Volumes), c.Namespaces.open(c, informers.Namespaces))
 }
 
@@ -96,6 +99,11 @@ func (c *Cluster) ID() types.UID {
 func (c *Cluster) Class(name string) *storagev1.StorageClass {
 	class, _ := c.classes.Get(name) // The only error is NotFound.
 	return class
+}
+
+// EnsureNamespace creates a namespace with the owner's label, unless it exists.
+func (c *Cluster) EnsureNamespace(ctx context.Context, name, owner string) error {
+	return c.Namespaces.Ensure(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{record.LabelOwner: owner}}})
 }
 
 // Named is the name of an object that has no namespace.

@@ -30,8 +30,8 @@ type Object interface {
 	runtime.Object
 }
 
-// typedClient is the part of a generated client that the syncer uses.
-type typedClient[T Object] interface {
+// Client is the part of a generated client that the syncer uses.
+type Client[T Object] interface {
 	Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error)
 	Create(ctx context.Context, obj T, opts metav1.CreateOptions) (T, error)
 	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
@@ -44,7 +44,7 @@ type typedClient[T Object] interface {
 // The assume cache refuses only nameless objects, or when it is closed. Adopt and Retire run on closed caches, and
 // read nothing from them, so those errors are dropped.
 type Kind[T Object] struct {
-	client   func(namespace string) typedClient[T]
+	client   func(namespace string) Client[T]
 	informer cache.SharedIndexInformer
 	cache    *assumecache.Cache[T]
 	versions *versioncache.Cache[T]
@@ -80,6 +80,12 @@ func (k *Kind[T]) Observed(name cache.ObjectName) T {
 func (k *Kind[T]) Get(name cache.ObjectName) T {
 	obj, _ := k.cache.Get(name) // The only error is NotFound.
 	return obj
+}
+
+// List returns all that the cache has.
+func (k *Kind[T]) List() []T {
+	objs, _ := k.cache.List() // The only error is a closed cache.
+	return objs
 }
 
 // ByIndex reads the cache by an index that AddIndex added.

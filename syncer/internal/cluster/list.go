@@ -58,7 +58,7 @@ func (c *Cluster) Survey(ctx context.Context) (found Inventory, err error) {
 	if found.ID, err = c.ReadID(ctx); err != nil {
 		return Inventory{}, err
 	}
-	if found.Claims, err = listAll[*pvc](ctx, c.counters, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumeClaims(c.Namespace).List); err != nil {
+	if found.Claims, err = List[*pvc](ctx, c, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumeClaims(c.Namespace).List); err != nil {
 		return Inventory{}, err
 	}
 	found.Volumes, err = c.ListVolumes(ctx)
@@ -67,26 +67,27 @@ func (c *Cluster) Survey(ctx context.Context) (found Inventory, err error) {
 
 // ListVolumes asks the API server for all volumes.
 func (c *Cluster) ListVolumes(ctx context.Context) (map[cache.ObjectName]*pv, error) {
-	return listAll[*pv](ctx, c.counters, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumes().List)
+	return List[*pv](ctx, c, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumes().List)
 }
 
 // ReadID is ID from the API server. It lists, because that needs no permission beyond the informer's.
 func (c *Cluster) ReadID(ctx context.Context) (types.UID, error) {
 	options := metav1.ListOptions{FieldSelector: "metadata.name=" + metav1.NamespaceSystem}
-	found, err := listAll[*corev1.Namespace](ctx, c.counters, options, c.Client.CoreV1().Namespaces().List)
+	found, err := List[*corev1.Namespace](ctx, c, options, c.Client.CoreV1().Namespaces().List)
 	if system := found[Named(metav1.NamespaceSystem)]; system != nil {
 		return system.UID, err
 	}
 	return "", err
 }
 
-func listAll[T metav1.Object, L runtime.Object](ctx context.Context, c *Counters, options metav1.ListOptions,
+// List asks the API server for all objects that the options select.
+func List[T metav1.Object, L runtime.Object](ctx context.Context, c *Cluster, options metav1.ListOptions,
 	list func(context.Context, metav1.ListOptions) (L, error)) (map[cache.ObjectName]T, error) {
 	all := map[cache.ObjectName]T{}
 	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		c.Reads.Add(1)
+		c.counters.Reads.Add(1)
 		return list(ctx, options)
 	}).EachListItem(ctx, options, func(item runtime.Object) error {
 		obj := item.(T)
@@ -94,7 +95,7 @@ func listAll[T metav1.Object, L runtime.Object](ctx context.Context, c *Counters
 		return nil
 	})
 	if err != nil {
-		c.Errors.Add(1)
+		c.counters.Errors.Add(1)
 	}
 	return all, err
 }

@@ -2,11 +2,14 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
 
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // View reads one kind for one reconcile: from an API server's own answer where there is one, else from the cache.
@@ -62,6 +65,28 @@ func (v *View[T]) Remember(name cache.ObjectName, answer T) {
 		v.answers = map[cache.ObjectName]T{}
 	}
 	v.answers[name] = answer
+}
+
+// Write makes one request, and takes its answer as a live read.
+func (v *View[T]) Write(ctx context.Context, verb record.Verb, obj T, patch string) (err error) {
+	switch verb {
+	case record.Create:
+		obj, err = v.Kind.Create(ctx, obj)
+	case record.Patch:
+		obj, err = v.Kind.Patch(ctx, obj, patch, Skip)
+	case record.PatchStatus:
+		obj, err = v.Kind.Patch(ctx, obj, patch, Skip, "status")
+	case record.PatchAndWake:
+		obj, err = v.Kind.Patch(ctx, obj, patch, Deliver)
+	case record.Delete:
+		return v.Kind.Delete(ctx, obj)
+	default:
+		return errors.New("the step has no rule")
+	}
+	if err == nil {
+		v.Remember(cache.MetaObjectToName(obj), obj)
+	}
+	return err
 }
 
 // Answers ranges over what the API server has said. An object is nil if it does not exist.

@@ -62,6 +62,11 @@ func (k *Kind[T]) Watch(h Handler[T]) error {
 	return watch(k.cluster, k.informer, k.versions.TypedHandler(h.funcs()))
 }
 
+// Observe adds a further handler, which hears of our own writes too.
+func (k *Kind[T]) Observe(changed func(T, Change)) error {
+	return watch[T](k.cluster, k.informer, Handler[T]{Changed: changed}.funcs())
+}
+
 // overlayEnded is called when the assume cache stops showing a write and no event says so.
 func (k *Kind[T]) overlayEnded(name cache.ObjectName) {
 	var none T

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,11 @@ const (
 type Event struct {
 	About                 corev1.ObjectReference
 	Type, Reason, Message string
+}
+
+// Warning is an Event of that type.
+func Warning(about corev1.ObjectReference, reason, format string, args ...any) Event {
+	return Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // Recorder is the part of client-go's EventRecorder that Events needs.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,12 +17,12 @@ import (
 // Reconcile looks after one key, and returns how soon to look again even if nothing changes, or zero.
 type Reconcile func(ctx context.Context, key string) (recheck time.Duration, err error)
 
-// QueueOptions configure a Queue. All are required.
+// QueueOptions configure a Queue.
 type QueueOptions struct {
 	// Name is the name of the work queue in the host's metrics.
 	Name  string
 	Clock clock.WithTicker
-	// Started reports whether work on a key is under way, which is then finished before more is begun.
+	// Started reports whether work on a key is under way, which is then finished before more is begun. It may be nil.
 	Started func(key string) bool
 }
 
@@ -34,6 +35,9 @@ type Queue struct {
 
 // NewQueue starts a goroutine, which ends with Run.
 func NewQueue(o QueueOptions) *Queue {
+	if o.Started == nil {
+		o.Started = func(string) bool { return false }
+	}
 	order := &startedFirst{isStarted: o.Started, started: workqueue.DefaultQueue[string](), others: workqueue.DefaultQueue[string]()}
 	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Name: o.Name, Clock: o.Clock, Queue: order})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: o.Name, Clock: o.Clock, Queue: plain})
@@ -111,4 +115,22 @@ func (q *Queue) Do(ctx context.Context, key string, reconcile Reconcile) error {
 		q.keys.AddRateLimited(key)
 	}
 	return err
+}
+
+// Inbox takes keys for a Queue that may not exist yet, and drops them until it does. It is for a controller that looks
+// at everything when it starts. The zero value is ready.
+type Inbox struct{ queue atomic.Pointer[Queue] }
+
+// Open makes the Queue.
+func (i *Inbox) Open(o QueueOptions) *Queue {
+	q := NewQueue(o)
+	i.queue.Store(q)
+	return q
+}
+
+// Add queues a key.
+func (i *Inbox) Add(key string) {
+	if q := i.queue.Load(); q != nil {
+		q.Add(key)
+	}
 }

@@ -14,8 +14,9 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// Retire does the work of syncer.Syncer.Retire, once the controller has stopped.
-func (p *Pair) Retire(ctx context.Context, dryRun bool) ([]Result, error) {
+// Retire does the work of syncer.Syncer.Retire, once the controllers have stopped. If the clusters belong together, it
+// also has each capability let go of its own.
+func (p *Pair) Retire(ctx context.Context, dryRun bool, capabilities []func(context.Context) error) ([]Result, error) {
 	upper, err := p.Upper.Survey(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the upper cluster: %w", err)
@@ -34,6 +35,11 @@ func (p *Pair) Retire(ctx context.Context, dryRun bool) ([]Result, error) {
 		r.fail(fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed: %w", lowerErr))
 	default:
 		r.letLowerGo(ctx)
+	}
+	for _, retire := range capabilities {
+		if !dryRun {
+			r.fail(retire(ctx))
+		}
 	}
 	return r.done("retirement")
 }

@@ -37,6 +37,6 @@ func (w *World) sourceUnheld() bool {
 
 // sourceReplaced reports whether the claim's data source now names other data than when its volume was made.
 func (w *World) sourceReplaced() bool {
-	return w.Record.Source != "" && CloneSourceOf(w.Claim) != "" && w.Record.UpperClaimUID == w.Claim.UID &&
+	return w.Record.Source != "" && DataSourceOf(&w.Claim.Spec) != nil && w.Record.UpperClaimUID == w.Claim.UID &&
 		!w.Source.Pending && w.Source.Volume != w.Record.Source
 }

@@ -18,6 +18,7 @@ const (
 	NotOurs
 	Pending
 	Bound
+	BoundWithoutDisk
 	Releasing
 	Retained
 	Lost
@@ -48,6 +49,12 @@ const (
 	ReasonOfferAccepted  = "OfferAccepted"
 	ReasonOfferRefused   = "OfferRefused"
 	ReasonDiskNotDeleted = "DiskNotDeleted"
+
+	ReasonNoDisk      = "BoundWithoutDisk"
+	ReasonSteered     = "SteeredToSource"
+	ReasonUnreachable = "LowerClusterUnreachable"
+	ReasonPlaceholder = "PlaceholderFailed"
+	ReasonCannotWatch = "CannotWatch"
 )
 
 // Notice is an Event to record.

@@ -41,17 +41,25 @@ func newLowerClaim(w *World) (*pvc, Decision) {
 	}
 	switch source, clone := DataSourceOf(upper), CloneSourceOf(w.Claim); {
 	case source == nil:
+	case w.Source.Snapshot && w.Source.Pending:
+		return nil, waiting(w, "waiting to be restored: %s", w.Source.Why)
+	case w.Source.Snapshot && w.Source.Why != "":
+		return nil, awaitSteering(w, pending.Warn(ReasonUnservable, "%s", w.Source.Why))
+	case w.Source.Snapshot && w.Source.Lower.Namespace != w.Target.Name.Namespace:
+		return nil, pending.Warn(ReasonUnservable, "lower snapshot %s is not in namespace %s: restore the host's namespace mapping", w.Source.Lower, w.Target.Name.Namespace)
+	case w.Source.Snapshot:
+		SetDataSource(&spec, corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: w.Source.Lower.Name})
 	case clone == "" && !w.MapsDataSources && forPopulator(source):
 		return nil, waiting(w, "waiting for a populator of kind %s to fill this claim: check that one runs in this cluster", source.Kind)
 	case clone == "" && !w.MapsDataSources:
 		return nil, cannotServe(w, pending.Warn(ReasonUnservable,
-			"data source %s %s has no counterpart in the lower cluster of %q: the host must set Options.MapDataSource", source.Kind, source.Name, w.Owner))
+			"data source %s %s has no counterpart in the lower cluster of %q: the host must set Options.SnapshotClasses or Options.MapDataSource", source.Kind, source.Name, w.Owner))
 	case clone == "":
 		SetDataSource(&spec, *source)
 	case w.Source.Pending:
 		return nil, waiting(w, "waiting for claim %s, which this one clones, to exist and be bound", clone)
 	case w.Source.Lower.Namespace != w.Target.Name.Namespace:
-		return nil, cannotServe(w, pending.Warn(ReasonUnservable,
+		return nil, awaitSteering(w, pending.Warn(ReasonUnservable,
 			"claim %s, which this one clones, has no disk in namespace %s of the lower cluster of %q: clone it where it lives",
 			clone, w.Target.Name.Namespace, w.Owner))
 	default:

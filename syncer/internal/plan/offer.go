@@ -44,7 +44,7 @@ func orOffer(w *World, phase Phase, d Decision) Decision {
 		take, d = publishOffer, Resting(max(d.State, Pending)) // The claim waits, rather than get an empty disk.
 	case (phase == Unpublished || phase == ClaimMoved) && w.Lower.UID != offer.Claim.UID && (w.neverPublished() || w.hasNoDisk()):
 		take, d = func(w *World, _ Offer) Decision { return withdraw(w) }, Resting(Pending)
-	case d.State == Bound, w.Record == nil && w.Volume != nil:
+	case d.State == Bound, d.State == BoundWithoutDisk, w.Record == nil && w.Volume != nil:
 		return refuseOffer(d, offer, "this claim has volume "+w.Name+" already: offer it to a new claim")
 	default:
 		return d // It has yet to show whether the claim needs a disk.

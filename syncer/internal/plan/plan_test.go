@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/projection"
@@ -61,6 +62,14 @@ func withSource(group, kind string) func(*world) {
 	}
 }
 
+var sourceHere = plan.Source{Lower: cache.NewObjectName("ns", "source"), Volume: "pvc-source"}
+
+func cloneOf(source plan.Source) func(*world) {
+	return func(w *world) { withSource("", "PersistentVolumeClaim")(w); w.Source = source }
+}
+
+func in(group plan.Group) func(*world) { return func(w *world) { w.Group = group } }
+
 func withSelector(w *world) { w.Lower.Spec.Selector = &metav1.LabelSelector{} }
 
 func withClone(w *world) { w.Copies = []record.ClaimID{{Namespace: "ns", Name: "copy", UID: "cc"}} }
@@ -88,6 +97,12 @@ var rows = map[plan.Phase][]row{
 		{name: "came from the lower cluster", edits: edits{fresh, func(w *world) { w.Route = append(w.Route, "lower") }}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "snapshot without a hook", edits: edits{fresh, withSource("snapshot.storage.k8s.io", "VolumeSnapshot")}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "populator", edits: edits{fresh, scheduled, withSource("example.com", "Image")}, state: plan.Pending},
+		{name: "its source is here", edits: edits{fresh, scheduled, moved, cloneOf(sourceHere), func(w *world) { w.VirtualNode = "ours" }},
+			step: plan.Steer, writes: "db volume.kubernetes.io/selected-node=ours", reason: plan.ReasonSteered},
+		{name: "its source is here, name taken", edits: edits{fresh, scheduled, cloneOf(sourceHere), occupied}, state: plan.Pending, reason: plan.ReasonNameTaken},
+		{name: "another has its source", edits: edits{fresh, scheduled, cloneOf(plan.Source{OtherOwner: "other"})}, state: plan.Pending},
+		{name: "another has its source, and does not steer", edits: edits{fresh, scheduled, cloneOf(plan.Source{OtherOwner: "other"}), later},
+			step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
 		{name: "offered", edits: edits{fresh, offered, func(w *world) { w.UpperClass = waitingClass() }},
 			reads: above | below, step: plan.PublishOffer, writes: "pvc-uc capacity.storage=2Gi policy=Retain " + namesOffer},
 		{name: "offered twice", edits: edits{fresh, offered, offered}, state: plan.Pending, reason: plan.ReasonOfferRefused},
@@ -115,6 +130,13 @@ var rows = map[plan.Phase][]row{
 		{name: "no disk for long", edits: edits{unpublished, lowerPending, later}, state: plan.Pending, reason: plan.ReasonWaiting},
 		{name: "failing for long", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Failing = true }}, step: plan.HandBack, writes: handsBack},
 		{name: "lower class waits", edits: edits{unpublished, madeHere, lowerPending, lowerWaits}, step: plan.CreateUpperVolume, writes: noDiskYet},
+		{name: "placeholder, no disk", edits: edits{unpublished, madeHere, scheduled, lowerPending, lowerWaits, in(plan.Gathering)}, state: plan.Pending},
+		{name: "placeholder, another disk missing", edits: edits{unpublished, madeHere, scheduled, in(plan.Gathering), later}, state: plan.Pending, reason: plan.ReasonWaiting},
+		{name: "placeholder gone", edits: edits{unpublished, madeHere, scheduled, in(plan.Complete)}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
+		{name: "its pod is split", edits: edits{unpublished, madeHere, scheduled, in(plan.Split)}, state: plan.Pending},
+		{name: "its pod is split for long", edits: edits{unpublished, madeHere, scheduled, in(plan.Split), later}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonWaiting},
+		{name: "its pod has gone", edits: edits{unpublished, scheduled, lowerPending, lowerWaits, in(plan.NoPod), later}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonWaiting},
+		{name: "its pod has gone, disk made", edits: edits{unpublished, madeHere, scheduled, in(plan.NoPod)}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
 		{name: "selector matches nothing", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector}, state: plan.Pending},
 		{name: "selector matches", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector, func(w *world) { w.LowerMatch = true }},
 			step: plan.CreateUpperVolume, writes: noDiskYet},
@@ -173,6 +195,9 @@ var rows = map[plan.Phase][]row{
 			reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
 	},
 	plan.Serving: {
+		{name: "no disk and no pod", edits: edits{lowerPending, unrecorded, later}, state: plan.BoundWithoutDisk},
+		{name: "no disk for its pod", edits: edits{lowerPending, unrecorded, scheduled}, state: plan.BoundWithoutDisk},
+		{name: "no disk for its pod, for long", edits: edits{lowerPending, unrecorded, scheduled, later}, state: plan.BoundWithoutDisk, reason: plan.ReasonNoDisk},
 		{name: "converged", state: plan.Bound},
 		{name: "made here", edits: edits{noHolderYet, madeHere, func(w *world) { w.Published = "uv" }}, step: plan.RecordFirstHolder, writes: firstHolder},
 		{name: "made before a restart", edits: edits{noHolderYet}, reads: above, step: plan.RecordHolder, writes: firstHolder},
@@ -200,7 +225,6 @@ var rows = map[plan.Phase][]row{
 			step: plan.SendAttributeClass, writes: "db record.sent.attributeClass=gold volumeAttributesClassName=fast"},
 		{name: "cloned", edits: edits{withClone}, reads: lowerClaim, step: plan.RecordCopies, writes: "db record.copies.0.name=copy record.copies.0.namespace=ns record.copies.0.uid=cc"},
 		{name: "our last write undone", edits: edits{upperRetain, func(w *world) { w.NotePatch(plan.Retain(w).Patch) }}, reads: above | below, step: plan.RetainDisk, writes: retains + marksDisk},
-		{name: "waits for a pod", edits: edits{lowerPending, unrecorded}, state: plan.Bound},
 		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk was deleted" + lostInUse, reason: plan.ReasonLost},
 		{name: "disk gone, Pending again", edits: edits{lowerPending}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower volume disk is gone, and its claim is Pending again" + lostInUse, reason: plan.ReasonLost},

@@ -17,14 +17,20 @@ func planFirstLowerClaim(w *World) Decision {
 		record.Terminating(claim) || !w.Serves(claim) {
 		return Resting(NotOurs)
 	}
+	if w.VirtualNode != "" {
+		return steer(w)
+	}
 	if !w.WantedHere() {
 		if w.HandBacks > 0 && w.Placement == Unplaced {
 			return Resting(Pending) // Remember the attempts: the scheduler may choose us again.
 		}
+		if w.Source.Pending && w.Placement == PlacedElsewhere {
+			return Resting(Pending) // Its source may turn out to be here.
+		}
 		return Resting(NotOurs)
 	}
 	if class := volumehelper.GetPersistentVolumeClaimClass(claim); class != "" && w.UpperClass == nil {
-		return Resting(Pending).Warn(ReasonUnservable, "upper class %q does not exist: create it with provisioner %s", class, record.Provisioner)
+		return Resting(Pending).Warn(ReasonUnservable, "upper class %q does not exist: create it with provisioner %s", class, record.StandInDriver)
 	}
 	if w.StaticMatch {
 		// Making a disk now would race with the binder, and the claim might miss the data that it was meant to get.
@@ -77,25 +83,4 @@ func CreateLower(w *World, build func(*World) (*pvc, Decision), again bool) Deci
 		return cannotServe(w, pending.Warn(ReasonUnservable, "lower namespace %s does not exist: create it", name.Namespace))
 	}
 	return Decision{Step: CreateNamespace, Claim: claim, State: Pending}
-}
-
-// cannotServe turns a wait into handing the claim back, if the scheduler could choose another node for it.
-func cannotServe(w *World, d Decision) Decision {
-	if w.Volume != nil || w.Placement != PlacedHere || w.Claim.Spec.VolumeName != "" || w.ForPod {
-		return d
-	}
-	if left := w.Since.Add(w.patience()).Sub(w.Now); w.HandBacks > 0 && left > 0 {
-		return d.After(left)
-	}
-	return handBack(w, d)
-}
-
-// handBack asks the scheduler to choose again, and says what d does.
-func handBack(w *World, d Decision) Decision {
-	back := PatchClaim(HandBack, w.Claim, func(c *pvc) { delete(c.Annotations, volumehelper.AnnSelectedNode) })
-	if instead, refused := unlessRefused(w, back); refused {
-		return d.After(instead.Recheck)
-	}
-	back.State, back.Notice = d.State, d.Notice
-	return back
 }

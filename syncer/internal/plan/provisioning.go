@@ -24,6 +24,9 @@ type Provisioning struct {
 	Progress   Progress
 	Target     Target
 	Source     Source
+	Group      Group
+	// VirtualNode is one of ours, if the claim has to be steered to its source.
+	VirtualNode string
 	// Route is the clusters above the upper one that the claim has come through, if it is a lower claim itself.
 	Route []types.UID
 }
@@ -57,25 +60,29 @@ type Target struct {
 	OccupantRecord *record.LowerClaim
 }
 
-// Source is the claim that a new claim is to be cloned from.
+// Source is the claim or snapshot that a new claim is to be filled from.
 type Source struct {
 	Lower cache.ObjectName // Set if it is in our lower cluster.
-	// Volume is the upper volume that Lower serves.
+	// Volume is the upper volume that Lower serves, or a snapshot's handle.
 	Volume string
 	// Pending is set if it does not exist or is not bound yet.
 	Pending bool
 	// Held is set once Lower records our lower claim as its copy.
 	Held bool
+	// OtherOwner is the syncer that has it, if that is another.
+	OtherOwner string
+	// Snapshot is set for a snapshot that is not left to the host. Why says what it waits for, or why it is refused.
+	Snapshot bool
+	Why      string
 }
+
+// Here reports whether the source is in our lower cluster, so that no other could serve the claim.
+func (s Source) Here() bool { return s.Lower != cache.ObjectName{} }
 
 // WantedHere reports whether the claim, which has no volume, is to get one from this lower cluster.
 func (w *World) WantedHere() bool {
 	return w.Placement == PlacedHere || w.Placement == Unplaced && (w.ForPod || !ClassWaits(w.UpperClass))
 }
-
-// patience doubles each time that the claim was handed back to the scheduler, so that a claim with nowhere else to go
-// costs fewer and fewer requests.
-func (w *World) patience() time.Duration { return w.Patience << min(w.HandBacks, 6) }
 
 func classRetains(class *storagev1.StorageClass) bool {
 	return class != nil && class.ReclaimPolicy != nil && *class.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain

@@ -57,39 +57,39 @@ func planOnlyDiskLeft(w *World) Decision {
 		Tell(ReasonRecovered, "volume %s was missing, and is made again for lower volume %s, which was kept for this claim", w.Name, w.Disk.Name)
 }
 
-// publishWhenReady makes the upper volume once the disk exists, or at once if the disk waits for a pod: upstairs that
-// pod waits for the volume. A pod that is on its way down needs the volume too, as the lock on the claim.
+// publishWhenReady makes the upper volume once the disk exists. Without a placeholder it does so at once if the disk
+// waits for a pod: upstairs that pod waits for the volume. A pod that is on its way down needs the volume too, as the
+// lock on the claim.
 func publishWhenReady(w *World) Decision {
+	lower, unbound := w.Lower.ID().ObjectName(), w.Lower.Spec.VolumeName == ""
 	if why := unfit(w); why != "" {
 		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
-			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", w.Lower.ID().ObjectName(), why))
+			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", lower, why))
 	}
-	unbound := w.Lower.Spec.VolumeName == ""
-	if unbound && w.Lower.Spec.Selector != nil && !w.LowerMatch {
-		d := waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", w.Lower.ID().ObjectName())
-		if w.Now.Before(w.Since.Add(w.patience())) {
-			return d
-		}
-		return cannotServe(w, d)
-	}
-	if w.DiskBound() || w.ForPod || unbound && ClassWaits(w.LowerClass) {
+	needsPod := unbound && ClassWaits(w.LowerClass)
+	switch {
+	case unbound && w.Lower.Spec.Selector != nil && !w.LowerMatch:
+		return cannotServeForLong(w, waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", lower))
+	case w.ForPod, needsPod && w.Group == Ungrouped, w.DiskBound() && w.Group != Split && w.Group != Gathering:
 		if w.sourceUnheld() {
 			return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
 		}
 		return publish(w)
+	case w.Group == Split:
+		return cannotServeForLong(w, waiting(w, "waiting for the other new claims of its pod to choose the lower cluster of %q too", w.Owner))
+	case w.Group == NoPod && needsPod:
+		return cannotServeForLong(w, waiting(w, "waiting for a pod that uses this claim, because the class of lower claim %s waits for one", lower))
+	case w.DiskBound():
+		return waiting(w, "waiting for the other disks of its pod: see the Events of the pod's other claims")
+	case w.Failing && unbound:
+		return cannotServeForLong(w, Resting(Pending)) // The lower cluster's own warning has said why.
 	}
-	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", w.Lower.ID().ObjectName())
+	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", lower)
 	if w.Now.Sub(w.Progress.Last) < w.Patience && w.Progress.Newest.Sub(w.Since) < w.Patience {
 		// It waits its turn in a backlog that is moving. An Event for each such claim would only slow that down.
 		d.Notice = Notice{}
 	}
-	if !w.Failing || !unbound {
-		return d
-	}
-	if left := w.Since.Add(w.patience()).Sub(w.Now); left > 0 {
-		return Resting(Pending).After(left)
-	}
-	return cannotServe(w, Resting(Pending)) // The lower cluster's own warning has said why.
+	return d
 }
 
 // publish makes the upper volume. The process that made the lower claim withdraws it, with its disk, if it knows of

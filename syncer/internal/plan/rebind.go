@@ -19,7 +19,7 @@ func planRebind(w *World) Decision {
 	case w.Record.LowerVolume.Name == "" && slices.ContainsFunc(w.Strays, func(s Stray) bool { return !record.Terminating(s) && s.Record.Holders.Has(w.asHolder()) }):
 		return lost(w, "it records an earlier lower claim than the one that was last made for it, as after a restore of etcd")
 	case w.Record.Unprovisioned && w.sourceReplaced():
-		return lost(w, "its lower claim was deleted before it had been filled, and the claim that it clones has been replaced since")
+		return lost(w, "its lower claim was deleted before it had been filled, and its data source has been replaced since")
 	case w.Record.Unprovisioned && (!w.diskOurs() || !record.Retained(w.Disk) || record.Terminating(w.Disk)):
 		// A disk that came too late to be kept was never used.
 		d = CreateLower(w, newLowerClaim, true)

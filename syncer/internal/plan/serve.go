@@ -28,8 +28,27 @@ func planServing(w *World) Decision {
 	s := Bound
 	if w.Claim.Status.Phase != corev1.ClaimBound || w.Lower.Record.Binding {
 		s = Pending
+	} else if w.Lower.Spec.VolumeName == "" {
+		s = BoundWithoutDisk
 	}
-	return FirstOf(w, s, syncDiskPolicy, syncVolume, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion, warnOfSharing)
+	return FirstOf(w, s, syncDiskPolicy, syncVolume, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion, warnOfSharing, warnOfNoDisk)
+}
+
+// DiskOverdue reports whether a claim that has its upper volume and a pod still lacks its disk.
+func (w *World) DiskOverdue() bool {
+	return w.Record != nil && w.InUse() && w.Lower != nil && w.Lower.Spec.VolumeName == "" &&
+		(w.ForPod || SelectedNode(w.Claim) != "" || SelectedNode(w.Lower.PersistentVolumeClaim) != "")
+}
+
+func warnOfNoDisk(w *World) Decision {
+	if !w.DiskOverdue() {
+		return Decision{}
+	}
+	if left := w.Since.Add(w.Patience).Sub(w.Now); left > 0 {
+		return Decision{}.After(left)
+	}
+	return Decision{}.Warn(ReasonNoDisk, "this claim is Bound, but lower claim %s has no disk yet: see the Events of its pod in the lower cluster, which may be full",
+		w.Lower.ID().ObjectName())
 }
 
 // planClaimRestored gives the volume its claim's new UID. Left alone, the binder calls the claim Lost.

@@ -7,6 +7,9 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// SnapshotGroup is the API group of snapshots.
+const SnapshotGroup = "snapshot.storage.k8s.io"
+
 // DataSourceOf reads the two data source fields as one. The API server fills each from the other where it can.
 func DataSourceOf(spec *corev1.PersistentVolumeClaimSpec) *corev1.TypedObjectReference {
 	if old := spec.DataSource; spec.DataSourceRef == nil && old != nil {
@@ -36,5 +39,5 @@ func CloneSourceOf(claim *pvc) string {
 // forPopulator reports whether a data source is of a kind that provisioners leave to a populator. That has a claim of
 // its own filled, and then hands its volume over.
 func forPopulator(source *corev1.TypedObjectReference) bool {
-	return !slices.Contains([]string{"", "snapshot.storage.k8s.io"}, ptr.Deref(source.APIGroup, ""))
+	return !slices.Contains([]string{"", SnapshotGroup}, ptr.Deref(source.APIGroup, ""))
 }

@@ -1,5 +1,7 @@
 package plan
 
+import "github.com/tandem/tandem/syncer/internal/record"
+
 // Objects is a set of the four objects that make up a served claim.
 type Objects uint8
 
@@ -65,6 +67,7 @@ const (
 
 	UpdateStatus
 	HandBack
+	Steer
 
 	LockClaim
 	CreateProjection
@@ -75,16 +78,15 @@ const (
 )
 
 // Verb is the kind of request that a step makes.
-type Verb uint8
+type Verb = record.Verb
 
 // The verbs.
 const (
-	Create Verb = iota + 1
-	Patch
-	PatchStatus
-	// PatchAndWake is a patch whose watch event is needed: it may remove the object, or others wait for it.
-	PatchAndWake
-	Delete
+	Create       = record.Create
+	Patch        = record.Patch
+	PatchStatus  = record.PatchStatus
+	PatchAndWake = record.PatchAndWake
+	Delete       = record.Delete
 )
 
 // Rule says how a step is carried out.
@@ -149,6 +151,7 @@ var rules = [stepCount]Rule{
 
 	UpdateStatus: {"update the upper claim's status", PatchStatus, TheUpperClaim, 0, 0},
 	HandBack:     {"hand the upper claim back to the scheduler", Patch, TheUpperClaim, 0, 0},
+	Steer:        {"steer the upper claim to its source", Patch, TheUpperClaim, 0, 0},
 
 	LockClaim:            {"mark the upper claim as projected", Patch, TheUpperClaim, 0, 0},
 	CreateProjection:     {"create the lower volume", Create, TheLowerVolume, 0, 0},

@@ -37,6 +37,11 @@ func (c ClaimID) Ref() *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: c.Namespace, Name: c.Name, UID: c.UID}
 }
 
+// DriverRef refers to the one upper object that stands for the syncer. It gets the Events that concern no other.
+func DriverRef() corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "storage.k8s.io/v1", Kind: "CSIDriver", Name: StandInDriver}
+}
+
 // DiskOf identifies the storage behind a volume.
 func DiskOf(volume *pv) DiskID {
 	disk := DiskID{Name: volume.Name, UID: volume.UID}

@@ -27,6 +27,19 @@ const (
 	// On upper claims.
 	AnnProjectedTo = KeyPrefix + "projected-to"
 
+	// On upper snapshot contents, beside LabelOwner, AnnRecord and AnnRetiredBy.
+	ContentFinalizer = KeyPrefix + "lower-snapshot"
+
+	// On lower snapshots and aliases, beside LabelOwner on the snapshots.
+	AnnUpperContent = KeyPrefix + "upper-content"
+
+	// On lower snapshot contents, beside LabelDiskOwner and AnnDiskRecord.
+	AnnFormerPolicy = KeyPrefix + "former-policy"
+
+	// On placeholder pods.
+	LabelPlaceholder = KeyPrefix + "placeholder"
+	AnnUpperPod      = KeyPrefix + "upper-pod"
+
 	Provisioner   = KeyPrefix + "syncer"
 	StandInDriver = "stand-in.tandem.internal"
 )

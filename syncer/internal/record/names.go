@@ -49,6 +49,16 @@ func ProjectedVolumeName(owner, upperVolume string) string {
 	return withSuffix(upperVolume, Digest(owner, upperVolume))
 }
 
+// PlaceholderName is the name of the pod that stands for an upper one below. attempt is what tells it from an earlier one.
+func PlaceholderName(owner, upperPod string, attempt ...string) string {
+	return withSuffix("placeholder-"+upperPod, Digest(append(attempt, owner)...))
+}
+
+// CapacityName covers the fields of a CSIStorageCapacity that cannot be changed.
+func CapacityName(owner, class, topology string) string {
+	return "tandem-" + Digest(owner, class, topology)
+}
+
 func withSuffix(name, suffix string) string {
 	room := validation.DNS1123SubdomainMaxLength - len(suffix) - 1
 	return strings.TrimRight(name[:min(len(name), room)], ".-") + "-" + suffix

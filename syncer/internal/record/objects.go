@@ -44,9 +44,21 @@ func SetFinalizer(meta *metav1.ObjectMeta, name string, present bool) {
 	}
 }
 
-// Patchable is a claim or a volume.
+// Verb is a kind of write. A plan chooses it, and package cluster carries it out.
+type Verb uint8
+
+// The verbs.
+const (
+	Create Verb = iota + 1
+	Patch
+	PatchStatus
+	// PatchAndWake is a patch whose watch event is needed: it may remove the object, or others wait for it.
+	PatchAndWake
+	Delete
+)
+
+// Patchable is a pointer to an API object.
 type Patchable[T any] interface {
-	*pvc | *pv
 	metav1.ObjectMetaAccessor
 	DeepCopy() T
 }

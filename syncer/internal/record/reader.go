@@ -11,7 +11,7 @@ import (
 )
 
 type stored interface {
-	LowerClaim | UpperVolume | Disk
+	LowerClaim | UpperVolume | Disk | UpperContent | LowerContent
 }
 
 type pointerTo[R stored] interface {
@@ -57,10 +57,19 @@ func (r *Reader) Disk(volume *pv) (*Disk, error) {
 	return &old, nil
 }
 
-// textOf is a cache key. Its type keeps the three kinds of record apart.
+// textOf is a cache key. Its type keeps the kinds of record apart.
 type textOf[R stored] string
 
 func read[R stored, P pointerTo[R]](r *Reader, obj metav1.Object, annotation string) (P, error) {
+	record, err := readAny[R, P](r, obj, annotation)
+	if err != nil || record.head().Self != cache.MetaObjectToName(obj).String() {
+		return nil, err
+	}
+	return record, nil
+}
+
+// readAny does not ask which object the record was written on.
+func readAny[R stored, P pointerTo[R]](r *Reader, obj metav1.Object, annotation string) (P, error) {
 	name, text := cache.MetaObjectToName(obj).String(), obj.GetAnnotations()[annotation]
 	cached, _ := r.parsed.Get(textOf[R](text))
 	record, found := cached.(P)
@@ -70,9 +79,6 @@ func read[R stored, P pointerTo[R]](r *Reader, obj metav1.Object, annotation str
 			return nil, fmt.Errorf("annotation %s of %s %w", annotation, name, err)
 		}
 		r.parsed.Add(textOf[R](text), record)
-	}
-	if record.head().Self != name {
-		return nil, nil
 	}
 	return record, nil
 }

@@ -26,20 +26,21 @@ type (
 // Config is what a Controller needs beyond the plan's settings. syncer.Options describes most of it.
 type Config struct {
 	plan.Settings
-	Nodes          []string
-	NodeSelector   map[string]string
+	Nodes          cluster.VirtualNodes
 	MapNamespace   func(upper string) string
 	MapDataSource  func(context.Context, *pvc, corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
 	MaxOrphanShare float64
 	OrphanInterval time.Duration
 	Workers        int
 	Clock          clock.WithTicker
-	// Recorder is nil if Events are to be written through the upper client.
-	Recorder  engine.Recorder
-	Projector Projector
+	Projector      Projector
 	// Projects is set if the host allows new projections.
 	Projects     bool
 	RequireBound bool
+	// Each of these is nil unless the host has asked for it.
+	Capacity     Capacity
+	Placeholders Placeholders
+	Snapshots    Snapshots
 }
 
 // Projector plans for upper volumes that are not ours, and that pods in the lower cluster need.
@@ -53,6 +54,14 @@ type Projector interface {
 	Obstacle(*plan.World) error
 	// MapSecrets changes a new lower volume's secret references to lower ones.
 	MapSecrets(ctx context.Context, upper, lower *pv) error
+}
+
+// Snapshots knows the snapshots that claims can be restored from.
+type Snapshots interface {
+	// Source reads caches. It returns the zero Source for any other data source.
+	Source(claim *pvc, mapsOthers bool) plan.Source
+	// Confirm checks that by a live read.
+	Confirm(context.Context, *pvc, plan.Source) error
 }
 
 // Controller serves an upper cluster's claims from a lower cluster.
@@ -91,15 +100,9 @@ func New(upper, lower *cluster.Cluster, config Config) (*Controller, error) {
 func (c *Controller) Ready() <-chan struct{} { return c.ready }
 
 // Run serves claims until ctx is done, and leaves no goroutine. Both clusters must have synced.
-func (c *Controller) Run(ctx context.Context) {
+func (c *Controller) Run(ctx context.Context, events *engine.Events) {
 	var all sync.WaitGroup
-	recorder := c.Recorder
-	if recorder == nil {
-		writer := engine.NewWriter(c.upper.Client.CoreV1(), corev1.EventSource{Component: cluster.FieldManager, Host: c.Owner}, c.Clock)
-		all.Go(func() { writer.Run(ctx) })
-		recorder = writer
-	}
-	c.events = engine.NewEvents(recorder, c.Clock)
+	c.events = events
 	c.queue = engine.NewQueue(engine.QueueOptions{
 		Name: "tandem_syncer_" + c.Owner, Clock: c.Clock,
 		// In plain order, a burst of new claims would keep every worker waiting for the lower client's rate limit,
@@ -111,7 +114,6 @@ func (c *Controller) Run(ctx context.Context) {
 	klog.FromContext(ctx).V(1).Info("Serving claims")
 
 	all.Go(func() { c.queue.Run(ctx, c.Workers, c.reconcile, c.upgrade) })
-	all.Go(func() { c.events.Run(ctx) })
 	all.Go(func() { c.watchWarnings(ctx) })
 	all.Go(func() { c.sweepOrphans(ctx) })
 	all.Go(func() { c.reportOffers(ctx) })

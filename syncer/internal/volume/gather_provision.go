@@ -15,10 +15,17 @@ import (
 func (p *pass) gatherForProvisioning(w *plan.World) {
 	class := volumehelper.GetPersistentVolumeClaimClass(w.Claim)
 	w.UpperClass = p.upper.Class(class)
-	w.Placement = p.placementOf(w.Claim)
+	w.Placement = p.PlacementOf(w.Claim)
 	w.StaticMatch = w.Volume == nil && w.Claim.Spec.VolumeName == "" && p.binderHasVolumeFor(w)
+	if source := plan.DataSourceOf(&w.Claim.Spec); source != nil && p.Snapshots != nil {
+		p.await(theUpperSnapshot, cache.NewObjectName(w.Claim.Namespace, source.Name))
+		w.Source = p.Snapshots.Source(w.Claim, w.MapsDataSources)
+	}
 	if w.Lower != nil {
 		w.Progress = p.tracker.recallProgress()
+		if p.Placeholders != nil && w.Volume == nil && w.Claim.Spec.VolumeName == "" && !w.Lower.Record.Holders.NameAVolume() {
+			w.Group = p.Placeholders.GroupOf(w.Claim, w.Lower.PersistentVolumeClaim)
+		}
 		if lower := w.Lower.PersistentVolumeClaim; lower.Spec.Selector != nil && lower.Spec.VolumeName == "" {
 			p.await(plan.TheLowerVolume, anyFreeVolume)
 			w.LowerMatch = hasVolumeFor(p.lower, lower, false)
@@ -36,6 +43,9 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	w.Target = p.targetFor(w)
 	if name := plan.CloneSourceOf(w.Claim); name != "" {
 		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name))
+	}
+	if w.Source.Here() && w.Placement == plan.PlacedElsewhere {
+		w.VirtualNode = p.Nodes.First()
 	}
 }
 
@@ -127,8 +137,8 @@ func (p *pass) sourceNamed(name cache.ObjectName) plan.Source {
 	if volume == nil || !record.IDOf(claim).Is(volume.Spec.ClaimRef) {
 		return plan.Source{Pending: true}
 	}
-	if record.OwnerOf(volume) != p.Owner {
-		return plan.Source{}
+	if owner := record.OwnerOf(volume); owner != p.Owner {
+		return plan.Source{OtherOwner: owner}
 	}
 	stored, _ := p.records.UpperVolume(volume) // Its own reconcile reports a damaged record.
 	if stored == nil {

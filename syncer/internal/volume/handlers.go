@@ -28,6 +28,14 @@ func (c *Controller) addHandlers() error {
 	)
 }
 
+// theUpperSnapshot is a kind of interest beyond the four objects.
+const theUpperSnapshot = plan.TheLowerVolume << 1
+
+// SnapshotChanged queues the claims that are to be restored from an upper snapshot.
+func (c *Controller) SnapshotChanged(name cache.ObjectName) {
+	c.tracker.wake(interest{theUpperSnapshot, name}, nil)
+}
+
 // vanished is for an object that came and went while a watch was broken.
 func (c *Controller) vanished(object plan.Objects) func(cache.ObjectName) {
 	return func(name cache.ObjectName) { c.tracker.wake(interest{object, name}, nil) }
@@ -69,8 +77,8 @@ func (c *Controller) concernsUs(claim *pvc) bool {
 	if !c.Serves(claim) {
 		return false
 	}
-	if where := c.placementOf(claim); where != plan.Unplaced {
-		return where == plan.PlacedHere
+	if where := c.PlacementOf(claim); where != plan.Unplaced {
+		return where == plan.PlacedHere || plan.DataSourceOf(&claim.Spec) != nil // Its source may be here.
 	}
 	return !plan.ClassWaits(c.upper.Class(volumehelper.GetPersistentVolumeClaimClass(claim)))
 }
@@ -163,7 +171,7 @@ func (c *Controller) lowerClassChanged(class *storagev1.StorageClass, _ cluster.
 
 // nodeChanged notices a node that joins the selection after the scheduler has chosen it for a claim.
 func (c *Controller) nodeChanged(name string) {
-	if len(c.NodeSelector) > 0 && c.isVirtualNode(name) {
+	if len(c.Nodes.Selector) > 0 && c.Nodes.Has(name) {
 		for class := range c.Classes {
 			c.reconsiderUnbound(class)
 		}

@@ -27,7 +27,7 @@ func (p *pass) witness(w *plan.World) {
 		tr.Witness(w)
 		tr.ForPod = w.ForPod
 		tr.Since = time.Time{}
-		if waits || w.Lower == nil && w.Volume != nil && (w.Claim != nil || w.Disk != nil && !record.Retained(w.Disk)) {
+		if waits || w.DiskOverdue() || w.Lower == nil && w.Volume != nil && (w.Claim != nil || w.Disk != nil && !record.Retained(w.Disk)) {
 			tr.Since = w.Since
 		}
 		if waits && tr.started.IsZero() {
@@ -57,6 +57,7 @@ func (p *pass) succeeded(w *plan.World, d plan.Decision) {
 		}
 		tr.NoteDone(d.Step, written)
 	})
+	p.announce(w, d)
 	if d.Notice != (plan.Notice{}) {
 		p.events.Say(p.name, eventFor(w, d.State, d.Notice))
 	}

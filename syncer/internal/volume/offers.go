@@ -107,10 +107,9 @@ func (c *Controller) reportOffers(ctx context.Context) {
 	}
 }
 
-// unreachableOffer says why an offer leads to no upper claim, and where to say so. Without a claim to tell, that is
-// the one upper object which stands for the syncer.
+// unreachableOffer says why an offer leads to no upper claim, and where to say so.
 func (c *Controller) unreachableOffer(offered *pvc) (about corev1.ObjectReference, why string) {
-	about = corev1.ObjectReference{APIVersion: "storage.k8s.io/v1", Kind: "CSIDriver", Name: record.StandInDriver}
+	about = record.DriverRef()
 	value := offered.Annotations[record.AnnOffer]
 	switch offer, wellFormed := record.ParseOffer(value); {
 	case offer.Owner != "" && offer.Owner != c.Owner:

@@ -33,7 +33,7 @@ func (c *Controller) PreparePod(ctx context.Context, pod *corev1.Pod) (*corev1.P
 	if reasons := validation.IsDNS1123Label(lower.Namespace); len(reasons) > 0 {
 		return nil, permanent("its namespace is mapped to %q, which is invalid: %s", lower.Namespace, strings.Join(reasons, ", "))
 	}
-	if c.isVirtualNode(pod.Spec.NodeName) {
+	if c.Nodes.Has(pod.Spec.NodeName) {
 		lower.Spec.NodeName = ""
 	}
 	// Every claim is tried, so that one which is late does not hold up the others, or hide one that will never do.
@@ -47,7 +47,7 @@ func (c *Controller) PreparePod(ctx context.Context, pod *corev1.Pod) (*corev1.P
 		return nil, errors.Join(errs...)
 	}
 	if !c.DisableNamespaceCreation && c.ServeNamespace(pod.Namespace) {
-		if err := c.ensureNamespace(ctx, lower.Namespace); err != nil {
+		if err := c.lower.EnsureNamespace(ctx, lower.Namespace, c.Owner); err != nil {
 			return nil, fmt.Errorf("%s: %w", plan.CreateNamespace, err)
 		}
 	}
@@ -125,6 +125,9 @@ func (c *Controller) prepareClaim(ctx context.Context, claim *pvc) (cache.Object
 		default:
 			return cache.ObjectName{}, c.whyNotUsable(w, claim, d)
 		}
+	}
+	if w.Lower.Spec.VolumeName == "" && !w.ForPod {
+		c.tracker.enqueue(w.Name, false, func(tr *track) { tr.ForPod = true }) // From now on, its disk is overdue.
 	}
 	return w.Lower.ID().ObjectName(), nil
 }

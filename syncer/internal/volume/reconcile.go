@@ -104,6 +104,9 @@ func lowerClaimDeleted(w *plan.World) bool { return w.Lower != nil && record.Ter
 // finish reports on a reconcile and files its outcome.
 func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 	p.relayWarnings(w)
+	if p.Placeholders != nil && w.Claim != nil {
+		p.Placeholders.ClaimChanged(w.Claim)
+	}
 	if err != nil {
 		// A step that failed says little of where things stand, and the track must stay for the retry.
 		state := p.tracker.recall(p.name).state
@@ -117,7 +120,7 @@ func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 	if d.Outdated {
 		p.queue.AddToBacklog(p.name)
 	}
-	served := d.State == plan.Bound || d.State == plan.Projected
+	served := d.State == plan.Bound || d.State == plan.BoundWithoutDisk || d.State == plan.Projected
 	if d.Notice == (plan.Notice{}) {
 		if p.events.Drop(p.name, served); served {
 			p.forgetRefusals(w)
@@ -126,7 +129,7 @@ func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 		p.events.Hold(p.name, eventFor(w, d.State, d.Notice))
 	}
 	p.tracker.update(p.name, func(tr *track) {
-		tr.ForPod = tr.ForPod && w.Lower != nil && w.Volume == nil
+		tr.ForPod = tr.ForPod && w.Lower != nil && (w.Volume == nil || w.Lower.Spec.VolumeName == "")
 		if served && !tr.started.IsZero() {
 			p.binds.Add(1)
 			p.bindTime.Add(int64(w.Now.Sub(tr.started)))

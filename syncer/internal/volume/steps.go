@@ -6,13 +6,10 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/engine"
 	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // carryOut makes a step's requests, as its rule says.
@@ -29,40 +26,18 @@ func (p *pass) carryOut(ctx context.Context, w *plan.World, d plan.Decision) err
 	}
 	switch rule := d.Step.Rule(); rule.Object {
 	case plan.TheUpperClaim:
-		return write(ctx, &p.claimView, rule.Verb, d.Claim, d.Patch)
+		return p.claimView.Write(ctx, rule.Verb, d.Claim, d.Patch)
 	case plan.TheUpperVolume:
 		if rule.Verb == plan.Patch && w.Lower != nil && w.Record != nil && w.Record.LowerClaim != w.Lower.ID() {
 			rule.Verb = plan.PatchAndWake // A clone may be waiting for the record to name this lower claim.
 		}
-		return write(ctx, &p.volumeView, rule.Verb, d.Volume, d.Patch)
+		return p.volumeView.Write(ctx, rule.Verb, d.Volume, d.Patch)
 	case plan.TheLowerClaim:
-		return write(ctx, &p.lowerClaimView, rule.Verb, d.Claim, d.Patch)
+		return p.lowerClaimView.Write(ctx, rule.Verb, d.Claim, d.Patch)
 	case plan.TheLowerVolume:
-		return write(ctx, &p.diskView, rule.Verb, d.Volume, d.Patch)
+		return p.diskView.Write(ctx, rule.Verb, d.Volume, d.Patch)
 	}
-	return p.ensureNamespace(ctx, d.Claim.Namespace)
-}
-
-// write makes one request, and takes its answer as a live read.
-func write[T cluster.Object](ctx context.Context, view *cluster.View[T], verb plan.Verb, obj T, patch string) (err error) {
-	switch verb {
-	case plan.Create:
-		obj, err = view.Kind.Create(ctx, obj)
-	case plan.Patch:
-		obj, err = view.Kind.Patch(ctx, obj, patch, cluster.Skip)
-	case plan.PatchStatus:
-		obj, err = view.Kind.Patch(ctx, obj, patch, cluster.Skip, "status")
-	case plan.PatchAndWake:
-		obj, err = view.Kind.Patch(ctx, obj, patch, cluster.Deliver)
-	case plan.Delete:
-		return view.Kind.Delete(ctx, obj)
-	default:
-		return errors.New("the step has no rule")
-	}
-	if err == nil {
-		view.Remember(cache.MetaObjectToName(obj), obj)
-	}
-	return err
+	return p.lower.EnsureNamespace(ctx, d.Claim.Namespace, p.Owner)
 }
 
 func (p *pass) readLive(ctx context.Context, w *plan.World, read plan.Objects) error {
@@ -100,18 +75,18 @@ func (p *pass) searchForDisk(ctx context.Context) error {
 	return nil
 }
 
-func (c *Controller) ensureNamespace(ctx context.Context, name string) error {
-	return c.lower.Namespaces.Ensure(ctx, &corev1.Namespace{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{record.LabelOwner: c.Owner}},
-	})
-}
-
 // callHooks has the host fill in what the plan cannot know of a new object.
 func (p *pass) callHooks(ctx context.Context, w *plan.World, d plan.Decision) error {
 	if d.Step == plan.CreateProjection {
 		return p.Projector.MapSecrets(ctx, w.Volume, d.Volume)
 	}
-	if !d.Step.Creates(plan.TheLowerClaim) {
+	unfilled := d.Step.Creates(plan.TheUpperVolume) && w.Lower != nil && w.Lower.Spec.VolumeName == "" && w.Claim.Spec.VolumeName == ""
+	if p.Snapshots != nil && (unfilled && w.Source.Snapshot || d.Step.Creates(plan.TheLowerClaim) && !w.Source.Snapshot && d.Claim.Spec.DataSourceRef != nil) {
+		if err := p.Snapshots.Confirm(ctx, w.Claim, w.Source); err != nil {
+			return err
+		}
+	}
+	if !d.Step.Creates(plan.TheLowerClaim) || w.Source.Snapshot {
 		return nil
 	}
 	source := plan.DataSourceOf(&d.Claim.Spec)

@@ -1,0 +1,88 @@
+package capacity
+
+import (
+	"time"
+
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+type storageCapacity = storagev1.CSIStorageCapacity
+
+// room is in bytes. The zero value is none.
+type room struct{ largest, total int64 }
+
+// ample stands for a driver that reports nothing. It is 1 EiB, which the scheduler can add up a few times.
+const ample = 1 << 60
+
+// roomBelow adds up what a lower driver reports for one class.
+func roomBelow(reports []*storageCapacity) (r room) {
+	if len(reports) == 0 {
+		return room{ample, ample}
+	}
+	bySegment := map[string]int64{} // For a while after a provisioner is replaced, a segment has two reports.
+	for _, report := range reports {
+		if report.NodeTopology == nil {
+			continue // No node can reach it.
+		}
+		one, segment := roomOf(report), metav1.FormatLabelSelector(report.NodeTopology)
+		r.largest, bySegment[segment] = max(r.largest, one.largest), max(bySegment[segment], one.total)
+	}
+	for _, total := range bySegment {
+		r.total = min(r.total+total, ample)
+	}
+	return r
+}
+
+// roomOf takes the lesser figure for the largest volume, since some drivers report a fixed limit however full they are.
+func roomOf(report *storageCapacity) room {
+	bytes := func(first, second *resource.Quantity) int64 {
+		switch {
+		case first == nil && second == nil:
+			return 0
+		case first == nil:
+			first = second
+		}
+		if first.CmpInt64(ample) > 0 {
+			return ample
+		}
+		return max(first.Value(), 0)
+	}
+	total := bytes(report.Capacity, report.MaximumVolumeSize)
+	return room{min(bytes(report.MaximumVolumeSize, report.Capacity), total), total}
+}
+
+// outdates reports whether the difference from what is shown is worth a write. Showing too little would keep a claim
+// away for good. Showing a little too much costs a refusal at worst.
+func (r room) outdates(shown room) bool {
+	far := func(a, b int64) bool { return max(a-b, b-a) > max(a, b)/10 }
+	return r.largest > shown.largest || far(r.largest, shown.largest) || far(r.total, shown.total)
+}
+
+// longestPause is in units of Options.Patience.
+const longestPause = 4
+
+// pause is the latest time in which a class showed no room because of a refusal.
+type pause struct {
+	until time.Time
+	// latest is how far further refusals can put off the end.
+	latest time.Time
+	length time.Duration
+}
+
+// refused returns the pause after one more refusal.
+func (p pause) refused(now time.Time, patience time.Duration) pause {
+	switch {
+	case now.Before(p.until):
+		// The scheduler needs time to place this claim's pod too.
+		p.until = p.until.Add(max(0, min(now.Add(patience).Sub(p.until), p.latest.Sub(p.until))))
+		return p
+	case now.Before(p.until.Add(patience)):
+		return p // It is the turn of the claims that were kept away, whose namespaces may have quota.
+	case now.After(p.until.Add(2 * longestPause * patience)):
+		p.length = 0
+	}
+	length := min(max(2*p.length, patience), longestPause*patience)
+	return pause{until: now.Add(length), latest: now.Add(length + patience), length: length}
+}

@@ -1,0 +1,91 @@
+package record
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// UpperContent is kept on an upper VolumeSnapshotContent. It is stored before anything is made below.
+type UpperContent struct {
+	header
+	// UID is the content's own. One with another has been restored or copied.
+	UID          types.UID `json:"uid"`
+	LowerCluster types.UID `json:"lowerCluster,omitempty"`
+	// LowerNamespace is where the content's own lower snapshot is.
+	LowerNamespace string `json:"lowerNamespace"`
+	// Take is zero for a content that was created with a handle.
+	Take Take `json:"take,omitzero"`
+}
+
+// Take says how a new snapshot is taken.
+type Take struct {
+	// Content is the UID of the one upper content that may take it. A later one would get other data.
+	Content types.UID `json:"content"`
+	// Namespace, Snapshot and Claim name the lower snapshot and its source, and Disk is the handle which that must have.
+	Namespace string `json:"namespace"`
+	Snapshot  string `json:"snapshot"`
+	Claim     string `json:"claim"`
+	Disk      string `json:"disk"`
+}
+
+// LowerContent is kept on the lower VolumeSnapshotContent that has a snapshot's data.
+type LowerContent struct {
+	header
+	Holders []ContentHolder `json:"holders,omitempty"`
+}
+
+// ContentHolder is an upper content that a snapshot's data is kept for.
+type ContentHolder struct {
+	Cluster types.UID `json:"cluster"`
+	Name    string    `json:"name"`
+	UID     types.UID `json:"uid"`
+	// Keeps is set if its release must not destroy the data, because another holder has said Retain or may have.
+	Keeps bool `json:"keeps,omitempty"`
+}
+
+// Mark stores the record on an upper content, which makes it the owner's.
+func (r UpperContent) Mark(meta *metav1.ObjectMeta, owner string) {
+	mark(meta, LabelOwner, owner, AnnRecord, &r)
+}
+
+// Mark stores the record on a lower content. In a chain of clusters that is an upper content too, so the keys are others.
+func (r LowerContent) Mark(meta *metav1.ObjectMeta, owner string) {
+	mark(meta, LabelDiskOwner, owner, AnnDiskRecord, &r)
+}
+
+// UpperContent reads the record of an upper content. It also returns one that was copied from another object, since
+// that shows that the snapshot has been taken already.
+func (r *Reader) UpperContent(content metav1.Object) (*UpperContent, error) {
+	return readAny[UpperContent](r, content, AnnRecord)
+}
+
+// LowerContent reads the record of a lower content.
+func (r *Reader) LowerContent(content metav1.Object) (*LowerContent, error) {
+	return read[LowerContent](r, content, AnnDiskRecord)
+}
+
+// Handle is what an upper content calls a snapshot.
+type Handle struct {
+	Owner, LowerContent string
+	// Data is the digest of the lower driver's name and handle, so that a later content of that name is not taken for it.
+	Data string
+}
+
+func (h Handle) String() string { return h.Owner + "/" + h.LowerContent + "/" + h.Data }
+
+// ParseHandle returns the zero Handle for a text that no syncer has made.
+func ParseHandle(text string) Handle {
+	parts := strings.Split(text, "/")
+	if len(parts) != 3 || len(validation.IsDNS1123Subdomain(parts[1])) > 0 {
+		return Handle{}
+	}
+	return Handle{parts[0], parts[1], parts[2]}
+}
+
+// LowerSnapshotName is the name of an upper content's own lower snapshot. source is the handle that it was created with.
+func LowerSnapshotName(owner string, upperCluster types.UID, content, source string) string {
+	return "tandem-" + Digest(owner, string(upperCluster), content, source)
+}

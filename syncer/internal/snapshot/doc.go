@@ -1,0 +1,15 @@
+// Package snapshot plays the CSI driver's part for the VolumeSnapshots of served claims.
+//
+// The data belongs to one lower VolumeSnapshotContent, which the upper handle names. Each upper content also has a
+// lower snapshot of its own, in its mapped namespace, for claims to be restored from. That is the one which took the
+// snapshot, or else is bound to an alias: a second lower content, with the same driver's handle.
+//
+// Invariants:
+//   - The lower content says Retain from before the upper one is ready. A finalizer would not protect it, because the
+//     snapshot controller deletes a content as soon as its snapshot is deleted. An alias always says Retain.
+//   - The lower content names its holders. It is destroyed only when a live read shows the only one deleted with policy
+//     Delete, and the Retain is ours.
+//   - A lower snapshot is not deleted while a live list shows an unbound lower claim that names it.
+//   - A snapshot is taken once, by the very content that asked for it, and of the very disk that its volume records.
+//   - The plan is pure, and the process may die after any write.
+package snapshot

@@ -1,0 +1,119 @@
+package snapshot
+
+import (
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// The values of indexBySource.
+func ofVolume(handle string) string       { return "volume " + handle }
+func ofLowerContent(name string) string   { return "content " + name }
+func ofLowerNamespace(name string) string { return "namespace " + name }
+
+func (c *Controller) bySource(upper *content) (values []string, _ error) {
+	if handle := upper.handle(); handle != "" {
+		values = append(values, ofLowerContent(record.ParseHandle(handle).LowerContent))
+	} else {
+		values = append(values, ofVolume(upper.Spec.Source.Volume))
+	}
+	if c.DisableNamespaceCreation {
+		values = append(values, ofLowerNamespace(c.MapNamespace(upper.Spec.Ref.Namespace)))
+	}
+	return values, nil
+}
+
+func bySnapshot(c *content) ([]string, error) { return []string{c.snapshotName().String()}, nil }
+
+func unboundByRestore(claim *corev1.PersistentVolumeClaim) ([]string, error) {
+	if source, found := restoredFrom(claim); found && claim.Spec.VolumeName == "" {
+		return []string{source.String()}, nil
+	}
+	return nil, nil
+}
+
+// A handler finds the upper contents that an event concerns, and queues them.
+func (c *Controller) addHandlers() error {
+	return errors.Join(
+		c.upperContents.AddIndex(indexBySnapshot, bySnapshot),
+		c.upperContents.AddIndex(indexBySource, c.bySource),
+		c.lowerContents.AddIndex(indexBySnapshot, bySnapshot),
+		c.lower.Claims.AddIndex(indexRestores, unboundByRestore),
+
+		c.upperContents.Watch(cluster.Handler[*content]{
+			Changed:  func(upper *content, _ cluster.Change) { c.enqueue([]*content{upper}) },
+			Vanished: func(name cache.ObjectName) { c.inbox.Add(name.Name) },
+		}),
+		c.upperSnapshots.Watch(cluster.Handler[*volumeSnapshot]{Changed: func(s *volumeSnapshot, _ cluster.Change) {
+			c.enqueue(c.upperContents.ByIndex(indexBySnapshot, cache.MetaObjectToName(s).String()))
+			c.Changed(cache.MetaObjectToName(s))
+		}}),
+		c.lowerContents.Watch(cluster.Handler[*content]{Changed: c.lowerContentChanged, Vanished: c.lowerVanished}),
+		c.lowerSnapshots.Watch(cluster.Handler[*volumeSnapshot]{Changed: c.lowerSnapshotChanged, Vanished: c.lowerVanished}),
+		c.upper.Volumes.Observe(func(volume *corev1.PersistentVolume, _ cluster.Change) {
+			if volume.Spec.CSI != nil {
+				c.enqueue(c.upperContents.ByIndex(indexBySource, ofVolume(volume.Spec.CSI.VolumeHandle)))
+			}
+		}),
+		c.lower.Claims.Observe(func(claim *corev1.PersistentVolumeClaim, change cluster.Change) {
+			if source, found := restoredFrom(claim); found {
+				c.lowerSnapshotChanged(c.lowerSnapshots.Get(source), change)
+			}
+		}),
+		c.lower.Namespaces.Observe(func(namespace *corev1.Namespace, _ cluster.Change) {
+			c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerNamespace(namespace.Name)))
+		}),
+	)
+}
+
+func (c *Controller) enqueue(all []*content) {
+	for _, upper := range all {
+		if upper.Spec.Driver == record.StandInDriver {
+			c.inbox.Add(upper.Name)
+		}
+	}
+}
+
+// lowerVanished is for an object that came and went while a watch was broken. That is rare, and leaves only a name.
+func (c *Controller) lowerVanished(cache.ObjectName) { c.enqueue(c.upperContents.List()) }
+
+func (c *Controller) lowerContentChanged(lower *content, _ cluster.Change) {
+	c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerContent(lower.Name)))
+	c.enqueueMaker(lower)
+	if snapshot := c.lowerSnapshots.Get(lower.snapshotName()); snapshot != nil {
+		c.enqueueMaker(snapshot)
+	}
+	if lower.Labels[record.LabelDiskOwner] == c.Owner {
+		if stored, _ := c.records.LowerContent(lower); stored != nil { // A reconcile reports a damaged record.
+			for _, holder := range stored.Holders {
+				c.inbox.Add(holder.Name)
+			}
+		}
+	}
+}
+
+func (c *Controller) lowerSnapshotChanged(snapshot *volumeSnapshot, _ cluster.Change) {
+	if c.made(snapshot) {
+		c.enqueueMaker(snapshot)
+		c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerContent(snapshot.contentName())))
+	}
+}
+
+// enqueueMaker queues the upper content that a lower snapshot or an alias was made for.
+func (c *Controller) enqueueMaker(obj metav1.Object) {
+	if _, name := makerOf(obj); name != "" {
+		c.inbox.Add(name)
+	}
+}
+
+func makerOf(obj metav1.Object) (upperCluster types.UID, content string) {
+	id, name, _ := strings.Cut(obj.GetAnnotations()[record.AnnUpperContent], "/")
+	return types.UID(id), name
+}

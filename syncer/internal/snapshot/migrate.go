@@ -1,0 +1,77 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// The calls here read live, so they work without Run.
+
+// Retire lets go of the upper contents, and makes every Retain final. The marks below stay, so that the handles work.
+func (c *Controller) Retire(ctx context.Context) error {
+	err := edit(ctx, c.upperContents, func(upper *content) {
+		if upper.Labels[record.LabelOwner] == c.Owner {
+			upper.Spec.Policy = policyRetain
+			delete(upper.Labels, record.LabelOwner)
+			metav1.SetMetaDataAnnotation(&upper.ObjectMeta, record.AnnRetiredBy, c.Owner)
+			record.SetFinalizer(&upper.ObjectMeta, record.ContentFinalizer, false)
+		}
+	})
+	snapshots, listErr := c.lowerSnapshots.listLive(ctx)
+	if err = errors.Join(err, listErr); listErr == nil {
+		err = errors.Join(err, edit(ctx, c.lowerContents, func(lower *content) {
+			if lower.Labels[record.LabelDiskOwner] == c.Owner || slices.ContainsFunc(snapshots, func(s *volumeSnapshot) bool { return c.made(s) && lower.boundTo(s) }) {
+				lower.Spec.Policy = policyRetain
+				delete(lower.Annotations, record.AnnFormerPolicy)
+			}
+		}))
+	}
+	if err != nil {
+		return fmt.Errorf("let go of the snapshots: %w", err)
+	}
+	return nil
+}
+
+// Reinstate lets a Controller take the retired contents back. Both policies stay Retain.
+func (c *Controller) Reinstate(ctx context.Context) error {
+	return edit(ctx, c.upperContents, func(upper *content) {
+		if upper.Annotations[record.AnnRetiredBy] == c.Owner {
+			delete(upper.Annotations, record.AnnRetiredBy)
+		}
+	})
+}
+
+// DropHolder takes an upper cluster's contents off the holders. It destroys nothing: a backup may have their handles.
+func (c *Controller) DropHolder(ctx context.Context, upperCluster types.UID) error {
+	return edit(ctx, c.lowerContents, func(lower *content) {
+		if lower.Labels[record.LabelDiskOwner] != c.Owner {
+			return
+		}
+		if stored, _ := c.records.LowerContent(lower); stored != nil { // A damaged record is left as it is.
+			left := *stored
+			left.Holders = slices.DeleteFunc(slices.Clone(left.Holders), func(h record.ContentHolder) bool { return h.Cluster == upperCluster })
+			left.Mark(&lower.ObjectMeta, c.Owner)
+		}
+	})
+}
+
+// edit patches each content that the change changes.
+func edit(ctx context.Context, contents contentKind, change func(*content)) error {
+	all, err := contents.listLive(ctx)
+	for _, one := range all {
+		if diff := record.Diff(one, change); diff != "" {
+			if _, failed := contents.Patch(ctx, one, diff, cluster.Deliver); failed != nil {
+				err = errors.Join(err, fmt.Errorf("patch content %s: %w", one.Name, failed))
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+package snapshot
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+)
+
+// The snapshot controller's keys. It leaves removing the finalizers to the driver's side.
+const (
+	annBeingDeleted      = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
+	boundProtection      = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
+	groupBoundProtection = "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection"
+)
+
+type policy string
+
+const (
+	policyDelete policy = "Delete"
+	policyRetain policy = "Retain"
+)
+
+// volumeSnapshot and content have the fields that the syncer uses. All writes to existing objects are patches, so the
+// others are left alone. Beyond the metadata they hold no pointer, and are copied by assignment.
+type volumeSnapshot struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Source struct {
+			Claim   string `json:"persistentVolumeClaimName,omitempty"`
+			Content string `json:"volumeSnapshotContentName,omitempty"`
+		} `json:"source"`
+		Class string `json:"volumeSnapshotClassName,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		Content string  `json:"boundVolumeSnapshotContentName,omitempty"`
+		Ready   bool    `json:"readyToUse,omitempty"`
+		Error   failure `json:"error,omitzero"`
+	} `json:"status,omitzero"`
+}
+
+type content struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Ref    corev1.ObjectReference `json:"volumeSnapshotRef"`
+		Policy policy                 `json:"deletionPolicy"`
+		Driver string                 `json:"driver"`
+		Class  string                 `json:"volumeSnapshotClassName,omitempty"`
+		Source struct {
+			Volume   string `json:"volumeHandle,omitempty"`
+			Snapshot string `json:"snapshotHandle,omitempty"`
+		} `json:"source"`
+		VolumeMode corev1.PersistentVolumeMode `json:"sourceVolumeMode,omitempty"`
+	} `json:"spec"`
+	Status contentStatus `json:"status,omitzero"`
+}
+
+type contentStatus struct {
+	Handle       string  `json:"snapshotHandle,omitempty"`
+	CreationTime int64   `json:"creationTime,omitempty"`
+	RestoreSize  int64   `json:"restoreSize,omitempty"`
+	Ready        bool    `json:"readyToUse"`
+	Error        failure `json:"error,omitzero"`
+}
+
+type failure struct {
+	Message string `json:"message,omitempty"`
+}
+
+func (s *volumeSnapshot) DeepCopyObject() runtime.Object {
+	clone := *s
+	clone.ObjectMeta = *s.ObjectMeta.DeepCopy()
+	return &clone
+}
+
+func (c *content) DeepCopy() *content {
+	clone := *c
+	clone.ObjectMeta = *c.ObjectMeta.DeepCopy()
+	return &clone
+}
+
+func (c *content) DeepCopyObject() runtime.Object { return c.DeepCopy() }
+
+// handle is "" until the snapshot exists.
+func (c *content) handle() string { return cmp.Or(c.Spec.Source.Snapshot, c.Status.Handle) }
+
+func (c *content) snapshotName() cache.ObjectName {
+	return cache.NewObjectName(c.Spec.Ref.Namespace, c.Spec.Ref.Name)
+}
+
+// boundTo reports whether the content names this very snapshot.
+func (c *content) boundTo(s *volumeSnapshot) bool {
+	return s != nil && c.snapshotName() == cache.MetaObjectToName(s) && c.Spec.Ref.UID == s.UID
+}
+
+// contentName is the content that a snapshot has, or that the snapshot controller will give it.
+func (s *volumeSnapshot) contentName() string {
+	return cmp.Or(s.Status.Content, s.Spec.Source.Content, "snapcontent-"+string(s.UID))
+}
+
+// restoredFrom returns the snapshot, in the same namespace, that a claim is to be filled from.
+func restoredFrom(claim *corev1.PersistentVolumeClaim) (_ cache.ObjectName, found bool) {
+	source := plan.DataSourceOf(&claim.Spec)
+	if source == nil || ptr.Deref(source.APIGroup, "") != plan.SnapshotGroup || source.Kind != "VolumeSnapshot" ||
+		cmp.Or(ptr.Deref(source.Namespace, ""), claim.Namespace) != claim.Namespace {
+		return cache.ObjectName{}, false
+	}
+	return cache.NewObjectName(claim.Namespace, source.Name), true
+}

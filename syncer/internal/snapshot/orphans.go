@@ -1,0 +1,87 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/engine"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Orphan is syncer.SnapshotOrphan.
+type Orphan struct {
+	Handle        string
+	LowerContent  string
+	LowerSnapshot cache.ObjectName
+	Retained      bool
+}
+
+// Orphans lists, from the caches, the data and the lower snapshots that no upper content accounts for.
+func (c *Controller) Orphans() (all []Orphan) {
+	if c.whyUnavailable() != nil {
+		return nil // Every upper content would seem to be missing.
+	}
+	present := func(upperCluster types.UID, name string) bool {
+		return upperCluster != c.upper.ID() || c.upperContents.Get(cluster.Named(name)) != nil
+	}
+	listed := map[string]int{}
+	for _, lower := range c.lowerContents.List() {
+		if lower.Labels[record.LabelDiskOwner] != c.Owner || record.Terminating(lower) {
+			continue
+		}
+		stored, _ := c.records.LowerContent(lower) // A holder's reconcile reports a damaged record.
+		if stored == nil {
+			continue
+		}
+		// A holder that has vanished counts even beside others, since it keeps their release from deleting the data.
+		vanished := slices.ContainsFunc(stored.Holders, func(h record.ContentHolder) bool { return !present(h.Cluster, h.Name) })
+		if vanished || len(stored.Holders) == 0 {
+			listed[lower.Name] = len(all)
+			all = append(all, Orphan{Handle: c.handleOf(lower), LowerContent: lower.Name, Retained: !vanished})
+		}
+	}
+	for _, snapshot := range c.lowerSnapshots.List() {
+		if !c.made(snapshot) || record.Terminating(snapshot) || present(makerOf(snapshot)) {
+			continue
+		}
+		if i, found := listed[snapshot.Status.Content]; found {
+			all[i].LowerSnapshot = cache.MetaObjectToName(snapshot)
+		} else {
+			all = append(all, Orphan{LowerContent: snapshot.Status.Content, LowerSnapshot: cache.MetaObjectToName(snapshot)})
+		}
+	}
+	slices.SortFunc(all, func(a, b Orphan) int {
+		return cmp.Or(cmp.Compare(a.LowerContent, b.LowerContent), cmp.Compare(a.LowerSnapshot.Name, b.LowerSnapshot.Name))
+	})
+	return all
+}
+
+// reportOrphans leaves out what was retained on purpose, as a backup tool does with each snapshot.
+func (c *Controller) reportOrphans(ctx context.Context) {
+	ticker := c.Clock.NewTicker(c.OrphanInterval)
+	defer ticker.Stop()
+	for report := c.events.NewReport(); ; {
+		var warnings []engine.Event
+		for _, o := range c.Orphans() {
+			if o.Handle == "" && o.LowerSnapshot.Name != "" {
+				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
+					"lower snapshot %s was made by %q for an upper content that is gone: it can be restored in the lower cluster. Deleting it may give up its data", o.LowerSnapshot, c.Owner))
+			} else if !o.Retained {
+				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
+					"lower content %s is kept for an upper content that is gone: to use it, create a content with the handle %s", o.LowerContent, o.Handle))
+			}
+		}
+		report.Set(warnings)
+		select {
+		case <-ticker.C():
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package snapshot
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+type edits = []func(*world)
+
+// ready is a snapshot that has been taken: content "uc" above, and snapshot "ls" and content "lc" below.
+func ready() *world {
+	w := &world{
+		Settings: &Settings{
+			Owner: "edge", Classes: map[string]string{"up": "down"},
+			ServeNamespace: func(string) bool { return true }, MapNamespace: func(name string) string { return name },
+		},
+		upperCluster: "upper", lowerCluster: "lower",
+		user:  &volumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "nightly", UID: "us"}},
+		upper: &content{ObjectMeta: metav1.ObjectMeta{Name: "above", UID: "uc", Finalizers: []string{boundProtection, record.ContentFinalizer}}},
+		lower: &content{ObjectMeta: metav1.ObjectMeta{Name: "below", UID: "lc", Annotations: map[string]string{record.AnnFormerPolicy: "Delete"}}},
+	}
+	up, down := &w.upper.Spec, &w.lower.Spec
+	up.Ref, up.Policy, up.Driver, up.Class, up.Source.Volume = corev1.ObjectReference{Namespace: "ns", Name: "nightly", UID: "us"}, policyDelete, record.StandInDriver, "up", "pvc-1"
+	w.record = &record.UpperContent{UID: "uc", LowerCluster: "lower", LowerNamespace: "ns"}
+	w.record.Take = record.Take{Content: "uc", Namespace: "ns", Snapshot: w.ownName().Name, Claim: "db", Disk: "disk"}
+	w.record.Mark(&w.upper.ObjectMeta, w.Owner)
+	w.own = newLowerSnapshot(w, "down")
+	w.own.UID, w.first = "ls", w.own
+	down.Ref, down.Policy, down.Driver, down.Source.Volume = corev1.ObjectReference{Namespace: "ns", Name: w.own.Name, UID: "ls"}, policyRetain, "driver", "disk"
+	w.lower.Status = contentStatus{Handle: "data", Ready: true, CreationTime: 1798210000123456789, RestoreSize: 1}
+	holders(record.ContentHolder{Cluster: "upper", Name: "above", UID: "uc"})(w)
+	w.upper.Status = w.lower.Status
+	w.upper.Status.Handle = w.handleOf(w.lower)
+	return w
+}
+
+func holders(all ...record.ContentHolder) func(*world) {
+	return func(w *world) {
+		w.lowerRecord = &record.LowerContent{Holders: all}
+		w.lowerRecord.Mark(&w.lower.ObjectMeta, w.Owner)
+	}
+}
+
+func shared(w *world) {
+	holders(append(w.holders(), record.ContentHolder{Cluster: "second", Name: "above", UID: "sc"})...)(w)
+}
+
+func unreported(w *world)  { w.upper.Status = contentStatus{} }
+func noOwn(w *world)       { w.own, w.first = nil, nil }
+func noLower(w *world)     { w.lower, w.lowerRecord = nil, nil }
+func upperRetain(w *world) { w.upper.Spec.Policy = policyRetain }
+func lowerRetain(w *world) { delete(w.lower.Annotations, record.AnnFormerPolicy) }
+func restored(w *world)    { w.upper.UID = "uc2" }
+
+func unsecured(w *world) {
+	w.lowerRecord, w.lower.Labels, w.lower.Annotations, w.lower.Spec.Policy = nil, nil, nil, policyDelete
+}
+
+func unmarked(w *world) { w.record, w.upper.Labels, w.upper.Annotations = nil, nil, nil }
+
+func fresh(w *world) {
+	for _, edit := range (edits{unreported, noOwn, noLower, unmarked}) {
+		edit(w)
+	}
+	w.volume = &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-1", Labels: map[string]string{record.LabelOwner: "edge"}}}
+	w.volume.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "ns"}
+	w.volumeRecord = &record.UpperVolume{LowerClaim: record.ClaimID{Namespace: "ns", Name: "db"}, LowerVolume: record.DiskID{Name: "lv", Handle: "disk"}}
+}
+
+func deleted(w *world) {
+	w.upper.DeletionTimestamp = new(metav1.Unix(1, 0))
+	metav1.SetMetaDataAnnotation(&w.upper.ObjectMeta, annBeingDeleted, "yes")
+}
+
+func unasked(w *world) { delete(w.upper.Annotations, annBeingDeleted) }
+
+func undone(w *world) {
+	w.lower.Spec.Policy, w.lower.Annotations[annBeingDeleted] = policyDelete, "yes"
+}
+
+func aliased(w *world) {
+	noOwn(w)
+	w.alias = reach(w).content
+}
+
+func byHandle(handle string) func(*world) {
+	return func(w *world) {
+		w.upper.Name, w.upper.UID, w.upper.Spec.Source.Volume, w.upper.Spec.Source.Snapshot = "back", "bc", "", cmp.Or(handle, w.upper.Status.Handle)
+		unreported(w)
+		unmarked(w)
+		noOwn(w)
+	}
+}
+
+// row is a world, as edits of a ready snapshot. writes must be part of the step's patch or object.
+type row struct {
+	name   string
+	edits  edits
+	step   step
+	writes string
+	state  State
+	reason string
+}
+
+var rows = map[phase][]row{
+	anothers: {
+		{name: "by its handle", edits: edits{byHandle("other/below/x")}},
+		{name: "by its volume", edits: edits{fresh, func(w *world) { w.volume.Labels[record.LabelOwner] = "other" }}},
+	},
+	unowned: {
+		{name: "the lower driver's handle", edits: edits{byHandle("data")}, step: reportStatus, writes: "no syncer has made", reason: reasonFailed},
+		{name: "volume gone, deleted", edits: edits{fresh, deleted, func(w *world) { w.volume = nil }}, step: letUnmarkedGo, writes: `"finalizers":null`},
+		{name: "retired", edits: edits{func(w *world) { w.upper.Annotations[record.AnnRetiredBy] = "edge" }}},
+	},
+	damaged:      {{name: "deleted", edits: edits{deleted, func(w *world) { w.damage = errors.New("unreadable") }}, state: Lost, reason: plan.ReasonDamagedRecord}},
+	unavailable:  {{name: "new", edits: edits{fresh, func(w *world) { w.unavailable = errors.New("no CRD") }}, step: reportStatus, writes: "no CRD", reason: reasonFailed}},
+	wrongCluster: {{name: "deleted", edits: edits{deleted, noOwn, noLower, func(w *world) { w.lowerCluster = "other" }}, state: Lost, reason: reasonLost}},
+	untaken: {
+		{name: "new", edits: edits{fresh}, step: markUpper, writes: `\"claim\":\"db\",\"disk\":\"disk\"`},
+		{name: "no disk yet", edits: edits{fresh, func(w *world) { w.volumeRecord.LowerVolume = record.DiskID{} }}, state: Pending, reason: plan.ReasonWaiting},
+		{name: "class not mapped", edits: edits{fresh, func(w *world) { w.upper.Spec.Class = "x" }}, step: reportStatus, writes: "SnapshotClasses", reason: reasonFailed},
+		{name: "another namespace's volume", edits: edits{fresh, func(w *world) { w.upper.Spec.Ref.Namespace = "x" }}, step: reportStatus, writes: "serves no volume", reason: reasonFailed},
+	},
+	taking: {
+		{name: "marked", edits: edits{unreported, noOwn, noLower}, step: takeSnapshot, writes: `{"persistentVolumeClaimName":"db"},"volumeSnapshotClassName":"down"`},
+		{name: "a copy takes none", edits: edits{unreported, noOwn, noLower, restored}, step: reportStatus, writes: "is a copy", reason: reasonFailed},
+		{name: "waiting", edits: edits{unreported, noLower}, state: Pending},
+		{name: "lower error", edits: edits{unreported, noLower, func(w *world) { w.own.Status.Error.Message = "no class" }}, step: reportStatus, writes: "no class", reason: reasonFailed},
+		{name: "another disk", edits: edits{unreported, unsecured, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: reportStatus, writes: "another disk", reason: reasonFailed},
+	},
+	missing: {
+		{name: "gone", edits: edits{noOwn, noLower}, step: reportLoss, writes: `"readyToUse":false`, reason: reasonLost},
+		{name: "other data under its name", edits: edits{func(w *world) { w.lower.Status.Handle = "x" }}, step: reportLoss, writes: `"readyToUse":false`, reason: reasonLost},
+		{name: "a stranger's content", edits: edits{byHandle(""), unsecured}, step: reportLoss, writes: "no snapshot of ours", reason: reasonLost},
+		{name: "being destroyed", edits: edits{byHandle(""), func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: reportLoss, writes: "no snapshot of ours", reason: reasonLost},
+	},
+	serving: {
+		{name: "converged", state: Ready},
+		{name: "taken", edits: edits{unreported, unsecured}, step: secure, writes: `"tandem.internal/former-policy":"Delete"`},
+		{name: "secured", edits: edits{unreported}, step: reportStatus, writes: `"creationTime":1798210000123456789,"restoreSize":1,"readyToUse":true,"error":null`},
+		{name: "marks removed below", edits: edits{unsecured}, step: secure, writes: `\"keeps\":true`},
+		{name: "restored", edits: edits{restored}, step: markUpper, writes: `\"uid\":\"uc2\"`},
+		{name: "brought back", edits: edits{byHandle("")}, step: markUpper, writes: `"tandem.internal/owner":"edge"`},
+		{name: "deleted under its snapshot", edits: edits{deleted, unasked}, state: Ready},
+		{name: "lower snapshot gone", edits: edits{noOwn}, step: createAlias, writes: `"deletionPolicy":"Retain","driver":"driver","source":{"snapshotHandle":"data"}`},
+		{name: "lower namespace gone", edits: edits{noOwn, func(w *world) { w.namespaceMissing = true }}, step: createNamespace},
+		{name: "alias made", edits: edits{aliased}, step: bindAlias, writes: `"volumeSnapshotContentName":"tandem-`},
+		{name: "alias used up", edits: edits{aliased, func(w *world) { w.alias.Spec.Ref.UID = "gone" }}, step: deleteAlias, writes: `"snapshotHandle":"data"`},
+		{name: "alias set to Delete", edits: edits{aliased, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: secure, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
+	},
+	released: {
+		{name: "before anything", edits: edits{fresh, deleted}, step: letUnmarkedGo, writes: `"finalizers":null`},
+		{name: "while being taken", edits: edits{unreported, unsecured, deleted}, step: secure, writes: `"deletionPolicy":"Retain"`},
+		{name: "first", edits: edits{deleted}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "a restore is unfinished", edits: edits{deleted, func(w *world) { w.restores = []cache.ObjectName{{Name: "copy"}} }}, state: Releasing, reason: plan.ReasonWaiting},
+		{name: "second", edits: edits{deleted, noOwn}, step: undoRetain, writes: `"deletionPolicy":"Delete"`},
+		{name: "third", edits: edits{deleted, noOwn, undone}, step: destroy, writes: `"uid":"lc"`},
+		{name: "last", edits: edits{deleted, noOwn, noLower}, step: letUpperGo, writes: `"finalizers":null`},
+		{name: "a late Retain", edits: edits{deleted, noOwn, undone, upperRetain}, step: secure, writes: `"deletionPolicy":"Retain"`},
+		{name: "upper Retain", edits: edits{deleted, noOwn, upperRetain}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "lower Retain", edits: edits{deleted, noOwn, lowerRetain}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "nobody asked", edits: edits{deleted, unasked, noOwn, func(w *world) { w.user = nil }}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "one of two", edits: edits{deleted, noOwn, shared}, step: removeHolder, writes: `\"uid\":\"sc\"}]`},
+		{name: "one of two, with Retain", edits: edits{deleted, noOwn, shared, upperRetain}, step: removeHolder, writes: `\"uid\":\"sc\",\"keeps\":true`},
+		{name: "after a holder that retained", edits: edits{deleted, noOwn, func(w *world) { w.lowerRecord.Holders[0].Keeps = true }}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "not the holder", edits: edits{deleted, noOwn, restored}, step: letUpperGo, writes: `"finalizers":null`},
+	},
+}
+
+func TestEachPhaseHasItsSteps(t *testing.T) {
+	tested := map[step]bool{}
+	for phase := range phaseCount {
+		if len(rows[phase]) == 0 {
+			t.Errorf("phase %d has no row", phase)
+		}
+		for _, r := range rows[phase] {
+			w := ready()
+			for _, edit := range r.edits {
+				edit(w)
+			}
+			d := next(w)
+			writes := d.patch
+			if writes == "" {
+				text, err := json.Marshal([]runtime.Object{d.content, d.snapshot})
+				if writes = string(text); err != nil {
+					t.Fatal(err)
+				}
+			}
+			tested[d.step] = true
+			if phaseOf(w) != phase || d.step != r.step || !strings.Contains(writes, r.writes) || d.notice.Reason != r.reason || d.step == noStep && d.state != r.state {
+				t.Errorf("%s: got phase %d, step %q, state %d, %+v and %s", r.name, phaseOf(w), rules[d.step].text, d.state, d.notice, writes)
+			}
+		}
+	}
+	for step := noStep + 1; step < stepCount; step++ {
+		if rule := rules[step]; rule.verb == 0 || !tested[step] || rule.verb == plan.Delete && rule.reads&^rule.object == 0 {
+			t.Errorf("step %d, to %s, lacks a rule, a row or a live read", step, rule.text)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package snapshot
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// planRelease takes down what was made for a deleted content: its lower snapshot, its alias, and then either the data
+// or only its own name among the holders.
+func planRelease(w *world) decision {
+	if w.record == nil {
+		return letGo(w, letUnmarkedGo) // Nothing is made below before the record is stored.
+	}
+	if d := keepSafe(w); d.step != noStep {
+		return d.in(Releasing)
+	}
+	leaving := []*volumeSnapshot{w.own}
+	if w.destroys() {
+		leaving = append(leaving, w.first) // It may have been an earlier holder's.
+	}
+	for _, snapshot := range leaving {
+		switch {
+		case !w.made(snapshot):
+		case len(w.restores) > 0:
+			return decision{state: Releasing}.say(corev1.EventTypeNormal, plan.ReasonWaiting,
+				"lower snapshot %s stays until lower claim %s is restored from it: run a pod that uses that claim", cache.MetaObjectToName(snapshot), w.restores[0])
+		case record.Terminating(snapshot):
+			return decision{state: Releasing}
+		default:
+			return decision{step: deleteLowerSnapshot, snapshot: snapshot, state: Releasing}
+		}
+	}
+	switch {
+	case w.alias != nil && record.Terminating(w.alias):
+		return decision{state: Releasing}
+	case w.alias != nil:
+		return decision{step: deleteAlias, content: w.alias, state: Releasing}
+	case w.destroys():
+		return destroyData(w)
+	case w.holds():
+		return leave(w)
+	}
+	return letGo(w, letUpperGo)
+}
+
+// destroys reports whether there is proof that the data is unwanted: its only holder is deleted, and both sides say Delete.
+func (w *world) destroys() bool {
+	return w.holds() && len(w.holders()) == 1 && !w.holders()[0].Keeps && w.asked() && w.upper.Spec.Policy == policyDelete &&
+		(w.lower.Spec.Policy == policyDelete || w.lower.Annotations[record.AnnFormerPolicy] == string(policyDelete))
+}
+
+// keepSafe makes sure that deleting a lower snapshot takes no data with it, whoever the data is for.
+func keepSafe(w *world) decision {
+	switch {
+	case w.alias != nil && w.alias.Spec.Policy != policyRetain:
+		return retainAlias(w)
+	case w.reaches() && w.lowerRecord == nil && w.record.Take.Content == w.upper.UID:
+		return hold(w) // It was deleted while its snapshot was being taken.
+	case w.reaches() && w.lowerRecord == nil, w.reaches() && w.made(w.first), w.holds() && !w.destroys():
+		return retain(w, w.holders())
+	}
+	return decision{}
+}
+
+func destroyData(w *world) decision {
+	if record.Terminating(w.lower) && w.lower.Spec.Policy == policyDelete {
+		if message := w.lower.Status.Error.Message; message != "" {
+			return decision{state: Releasing}.say(corev1.EventTypeWarning, reasonFailed, "lower content %s is not deleted yet: %s", w.lower.Name, message)
+		}
+		return decision{state: Releasing}
+	}
+	// The lower driver acts only on a content with this annotation, which is missing if its snapshot was removed by force.
+	if d := patch(undoRetain, w.lower, func(c *content) { c.Spec.Policy, c.Annotations[annBeingDeleted] = policyDelete, "yes" }); d.step != noStep {
+		return d.in(Releasing)
+	}
+	return decision{step: destroy, content: w.lower, state: Releasing}
+}
+
+// leave takes the content off the holders. Its Retain outlives it: those that stay can no longer destroy the data.
+func leave(w *world) decision {
+	others := slices.DeleteFunc(slices.Clone(w.holders()), w.sameName)
+	for i := range others {
+		others[i].Keeps = others[i].Keeps || w.upper.Spec.Policy != policyDelete
+	}
+	d := retain(w, others)
+	if d.step = removeHolder; len(others) == 0 {
+		d = d.say(corev1.EventTypeNormal, reasonRetained, "lower content %s keeps the data: to use or delete it, create a content with the handle %s", w.lower.Name, w.handleOf(w.lower))
+	}
+	return d.in(Releasing)
+}
+
+func letGo(w *world, do step) decision {
+	return patch(do, w.upper, func(c *content) {
+		record.SetFinalizer(&c.ObjectMeta, record.ContentFinalizer, false)
+		record.SetFinalizer(&c.ObjectMeta, boundProtection, false)
+	}).in(Releasing)
+}

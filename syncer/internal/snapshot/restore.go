@@ -1,0 +1,93 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Source describes the snapshot that a claim is to be filled from, from the caches. The zero Source is for any other
+// data source, which is the host's to map. mapsOthers is set if it does that.
+func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool) plan.Source {
+	name, found := restoredFrom(claim)
+	if !found {
+		return plan.Source{}
+	}
+	s := plan.Source{Snapshot: true}
+	wait := func(format string, args ...any) plan.Source {
+		s.Pending, s.Why = true, fmt.Sprintf(format, args...)
+		return s
+	}
+	refuse := func(format string, args ...any) plan.Source {
+		s.Why = fmt.Sprintf(format, args...)
+		return s
+	}
+	snapshot := c.upperSnapshots.Get(name)
+	if snapshot == nil && mapsOthers {
+		return plan.Source{} // Confirm makes sure that there is none.
+	} else if err := c.whyUnavailable(); err != nil {
+		return wait("%v", err)
+	} else if snapshot == nil {
+		return wait("snapshot %s does not exist", name.Name)
+	}
+	if upper := c.upperContents.Get(cluster.Named(snapshot.contentName())); upper != nil && upper.Spec.Driver != record.StandInDriver {
+		return plan.Source{}
+	}
+	w := c.newPass(snapshot.contentName()).gather()
+	switch {
+	case w == nil || w.user == nil || w.user.UID != snapshot.UID || snapshot.Status.Content != w.upper.Name:
+		return wait("snapshot %s and its content are not bound to each other", name.Name)
+	case w.owner() != c.Owner:
+		s.OtherOwner = w.owner()
+		return refuse("snapshot %s is not in the lower cluster of %q: restore it where it lives", name.Name, c.Owner)
+	case !w.marked() || !w.holds() || !w.upper.Status.Ready || !snapshot.Status.Ready:
+		return wait("snapshot %s is not ready: see its status", name.Name)
+	}
+	s.Lower, s.Volume = w.ownName(), w.upper.handle()
+	mode, size := ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem), resource.NewQuantity(w.lower.Status.RestoreSize, resource.BinarySI)
+	switch {
+	case record.Terminating(snapshot) || record.Terminating(w.upper):
+		return refuse("snapshot %s is being deleted: restore another", name.Name)
+	case claim.Spec.Resources.Requests.Storage().Cmp(*size) < 0:
+		return refuse("snapshot %s needs %s: create the claim again with at least that", name.Name, size)
+	case cmp.Or(w.lower.Spec.VolumeMode, mode) != mode:
+		return refuse("snapshot %s is of a volume with mode %s: create the claim again with that", name.Name, w.lower.Spec.VolumeMode)
+	case !w.made(w.own) || !w.own.Status.Ready || record.Terminating(w.own):
+		return wait("lower snapshot %s is not ready: see the Events of snapshot %s", s.Lower, name.Name)
+	}
+	return s
+}
+
+// Confirm checks by a live read what Source has said. A snapshot of ours must not have been released, since a claim
+// that is Bound no longer protects it upstairs. One that is left to the host must not be ours.
+func (c *Controller) Confirm(ctx context.Context, claim *corev1.PersistentVolumeClaim, source plan.Source) error {
+	name, found := restoredFrom(claim)
+	if !found {
+		return nil
+	}
+	snapshot := c.upperSnapshots.Get(name)
+	if !source.Snapshot && snapshot == nil {
+		late, err := c.upperSnapshots.Read(ctx, name)
+		if late != nil {
+			return fmt.Errorf("the cache did not show snapshot %s yet", name)
+		}
+		return err
+	} else if !source.Snapshot {
+		return nil
+	}
+	if snapshot != nil {
+		upper, err := c.upperContents.Read(ctx, cluster.Named(snapshot.contentName()))
+		if err != nil || upper != nil && !record.Terminating(upper) && upper.handle() == source.Volume && source.Here() {
+			return err
+		}
+	}
+	return fmt.Errorf("snapshot %s is not ready, or is being deleted", name)
+}

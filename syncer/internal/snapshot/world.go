@@ -1,0 +1,129 @@
+package snapshot
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Settings are the host's options that the plan depends on. syncer.Options describes them.
+type Settings struct {
+	Owner                    string
+	Classes                  map[string]string
+	ServeNamespace           func(string) bool
+	MapNamespace             func(string) string
+	DisableNamespaceCreation bool
+}
+
+// world is everything that the plan decides on. It is about one upper content of the stand-in's driver.
+type world struct {
+	*Settings
+	upperCluster, lowerCluster types.UID
+
+	upper  *content
+	record *record.UpperContent // It may have been written on an earlier content.
+	// user is the upper snapshot that the content is bound to.
+	user *volumeSnapshot
+	// volume is the upper volume that a new snapshot is to be taken of, and volumeRecord is set if that is ours.
+	volume       *corev1.PersistentVolume
+	volumeRecord *record.UpperVolume
+
+	// own has the name of the content's own lower snapshot, and may be somebody else's. alias is the one made for it.
+	own   *volumeSnapshot
+	alias *content
+	// lower has the data, and lowerRecord is set if it has our marks. first is our lower snapshot that it is bound to.
+	lower       *content
+	lowerRecord *record.LowerContent
+	first       *volumeSnapshot
+	// restores are the unbound lower claims that name own or first.
+	restores         []cache.ObjectName
+	namespaceMissing bool
+
+	// damage is why a record of ours cannot be read, and unavailable why the lower cluster's snapshots cannot be.
+	damage, unavailable error
+}
+
+// owner is the one syncer that handles the content, or "".
+func (w *world) owner() string {
+	switch handle := w.upper.handle(); {
+	case w.upper.Annotations[record.AnnRetiredBy] != "":
+		return ""
+	case handle != "":
+		return record.ParseHandle(handle).Owner
+	case w.upper.Labels[record.LabelOwner] != "" || w.volume == nil:
+		return w.upper.Labels[record.LabelOwner]
+	}
+	return record.OwnerOf(w.volume)
+}
+
+// marked reports whether our record was written on this very content.
+func (w *world) marked() bool {
+	return w.record != nil && w.record.UID == w.upper.UID && w.upper.Labels[record.LabelOwner] == w.Owner
+}
+
+// released reports whether the content is deleted, and no snapshot needs it any more.
+func (w *world) released() bool { return record.Terminating(w.upper) && (w.asked() || w.user == nil) }
+
+// asked reports whether a deletion is one that a driver would act on.
+func (w *world) asked() bool {
+	return metav1.HasAnnotation(w.upper.ObjectMeta, annBeingDeleted) || w.upper.Spec.Source.Snapshot != "" && w.upper.Spec.Ref.UID == ""
+}
+
+// ownName needs the record.
+func (w *world) ownName() cache.ObjectName {
+	source := w.upper.Spec.Source
+	return cache.NewObjectName(w.record.LowerNamespace, record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot))
+}
+
+// upperRef is what AnnUpperContent says of the objects that were made for this content.
+func (w *world) upperRef() string { return string(w.upperCluster) + "/" + w.upper.Name }
+
+func (s *Settings) made(snapshot *volumeSnapshot) bool {
+	return snapshot != nil && snapshot.Labels[record.LabelOwner] == s.Owner
+}
+
+// handleOf is "" while the lower driver has given none.
+func (s *Settings) handleOf(lower *content) string {
+	if lower.handle() == "" {
+		return ""
+	}
+	return record.Handle{Owner: s.Owner, LowerContent: lower.Name, Data: record.Digest(lower.Spec.Driver, lower.handle())}.String()
+}
+
+// reaches reports whether the lower content has this upper content's data. It must have our marks, or have been taken by
+// a lower snapshot that was made for this content.
+func (w *world) reaches() bool {
+	switch {
+	case w.lower == nil, w.lowerRecord == nil && (!w.made(w.own) || !w.lower.boundTo(w.own) || w.lower.Labels[record.LabelDiskOwner] != ""):
+		return false
+	case w.upper.handle() != "":
+		return w.upper.handle() == w.handleOf(w.lower)
+	}
+	return w.record != nil && w.lower.Spec.Source.Volume == w.record.Take.Disk
+}
+
+func (w *world) holders() []record.ContentHolder {
+	if w.lowerRecord == nil {
+		return nil
+	}
+	return w.lowerRecord.Holders
+}
+
+// sameName reports whether a holder is this content, or an earlier one of its name, which is then certainly gone.
+func (w *world) sameName(h record.ContentHolder) bool {
+	return h.Cluster == w.upperCluster && h.Name == w.upper.Name
+}
+
+func (w *world) holds() bool {
+	return w.reaches() && slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return w.sameName(h) && h.UID == w.upper.UID })
+}
+
+// wrongLowerCluster reports whether the content was served from another lower cluster, and this one has nothing of it.
+func (w *world) wrongLowerCluster() bool {
+	return w.record != nil && !w.reaches() && record.OtherCluster(w.record.LowerCluster, w.lowerCluster)
+}

@@ -1,0 +1,45 @@
+package syncer
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// CapacityOptions have the syncer publish a CSIStorageCapacity for each upper class that waits for a consumer and
+// whose provisioner is StandInDriver. The scheduler reads them once that CSIDriver has storageCapacity: true.
+//
+// Each shows the largest volume that the lower cluster can make, and its room in all. It shows none while that cluster
+// does not answer, and for one to five times Options.Patience after it has refused a claim.
+type CapacityOptions struct {
+	// Namespace is the upper namespace to publish in. It is required.
+	Namespace string
+}
+
+// PlaceholderOptions make Bound mean a disk, also if the lower class waits for a consumer. For the new claims of an
+// upper pod, the syncer creates one pod below, and makes the upper volumes once the disks exist and that pod is gone.
+// If it cannot be scheduled within Options.Patience, the claims go back to the upper scheduler together.
+type PlaceholderOptions struct {
+	// Image is the placeholder's, such as Kubernetes' pause image. It need never start, and is required.
+	Image string
+
+	// Place gives the rules that the real lower pod will have, so that its disks are made where it can run. It gets a
+	// copy of the upper pod, and its context ends after 30 seconds. An error is treated as a placeholder that cannot
+	// be scheduled. The default gives no rules.
+	Place func(ctx context.Context, upper *corev1.Pod) (Placement, error)
+}
+
+// Placement is what the lower scheduler places a pod by. The fields mean what they do in a pod.
+type Placement struct {
+	// Labels are for affinity and spread rules that select the pod itself. A placeholder is never Ready.
+	Labels                    map[string]string
+	NodeSelector              map[string]string
+	Affinity                  *corev1.Affinity
+	Tolerations               []corev1.Toleration
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint
+	// Requests and Limits are those of the whole pod. An extended resource needs both.
+	Requests, Limits  corev1.ResourceList
+	SchedulerName     string
+	PriorityClassName string
+	RuntimeClassName  *string
+}
