@@ -74,8 +74,9 @@ func CreateLower(w *World, build func(*World) (*pvc, Decision), again bool) Deci
 	switch {
 	case claim == nil:
 		return instead
-	case !w.Target.NamespaceMissing && (again || w.Target.Spare):
+	case !w.Target.NamespaceMissing && (again || w.Target.Spare || CloneSourceOf(claim) != ""):
 		// Under the usual name, the API server refuses a second lower claim. Under a spare one only a live read can.
+		// A clone is filled from whichever claim has its source's name, and that may be a stranger's by now.
 		return Decision{Step: RecreateLowerClaim, Claim: claim, State: Pending}
 	case !w.Target.NamespaceMissing:
 		return Decision{Step: CreateLowerClaim, Claim: claim, State: Pending}

@@ -296,7 +296,7 @@ func (p *pass) sourceNamed(name string) plan.Source {
 		return plan.Source{Pending: true}
 	}
 	stored := must(p.records.UpperVolume(volume))
-	source := p.ours(p.cachedClaim(p.job.lower, stored.LowerClaim.Name))
+	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
 	if source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || source.Record.UpperClaim.Name != name ||
 		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
 		return plan.Source{Pending: true}

@@ -145,7 +145,7 @@ func (p *pass) sourceNamed(name cache.ObjectName) plan.Source {
 		return plan.Source{}
 	}
 	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
-	lower, _ := p.ours(p.lower.Claims.Get(stored.LowerClaim.ObjectName()))
+	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
 	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || lower.Record.UpperClaim.ObjectName() != name ||
 		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
 		return plan.Source{Pending: true}
