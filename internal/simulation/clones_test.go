@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +39,7 @@ func (s *sim) noteSources(c *cluster, changed *pvc) {
 			continue
 		}
 		if source := c.Claim(clone.Namespace, clone.Spec.DataSource.Name); source != nil {
-			s.sources[clone.UID] = append(s.sources[clone.UID], source.Spec.VolumeName)
+			s.sources[clone.UID] = append(s.sources[clone.UID], cmp.Or(source.Spec.VolumeName, "pvc-"+string(source.UID)))
 		}
 	}
 }
@@ -49,6 +50,10 @@ func (s *sim) noteFilled(lower *lowerClaim) {
 		s.count("clone filled")
 		if from := s.lowerClaims[lower.site.lower.Claim(lower.Namespace, source.Name).UID]; from != nil {
 			lower.filledFrom = from.volume
+		} else if lower.source != nil && lower.source.forced {
+			// A known limit: the source was replaced by force after the syncer had looked, and provisioners go by name.
+			s.count("clone filled from a source replaced by force")
+			lower.filledFrom = lower.source.volume
 		}
 	}
 }

@@ -88,6 +88,8 @@ type lowerClaim struct {
 	upper  reference
 	// filledFrom is the upper volume whose disk it got a copy of, if it is a clone.
 	filledFrom string
+	// source is the claim that a live read showed its maker under the name that it clones.
+	source *lowerClaim
 
 	projected      bool
 	attempted      bool // A syncer has tried to create its upper volume.

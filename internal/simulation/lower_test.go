@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/tandem/tandem/internal/fakecluster"
 )
 
@@ -60,6 +62,9 @@ func (s *sim) lowerClaimCreated(by *process, claim *pvc) {
 	// The syncer may be acting on a placement that has changed since.
 	if upper := lower.upperClaimIn(site.upper); upper != nil {
 		lower.moved = site.upper.classOf(upper).mode == waits && selectedNode(upper) != site.owner || s.wandered[upper.UID]
+	}
+	if source := claim.Spec.DataSource; source != nil {
+		lower.source = s.lowerClaims[by.lastRead[cache.NewObjectName(claim.Namespace, source.Name)]]
 	}
 	s.lowerClaims[claim.UID] = lower
 	by.shown[lower.volume] = shown{lowerAlive: true}

@@ -10,7 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/tandem/tandem/internal/fakecluster"
@@ -43,6 +45,8 @@ type process struct {
 	started  time.Time
 	// shown is its part of the ledger, by upper volume.
 	shown map[string]shown
+	// lastRead is the UID that its latest live read of each lower claim found.
+	lastRead map[cache.ObjectName]types.UID
 	// migration gets the outcome of the call of Adopt, Retire or Reinstate that is under way, if there is one.
 	migration chan error
 	// calls are the requests that the driver has collected.
@@ -85,7 +89,10 @@ type call struct {
 func (s *sim) start(r *replica, upper *cluster) {
 	s.logf("%s starts", r.name)
 	site := r.site
-	p := &process{replica: r, upper: &link{cluster: upper}, lower: &link{cluster: site.lower}, started: time.Now(), shown: map[string]shown{}}
+	p := &process{
+		replica: r, upper: &link{cluster: upper}, lower: &link{cluster: site.lower}, started: time.Now(),
+		shown: map[string]shown{}, lastRead: map[cache.ObjectName]types.UID{},
+	}
 	for _, l := range []*link{p.upper, p.lower} {
 		if c := l.cluster; c.oldClaims != nil && !s.calm && s.chance(0.7) {
 			s.count("start from a stale list")

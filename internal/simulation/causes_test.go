@@ -1,0 +1,97 @@
+package simulation
+
+import "slices"
+
+// The functions here name the causes of a wait that no syncer can remove.
+
+// heldUp reports whether a claim waits for something that only a person can clear.
+func (s *sim) heldUp(top *cluster, claim *pvc, sites []*site) bool {
+	if from := claim.Spec.DataSource; from != nil && !s.usable(top.Claim(claim.Namespace, from.Name)) {
+		return true
+	}
+	if top.Volume("pvc-"+string(claim.UID)) != nil {
+		return top.volumes["pvc-"+string(claim.UID)].site.retiring
+	}
+	return slices.ContainsFunc(sites, func(site *site) bool { return s.nameTaken(site, claim) })
+}
+
+// nameTaken reports whether a claim's name below is another upper cluster's, or that of a claim which was not adopted.
+func (s *sim) nameTaken(site *site, claim *pvc) bool {
+	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool {
+		lower := s.lowerClaims[c.UID]
+		return lower != nil && lower.upper.Namespace == claim.Namespace && lower.upper.Name == claim.Name && lower.volume != claim.Spec.VolumeName &&
+			(lower.site != site || s.shared(site, lower.volume) || c.Labels[keyOwner] == "")
+	})
+}
+
+// shared reports whether another upper cluster has had a volume, or a claim that names it.
+func (s *sim) shared(of *site, name string) bool {
+	return slices.ContainsFunc(of.lower.above, func(other *site) bool { return other != of && other.upper.volumes[name] != nil })
+}
+
+// blocked is heldUp for a claim that has its volume.
+func (s *sim) blocked(claim *pvc, v *volume) bool {
+	if s.nameTaken(v.site, claim) {
+		return true
+	}
+	if v.disk != nil {
+		if below, in := v.site.lower.volumes[v.disk.name], v.site.lower; below != nil && below.site != nil {
+			if claim := in.claimOf(v.disk.present()); claim != nil && s.blocked(claim, below) {
+				return true // In a chain.
+			}
+		}
+	} else if from, last := claim.Spec.DataSource, s.lowerClaims[recordFor(v.site, v.name).LowerClaim.UID]; from != nil && last != nil && last.present() == nil {
+		if source := v.site.upper.Claim(claim.Namespace, from.Name); source == nil || !s.usable(source) {
+			return true // An unfilled clone was deleted below, and there is nothing to make it from again.
+		}
+	}
+	if _, mapped := v.site.options.Classes[*claim.Spec.StorageClassName]; !mapped && v.disk == nil {
+		return true // It was bound to a restored volume by name, and its class cannot give that a first disk.
+	}
+	return slices.ContainsFunc(v.site.lower.Claims(), func(c *pvc) bool {
+		lower := s.lowerClaims[c.UID]
+		if lower == nil || lower.volume != v.name {
+			return false
+		}
+		renamed := lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name
+		return renamed && s.shared(v.site, v.name) || s.awaitsClone(v.site, c) || s.awaitsDisk(lower) || s.sourceSpoilt(lower)
+	})
+}
+
+// awaitsClone reports whether a lower claim has to stay for a clone that has yet to be filled.
+func (s *sim) awaitsClone(site *site, source *pvc) bool {
+	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source) && c.Spec.VolumeName == "" })
+}
+
+// awaitsCloneBelow reports whether a volume's disk stays for a clone further down a chain.
+func (s *sim) awaitsCloneBelow(v *volume) bool {
+	if v.disk == nil || len(v.site.lower.sites) == 0 {
+		return false
+	}
+	next := v.site.lower.sites[0]
+	source := s.lowerClaims[recordFor(next, v.disk.name).LowerClaim.UID]
+	return source != nil && source.present() != nil && s.awaitsClone(next, source.pvc)
+}
+
+// awaitsDisk reports whether a restore below has taken a lower claim back to before it got the disk that is recorded.
+func (s *sim) awaitsDisk(lower *lowerClaim) bool {
+	claim := lower.present()
+	return s.has(lowerRestore) && claim != nil && claim.Spec.VolumeName == "" && recordFor(lower.site, lower.volume).LowerVolume.Name != ""
+}
+
+// sourceSpoilt reports whether a clone has yet to be filled, and a stranger has deleted its source, or its user has
+// given that up before it had a disk.
+func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
+	for _, source := range s.lowerClaims {
+		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
+			continue
+		}
+		upper := clone.site.upper
+		user := upper.claimOf(upper.Volume(source.volume))
+		givenUp := user == nil || user.Namespace != source.upper.Namespace || user.Name != source.upper.Name
+		if claim := source.present(); source.sabotaged || givenUp && claim != nil && claim.Spec.VolumeName == "" {
+			return clone.present().Spec.VolumeName == ""
+		}
+	}
+	return false
+}
