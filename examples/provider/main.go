@@ -15,6 +15,7 @@ import (
 	"github.com/virtual-kubelet/virtual-kubelet/log/klogv2"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
@@ -62,6 +63,7 @@ func run(ctx context.Context, s settings) error {
 		Owner:                    s.node,
 		Nodes:                    []string{s.node},
 		Classes:                  s.classes,
+		SnapshotClasses:          s.snapshotClasses,
 		MapNamespace:             s.mapNamespace,
 		DisableNamespaceCreation: s.lowerNamespace != "",
 		RequireBound:             true,
@@ -143,5 +145,6 @@ func connect(ctx context.Context, kubeconfig string) (syncer.Cluster, error) {
 		return syncer.Cluster{}, err
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(syncer.Transform))
-	return syncer.Cluster{Client: client, Informers: factory}, nil
+	snapshots, err := dynamic.NewForConfig(config)
+	return syncer.Cluster{Client: client, Informers: factory, Dynamic: snapshots}, err
 }

@@ -29,7 +29,7 @@ type config struct {
 
 // parseFlags prints the usage only when asked for it, so that a mistake gets one line.
 func parseFlags(args []string, usage io.Writer) (config, error) {
-	c := config{options: syncer.Options{Classes: map[string]string{}, AttributeClasses: map[string]string{}, NodeSelector: map[string]string{}}}
+	c := config{options: syncer.Options{Classes: map[string]string{}, AttributeClasses: map[string]string{}, SnapshotClasses: map[string]string{}, NodeSelector: map[string]string{}}}
 	var projection syncer.ProjectionOptions
 	var project bool
 	var copied, skipped keyPatterns
@@ -43,6 +43,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.Func("node-label", "`KEY=VALUE` that the virtual nodes have, instead of --node (repeatable)", addPairTo(c.options.NodeSelector))
 	flags.Func("class", "storage class to serve, as `UPPER=LOWER` (repeatable, required)", addPairTo(c.options.Classes))
 	flags.Func("attribute-class", "volume attributes class, as `UPPER=LOWER` (repeatable)", addPairTo(c.options.AttributeClasses))
+	flags.Func("snapshot-class", "volume snapshot class to serve, as `UPPER=LOWER` (repeatable)", addPairTo(c.options.SnapshotClasses))
 	flags.Func("copy-key", "label or annotation `KEY` of another tool that goes down all the same; a final * matches any ending (repeatable)", copied.add)
 	flags.Func("skip-key", "label or annotation `KEY` that stays upstairs, whatever --copy-key says; a final * matches any ending (repeatable)", skipped.add)
 	flags.Float64Var(&c.qps, "qps", 50, "requests a second to each cluster, in bursts of twice as many")

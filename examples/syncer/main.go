@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -88,11 +89,13 @@ func connect(kubeconfig string, qps float64) (syncer.Cluster, *rest.Config, erro
 	if err != nil {
 		return syncer.Cluster{}, nil, err
 	}
-	return withNewInformers(client), config, nil
+	snapshots, err := dynamic.NewForConfig(config)
+	return withNewInformers(syncer.Cluster{Client: client, Dynamic: snapshots}), config, err
 }
 
-func withNewInformers(client kubernetes.Interface) syncer.Cluster {
-	return syncer.Cluster{Client: client, Informers: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(syncer.Transform))}
+func withNewInformers(c syncer.Cluster) syncer.Cluster {
+	c.Informers = informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithTransform(syncer.Transform))
+	return c
 }
 
 // reach turns a wrong address or credential into an error at the start. Informers would retry for ever.

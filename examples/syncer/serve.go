@@ -21,7 +21,7 @@ func serve(ctx context.Context, s *syncer.Syncer, upper, lower syncer.Cluster, o
 			return err
 		}
 		klog.ErrorS(err, "Starting afresh")
-		upper, lower = withNewInformers(upper.Client), withNewInformers(lower.Client)
+		upper, lower = withNewInformers(upper), withNewInformers(lower)
 		if s, err = syncer.New(upper, lower, options); err != nil {
 			return err
 		}
