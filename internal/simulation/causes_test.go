@@ -40,10 +40,6 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 				return true // In a chain.
 			}
 		}
-	} else if from, last := claim.Spec.DataSource, s.lowerClaims[recordFor(v.site, v.name).LowerClaim.UID]; from != nil && last != nil && last.present() == nil {
-		if source := v.site.upper.Claim(claim.Namespace, from.Name); source == nil || !s.usable(source) {
-			return true // An unfilled clone was deleted below, and there is nothing to make it from again.
-		}
 	}
 	if _, mapped := v.site.options.Classes[*claim.Spec.StorageClassName]; !mapped && v.disk == nil {
 		return true // It was bound to a restored volume by name, and its class cannot give that a first disk.

@@ -70,6 +70,13 @@ func cloneOf(source plan.Source) func(*world) {
 
 func in(group plan.Group) func(*world) { return func(w *world) { w.Group = group } }
 
+// unfilledClone has lost its lower claim, and its source is not there to be cloned again.
+func unfilledClone(w *world) {
+	withSource("", "PersistentVolumeClaim")(w)
+	upperRecord(func(r *record.UpperVolume) { r.LowerVolume, r.Unprovisioned = record.UpperVolume{}.LowerVolume, true })(w)
+	w.Lower, w.Disk, w.Source.Pending = nil, nil, true
+}
+
 func withSelector(w *world) { w.Lower.Spec.Selector = &metav1.LabelSelector{} }
 
 func withClone(w *world) { w.Copies = []record.ClaimID{{Namespace: "ns", Name: "copy", UID: "cc"}} }
@@ -254,6 +261,9 @@ var rows = map[plan.Phase][]row{
 			writes: "db record.binding=true record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
 		{name: "disk gone", edits: edits{noLower, noDisk}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
+		{name: "unfilled clone, source pending", edits: edits{unfilledClone}, state: plan.Pending},
+		{name: "unfilled clone, source gone", edits: edits{unfilledClone, later}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
+			writes: "pvc-uc lost=its lower claim was deleted before it had been filled, and claim source, which it clones, is gone or has no disk" + lostInUse},
 		{name: "another lower cluster", edits: edits{noLower, noDisk, func(w *world) { w.LowerCluster = "other" }}, state: plan.Lost, reason: plan.ReasonLost},
 		{name: "disk taken by another volume", edits: edits{lowerRetain, noLower, func(w *world) { w.DiskTaken = true }}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
