@@ -62,9 +62,15 @@ func TestClaimOnAKeptDiskInheritsNoResize(t *testing.T) {
 	}
 }
 
-// It matters most with a server above that drops allocatedResources, as hack/test-versions.sh arranges.
-func TestResizeThatSucceedsGivesNoWarning(t *testing.T) {
+// A server before Kubernetes 1.32 drops a resize's allocation. On a later one, a webhook does.
+func TestResizeGivesNoWarningIfTheUpperServerDropsItsAllocation(t *testing.T) {
 	f := setUp(t, classes{lower: param(harness.ParamHold, harness.HoldResizing)})
+	if upper.RecoversFromFailedResize() {
+		harness.MutatingWebhook(t, upper.Cluster, "persistentvolumeclaims/status", harness.InNamespace(f.id), func(c *pvc) error {
+			c.Status.AllocatedResources, c.Status.AllocatedResourceStatuses = nil, nil
+			return nil
+		})
+	}
 	r := f.start()
 	f.provision("db")
 	f.up.resize("db", "2Gi")

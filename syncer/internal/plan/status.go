@@ -66,6 +66,13 @@ func syncStatus(w *World) Decision {
 	return d
 }
 
+// AllocationDropped reports whether the upper server has dropped the allocation of a resize. That refusal gives no
+// warning, and has to be remembered all the same, or each reconcile would send the status again.
+func (w *World) AllocationDropped() bool {
+	_, refused := w.Refusals[UpdateStatus]
+	return refused && w.Claim != nil && w.Lower != nil && w.Claim.Status.AllocatedResources == nil && w.Lower.Status.AllocatedResources != nil
+}
+
 func sameButForAllocation(a, b corev1.PersistentVolumeClaimStatus) bool {
 	a.AllocatedResources, a.AllocatedResourceStatuses = b.AllocatedResources, b.AllocatedResourceStatuses
 	return equality.Semantic.DeepEqual(a, b)

@@ -122,7 +122,7 @@ func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 	}
 	served := d.State == plan.Bound || d.State == plan.BoundWithoutDisk || d.State == plan.Projected
 	if d.Notice == (plan.Notice{}) {
-		if p.events.Drop(p.name, served); served {
+		if p.events.Drop(p.name, served); served && !w.AllocationDropped() {
 			p.forgetRefusals(w)
 		}
 	} else {
