@@ -11,6 +11,7 @@ if [[ -z $KUBEBUILDER_ASSETS ]]; then
 fi
 
 own_tmpdir
+build_csi_programs false csi-provisioner csi-resizer
 for folder in test/adapter test/bench syncer; do
   (cd "$folder" && go test -run '^$' -bench '^BenchmarkTargets$' -benchtime 1x -timeout 1h) |
     grep --line-buffered -Ev '^(goos|goarch|pkg|cpu): |^PASS$|^ok | ns/op$'

@@ -10,8 +10,9 @@ if [[ ! -x $kubectl ]]; then
 fi
 
 own_tmpdir
-say "Building the provider and the demo. The first time takes a few minutes."
+say "Building the provider, the CSI programs and the demo. The first time takes a few minutes."
 go build -C examples/provider -buildvcs=false -o "$TMPDIR/provider" .
+build_csi_programs false csi-provisioner csi-resizer
 go build -C test -buildvcs=false -o "$TMPDIR/demo" ./demo
 
 # The demo gets a signal from here too, in case it was sent to this script alone.

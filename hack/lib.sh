@@ -62,6 +62,10 @@ find_assets() {
   fi
 }
 
+# build_csi_programs RACE NAME... builds stock CSI programs into .tools, for tests with or without the race detector.
+# Test packages that ran at once would each compile them, and against their time limit.
+build_csi_programs() { GOGC=400 go run -C test -race="$1" ./internal/stock/build "${@:2}"; }
+
 # own_tmpdir gives the script a TMPDIR that goes when it exits, with whatever a crashed test left there.
 own_tmpdir() {
   TMPDIR=$(mktemp -d)

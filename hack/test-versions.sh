@@ -6,6 +6,7 @@ source "$(dirname "$0")/lib.sh"
 pairs=${PAIRS:-1.30.3:1.30.3 1.32.3:1.32.3 $kubernetes_version:1.30.3 1.30.3:$kubernetes_version}
 
 own_tmpdir
+build_csi_programs true csi-provisioner csi-resizer
 failed=
 for pair in $pairs; do
   TANDEM_UPPER_ASSETS=$(install_kubernetes "${pair%:*}")

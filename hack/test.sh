@@ -26,7 +26,12 @@ flags=("$@")
 test_module() { go_test ./... ${flags[@]+"${flags[@]}"}; }
 # The library's tests compute, while the other modules' mostly wait for control planes.
 library() { each_module test test_module .; }
-other_modules() { each_module test test_module $(modules | tail -n +2); }
+other_modules() {
+  local programs=(csi-sanity)
+  [[ -z ${KUBEBUILDER_ASSETS:-} ]] || programs+=(csi-provisioner csi-resizer csi-snapshotter snapshot-controller)
+  timed "build the CSI programs" build_csi_programs true "${programs[@]}" || return
+  each_module test test_module $(modules | tail -n +2)
+}
 
 own_tmpdir
 status=0

@@ -32,6 +32,8 @@ type backend struct {
 	snapshot func() (restore func() error, err error)
 	// lowersRequests is false before Kubernetes 1.32.
 	lowersRequests bool
+	// modifiesVolumes is false before Kubernetes 1.34.
+	modifiesVolumes bool
 }
 
 func runContract(t *testing.T, b backend) {
@@ -66,7 +68,8 @@ func TestInMemoryCluster(t *testing.T) {
 			snapshot := cluster.Snapshot()
 			return func() error { cluster.Restore(snapshot); return nil }, nil
 		},
-		lowersRequests: true,
+		lowersRequests:  true,
+		modifiesVolumes: true,
 	})
 }
 
@@ -85,6 +88,10 @@ func TestRealControlPlane(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// csi-resizer waits for an attribute class to exist. The in-memory cluster has no such objects.
+	if err := cluster.AddAttributesClass(t.Context(), "gold", harness.Driver); err != nil {
+		t.Fatal(err)
+	}
 	file := func(volume *corev1.PersistentVolume) string { return filepath.Join(provisioner.Dir(volume), "content") }
 	runContract(t, backend{
 		client: cluster.Client,
@@ -100,6 +107,7 @@ func TestRealControlPlane(t *testing.T) {
 			snapshot, err := cluster.SnapshotEtcd(t.Context())
 			return func() error { return cluster.RestoreEtcd(t.Context(), snapshot) }, err
 		},
-		lowersRequests: cluster.RecoversFromFailedResize(),
+		lowersRequests:  cluster.RecoversFromFailedResize(),
+		modifiesVolumes: cluster.ServesAttributesClasses(),
 	})
 }

@@ -147,6 +147,9 @@ var diskCases = []behaviour{
 		w.diskHolds(v, "db")
 	}},
 	{"an attribute class takes effect, and then cannot be unset", func(w *world) {
+		if !w.modifiesVolumes {
+			w.Skip("csi-resizer applies attribute classes from Kubernetes 1.34")
+		}
 		w.addClass()
 		_, v := w.provision("db")
 		w.claims.patch("db", `{"spec":{"volumeAttributesClassName":"gold"}}`)

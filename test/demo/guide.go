@@ -9,7 +9,8 @@ import (
 
 const guideText = `
 The upper cluster has one node, "virtual". The provider runs that node's pods in the lower cluster, which has the disks.
-No container runs: a stand-in kubelet marks pods Running, and each disk is a temporary folder.
+No container runs: a stand-in kubelet marks pods Running. The stock csi-provisioner and csi-resizer make and grow the
+disks, through a CSI driver whose disks are temporary folders.
 
 Paste this into another terminal. It names the two kubeconfigs:
 

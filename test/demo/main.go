@@ -45,7 +45,7 @@ func main() {
 	flag.StringVar(&d.provider, "provider", "", "the `binary` built from examples/provider")
 	flag.StringVar(&d.kubectl, "kubectl", "kubectl", "the kubectl `binary` to name in the lines to try")
 	flag.Parse()
-	// The stand-in storage system would log each step over the lines to try.
+	// The harness's libraries would log over the lines to try.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	ctrllog.SetLogger(klog.Background())
 

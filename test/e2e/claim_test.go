@@ -75,7 +75,20 @@ func TestRefusedResizeIsShownAndALowerRequestRecovers(t *testing.T) {
 	})
 }
 
-func TestModesAndAttributeClassGoDown(t *testing.T) {
+func TestModesGoDown(t *testing.T) {
+	f := setUp(t, classes{})
+	f.start()
+	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany, corev1.ReadOnlyMany}
+	f.provision("db", func(c *pvc) { c.Spec.AccessModes, c.Spec.VolumeMode = modes, ptr.To(corev1.PersistentVolumeBlock) })
+	below := f.down.claim("db").Spec
+	equal(t, "access modes went down", slices.Equal(below.AccessModes, modes), true)
+	equal(t, "volume mode", *below.VolumeMode, corev1.PersistentVolumeBlock)
+}
+
+func TestAttributeClassGoesDown(t *testing.T) {
+	if !lower.ServesAttributesClasses() {
+		t.Skip("the stock CSI programs apply attribute classes from Kubernetes 1.34")
+	}
 	f := setUp(t, classes{})
 	f.options.AttributeClasses = map[string]string{}
 	for _, tier := range []string{"-silver", "-gold"} {
@@ -83,15 +96,8 @@ func TestModesAndAttributeClassGoDown(t *testing.T) {
 		f.options.AttributeClasses[f.id+tier] = f.id + tier + "-below"
 	}
 	r := f.start()
-	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany, corev1.ReadOnlyMany}
-	volume, _ := f.provision("db", func(c *pvc) {
-		c.Spec.AccessModes, c.Spec.VolumeMode = modes, ptr.To(corev1.PersistentVolumeBlock)
-		c.Spec.VolumeAttributesClassName = ptr.To(f.id + "-silver")
-	})
-	below := f.down.claim("db").Spec
-	equal(t, "access modes went down", slices.Equal(below.AccessModes, modes), true)
-	equal(t, "volume mode", *below.VolumeMode, corev1.PersistentVolumeBlock)
-	equal(t, "attribute class", *below.VolumeAttributesClassName, f.id+"-silver-below")
+	volume, _ := f.provision("db", func(c *pvc) { c.Spec.VolumeAttributesClassName = ptr.To(f.id + "-silver") })
+	equal(t, "attribute class", *f.down.claim("db").Spec.VolumeAttributesClassName, f.id+"-silver-below")
 
 	f.up.patchClaim("db", `{"spec":{"volumeAttributesClassName":%q}}`, f.id+"-gold")
 	f.up.awaitClaim("db", "to have the new attribute class", func(c *pvc) bool {

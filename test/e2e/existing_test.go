@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tandem/tandem/syncer"
-	"github.com/tandem/tandem/test/harness"
 )
 
 func TestMirroredVolumeCarriesTheRealSource(t *testing.T) {
@@ -45,10 +45,22 @@ func TestMirrorIsAStandInBeforeTheDiskExists(t *testing.T) {
 }
 
 func TestUpperControllerManagerNeverDeletesAMirroredHostPath(t *testing.T) {
-	f := setUp(t, classes{lower: param(harness.ParamHostPath, "true")})
-	f.options.Mirror = true
+	f := setUp(t, classes{})
+	f.options.Mirror, f.options.Classes[f.id] = true, f.id+"-static"
+	newDisk := func() file {
+		data := file{t: t, path: filepath.Join(t.TempDir(), "data"), content: f.id, volume: f.id}
+		f.must(os.WriteFile(data.path, []byte(data.content), 0o600))
+		return data
+	}
+	data := newDisk()
+	f.down.addVolume(f.id, func(v *pv) {
+		v.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: filepath.Dir(data.path)}}
+		v.Spec.StorageClassName, v.Spec.PersistentVolumeReclaimPolicy = f.id+"-static", remove
+	})
 	r := f.start()
-	volume, data := f.provision("db")
+	f.up.addClaim("db")
+	volume := f.up.awaitBound("db").Spec.VolumeName
+	equal(t, "upper policy", f.up.volume(volume).Spec.PersistentVolumeReclaimPolicy, remove)
 	if path := f.up.volume(volume).Spec.HostPath.Path; !strings.HasPrefix(path, "/tmp/") {
 		giveUp := t.Skipf
 		if os.Getenv("CI") == "true" {
@@ -61,11 +73,10 @@ func TestUpperControllerManagerNeverDeletesAMirroredHostPath(t *testing.T) {
 	f.up.awaitPhase(volume, corev1.VolumeReleased)
 
 	// The same volume without our provisioned-by, released later, shows that the controller manager has had its turn.
-	f.down.addClaim("control")
-	control := f.down.write("control")
+	control := newDisk()
 	f.up.addVolume(f.id, func(v *pv) {
 		v.Spec = f.up.volume(volume).Spec
-		v.Spec.HostPath.Path = f.down.volume(control.volume).Spec.HostPath.Path
+		v.Spec.HostPath.Path = filepath.Dir(control.path)
 	})
 	control.awaitDestroyed()
 	f.up.awaitNoVolume(f.id)

@@ -56,8 +56,9 @@ type Cluster struct {
 	components []*Process // The controller manager and the scheduler.
 	restores   atomic.Int64
 
-	mu    sync.Mutex
-	stops []func() // What Stop has yet to do, last first.
+	mu       sync.Mutex
+	stops    []func() // What Stop has yet to do, last first.
+	programs []*program
 }
 
 // Start starts a control plane and returns once each of its parts is at work.

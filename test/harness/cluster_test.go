@@ -29,7 +29,7 @@ var (
 func TestMain(m *testing.M) {
 	harness.Main(m, func(ctx context.Context) (teardown func(), err error) {
 		if cluster, err = harness.Start(ctx, harness.Options{}); err == nil {
-			storage, err = cluster.StartProvisioner(ctx)
+			storage, err = cluster.StartStorage(ctx, harness.StorageOptions{Capacity: true, Snapshots: true})
 		}
 		return cluster.Stop, err
 	})

@@ -30,10 +30,13 @@ func (c *Cluster) SnapshotEtcd(ctx context.Context) (Snapshot, error) {
 // control plane, restores, and returns once each part is at work again. Every Config stays valid.
 //
 // The restore is a plain one: resource versions go back too, and a running informer resumes at a version in the future
-// and sees nothing more. Only the harness's provisioner and kubelet list again. Disks stay as they are.
+// and sees nothing more. The harness's own informers list again, and the CSI programs restart. Disks stay as they are.
 func (c *Cluster) RestoreEtcd(ctx context.Context, snapshot Snapshot) error {
 	for _, component := range c.components {
 		component.Kill()
+	}
+	for _, program := range c.allPrograms() {
+		program.kill()
 	}
 	kill(c.plane.APIServer.Stop)
 	kill(c.plane.Etcd.Stop)
@@ -55,6 +58,11 @@ func (c *Cluster) RestoreEtcd(ctx context.Context, snapshot Snapshot) error {
 	if err := c.RestartAPIServer(); err != nil {
 		return err
 	}
+	for _, program := range c.allPrograms() {
+		if err := program.launch(ctx); err != nil {
+			return err
+		}
+	}
 	return c.startComponents(ctx)
 }
 
@@ -66,7 +74,6 @@ func (c *Cluster) runTool(ctx context.Context, name string, args ...string) erro
 }
 
 // relistingClient returns a client whose informers list again after RestoreEtcd. It serves one informer for each kind.
-// Restarting the provisioner instead is no option, since its library cannot be set up while any client is in use.
 func (c *Cluster) relistingClient() (kubernetes.Interface, error) {
 	config := rest.CopyConfig(c.Config)
 	transport := &relistingTransport{cluster: c}

@@ -1,5 +1,5 @@
-// Package harness runs real Kubernetes control planes on loopback, and plays the parts of a cluster that need a
-// machine or a storage system: kubelet, provisioner and resizer.
+// Package harness runs real Kubernetes control planes on loopback, with the stock CSI programs over the driver in
+// package csidriver. It plays the kubelet, which would need a machine.
 //
 // The binaries come from the folder that KUBEBUILDER_ASSETS names. Without them tests are skipped, unless CI=true, in
 // which case they fail. A context given to a function here bounds that call alone: whatever the call starts runs until
@@ -58,7 +58,6 @@ func run(m *testing.M, setup func(ctx context.Context) (func(), error)) int {
 	}
 
 	ctrllog.SetLogger(klog.Background())
-	muteProvisionerRetries()
 	ctx, cancel := context.WithCancel(context.Background())
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tandem/tandem/test/csidriver"
 )
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -67,7 +69,7 @@ func (c *Cluster) AddAttributesClass(ctx context.Context, name, driver string) e
 		TypeMeta:   metav1.TypeMeta{APIVersion: version, Kind: "VolumeAttributesClass"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		DriverName: driver,
-		Parameters: map[string]string{"tier": name},
+		Parameters: map[string]string{csidriver.ParamTier: name},
 	})
 	if err != nil {
 		return err
@@ -75,6 +77,9 @@ func (c *Cluster) AddAttributesClass(ctx context.Context, name, driver string) e
 	return c.Client.StorageV1().RESTClient().Post().AbsPath("/apis", version, "volumeattributesclasses").
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
 }
+
+// ServesAttributesClasses says whether the stock CSI programs apply attributes classes here. They know only the v1 API.
+func (c *Cluster) ServesAttributesClasses() bool { return c.attributesClassVersion() == "v1" }
 
 // RecoversFromFailedResize says whether this cluster lets a claim's request be lowered, and keeps allocatedResources
 // and allocatedResourceStatuses. Stock clusters do from 1.32.

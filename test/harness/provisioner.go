@@ -1,218 +1,187 @@
 package harness
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"net"
 	"os"
 	"path/filepath"
-	"slices"
-	"sync"
 
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagev1apply "k8s.io/client-go/applyconfigurations/storage/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"github.com/tandem/tandem/test/csidriver"
 )
 
 // Driver is the provisioner that a StorageClass names to be served by a Provisioner, and the CSI driver of its volumes.
-const Driver = "disks.harness.test"
+const Driver = csidriver.Name
 
-// The StorageClass parameters that a Provisioner understands.
+// The class parameters that a Provisioner understands. Package csidriver describes them.
 const (
-	// ParamHostPath, if "true", gives volumes a hostPath source instead of a CSI one.
-	ParamHostPath = "hostPath"
-	// ParamFail makes provisioning fail, with its value as the message of a ProvisioningFailed Warning.
-	ParamFail = "fail"
-	// ParamHold, if HoldProvisioning or HoldResizing, stops that operation midway until Release is called.
-	ParamHold = "hold"
-	// ParamMaxSize is a quantity. A resize above it is refused as infeasible.
-	ParamMaxSize = "maxSize"
+	ParamFail    = csidriver.ParamFail
+	ParamHold    = csidriver.ParamHold
+	ParamMaxSize = csidriver.ParamMaxSize
+	ParamPool    = csidriver.ParamPool
 )
 
 // The values of ParamHold.
 const (
-	HoldProvisioning = "provisioning"
-	HoldResizing     = "resizing"
+	HoldProvisioning = string(csidriver.Provisioning)
+	HoldResizing     = string(csidriver.Resizing)
+	HoldSnapshotting = string(csidriver.Snapshotting)
 )
 
 // Disk is a directory that stands for a volume's storage.
-type Disk struct {
-	// Dir is the directory.
-	Dir string
-	// Volume is the name of the PersistentVolume that it was made for.
-	Volume string
-	// Claim is the claim that it was made for.
-	Claim cache.ObjectName
+type Disk = csidriver.Disk
 
-	deleted bool
-}
-
-// Provisioner is a cluster's storage system: an external provisioner and a resizer for the classes that name Driver.
-// It leaves claims with a selector to static volumes, and those with a data source other than a claim to a populator.
+// Provisioner is a cluster's storage system: a CSI driver in this process, and the stock csi-provisioner and
+// csi-resizer over it. A volume of a waiting class is pinned to its selected node, and every node reaches any other.
 type Provisioner struct {
-	client kubernetes.Interface
-	root   string
-	stop   func()
-
-	mu    sync.Mutex
-	disks map[string]*Disk // By volume name. Deleted disks stay, to be counted.
-	holds map[string]*hold // By class name.
+	*csidriver.Driver
+	background *background
+	programs   []*program
 }
 
-type hold struct {
-	released chan struct{}
-	waiting  int
+// StorageOptions adds to a storage system what most tests do without.
+type StorageOptions struct {
+	// Capacity publishes CSIStorageCapacity for the waiting classes, and has the scheduler heed it.
+	Capacity bool
+	// Snapshots runs csi-snapshotter, and calls StartSnapshotController.
+	Snapshots bool
 }
 
-// StartProvisioner starts the cluster's storage system, which runs until it or the cluster is stopped. A cluster
-// takes one at a time.
-//
-// The provisioner library writes to client-go's global scheme as it is set up, so no client may be in use meanwhile.
-// For several clusters, use StartProvisioners.
-func (c *Cluster) StartProvisioner(ctx context.Context) (*Provisioner, error) {
-	all, err := StartProvisioners(ctx, c)
-	if err != nil {
-		return nil, err
+// StartStorage starts the cluster's storage system, which runs until it or the cluster is stopped. A cluster takes one
+// at a time. The stock programs are built first, unless they are in .tools.
+func (c *Cluster) StartStorage(ctx context.Context, options StorageOptions) (*Provisioner, error) {
+	p := &Provisioner{background: c.newBackground()}
+	if err := p.start(ctx, c, options); err != nil {
+		p.Stop()
+		return nil, fmt.Errorf("harness: %w", err)
 	}
-	return all[0], nil
+	return p, nil
 }
 
-// StartProvisioners sets up a storage system for each cluster before it starts any.
+// StartProvisioner is StartStorage with no options.
+func (c *Cluster) StartProvisioner(ctx context.Context) (*Provisioner, error) {
+	return c.StartStorage(ctx, StorageOptions{})
+}
+
+// StartProvisioners starts a storage system for each cluster.
 func StartProvisioners(ctx context.Context, clusters ...*Cluster) ([]*Provisioner, error) {
 	var all []*Provisioner
-	var starts []func(context.Context) error
 	for _, c := range clusters {
-		p, start, err := c.newProvisioner()
+		p, err := c.StartProvisioner(ctx)
 		if err != nil {
 			return nil, err
 		}
-		all, starts = append(all, p), append(starts, start)
-	}
-	for _, start := range starts {
-		if err := start(ctx); err != nil {
-			return nil, err
-		}
+		all = append(all, p)
 	}
 	return all, nil
 }
 
-func (c *Cluster) newProvisioner() (p *Provisioner, start func(context.Context) error, err error) {
+// Stop ends provisioning, deletion and resizing. The disks stay until the cluster stops.
+func (p *Provisioner) Stop() {
+	for _, program := range p.programs {
+		program.stop()
+	}
+	p.background.stop()
+}
+
+// Dir returns the directory behind a volume of Driver, and "" for any other volume.
+func (p *Provisioner) Dir(volume *corev1.PersistentVolume) string {
+	if source := volume.Spec.CSI; source != nil && source.Driver == Driver {
+		return p.Driver.Dir(source.VolumeHandle)
+	}
+	return ""
+}
+
+func (p *Provisioner) start(ctx context.Context, c *Cluster, options StorageOptions) error {
+	socket, err := p.serveDriver(c)
+	if err != nil {
+		return err
+	}
+	if err := c.registerDriver(ctx, p.background, options.Capacity); err != nil {
+		return err
+	}
+	specs := []programSpec{csiProvisioner(socket, options.Capacity), csiResizer(socket)}
+	if options.Snapshots {
+		// csi-provisioner looks for the CRDs only as it starts.
+		if err := c.StartSnapshotController(ctx); err != nil {
+			return err
+		}
+		specs = append(specs, csiSnapshotter(socket))
+	}
+	for _, spec := range specs {
+		program, err := c.startProgram(ctx, spec)
+		if err != nil {
+			return err
+		}
+		p.programs = append(p.programs, program)
+	}
+	return nil
+}
+
+func (p *Provisioner) serveDriver(c *Cluster) (socket string, err error) {
 	root, err := os.MkdirTemp(c.dir, "disks-")
 	if err != nil {
-		return nil, nil, err
+		return "", err
+	}
+	socket = filepath.Join(c.dir, "csi")
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return "", err
+	}
+	p.Driver = csidriver.New(root, c.classOf)
+	server := grpc.NewServer(grpc.WaitForHandlers(true))
+	p.Register(server)
+	p.background.Go(func() { _ = server.Serve(listener) })
+	p.background.Go(func() {
+		<-p.background.ctx.Done()
+		server.Stop()
+	})
+	return socket, nil
+}
+
+// classOf returns the class of the claim or snapshot that a request to the driver is for.
+func (c *Cluster) classOf(ctx context.Context, parameters map[string]string) (string, error) {
+	if name := parameters[csidriver.KeySnapshotName]; name != "" {
+		return c.snapshotClassOf(ctx, parameters[csidriver.KeySnapshotNamespace], name)
+	}
+	claims := c.Client.CoreV1().PersistentVolumeClaims(parameters[csidriver.KeyClaimNamespace])
+	claim, err := claims.Get(ctx, parameters[csidriver.KeyClaimName], metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return storagehelpers.GetPersistentVolumeClaimClass(claim), nil
+}
+
+// registerDriver installs the CSIDriver, and plays the kubelet in giving each node, now or later, a CSINode.
+func (c *Cluster) registerDriver(ctx context.Context, b *background, capacity bool) error {
+	driver := storagev1apply.CSIDriver(Driver).WithSpec(storagev1apply.CSIDriverSpec().WithAttachRequired(false).WithStorageCapacity(capacity))
+	if _, err := c.Client.StorageV1().CSIDrivers().Apply(ctx, driver, metav1.ApplyOptions{FieldManager: "harness"}); err != nil {
+		return err
 	}
 	client, err := c.relistingClient()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	b := c.newBackground()
-	p = &Provisioner{client: client, root: root, stop: b.stop, disks: map[string]*Disk{}, holds: map[string]*hold{}}
-	claims := coreinformers.NewPersistentVolumeClaimInformer(client, metav1.NamespaceAll, 0, cache.Indexers{})
-	library := controller.NewProvisionController(b.ctx, client, Driver, driver{p},
-		controller.LeaderElection(false), controller.ResyncPeriod(0), controller.Threadiness(64), controller.AddFinalizer(true),
-		controller.RateLimiter(fastRetries()), controller.CreateProvisionedPVLimiter(fastRetries()),
-		controller.FailedProvisionThreshold(0), controller.FailedDeleteThreshold(0), controller.ClaimsInformer(claims))
-	library.ControllerWaitGroup(&b.WaitGroup)
-	return p, func(ctx context.Context) error {
-		b.Go(func() { library.Run(b.ctx) })
-		err := reconcile(b, claims, p.modify)
-		if err == nil {
-			err = b.runInformer(ctx, claims)
-		}
-		if err != nil {
-			b.stop()
+	nodes := coreinformers.NewNodeInformer(client, 0, nil)
+	err = reconcile(b, nodes, func(ctx context.Context, node *corev1.Node) error {
+		_, err := c.Client.StorageV1().CSINodes().Create(ctx, &storagev1.CSINode{
+			ObjectMeta: metav1.ObjectMeta{Name: node.Name},
+			Spec:       storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{Name: Driver, NodeID: node.Name, TopologyKeys: []string{csidriver.TopologyKey}}}},
+		}, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			return nil
 		}
 		return err
-	}, nil
-}
-
-// Stop ends provisioning, deletion and resizing. The disks stay until the cluster stops.
-func (p *Provisioner) Stop() { p.stop() }
-
-// Dir returns the directory behind one of this provisioner's volumes, and "" for any other volume.
-func (p *Provisioner) Dir(volume *corev1.PersistentVolume) string {
-	var dir string
-	switch source := volume.Spec.PersistentVolumeSource; {
-	case source.CSI != nil && source.CSI.Driver == Driver:
-		dir = filepath.Join(p.root, source.CSI.VolumeHandle)
-	case source.HostPath != nil:
-		dir = source.HostPath.Path
-	}
-	if filepath.Dir(dir) != p.root {
-		return ""
-	}
-	return dir
-}
-
-// Disks returns the disks whose directories exist, of those made for claims in a namespace, or in any if that is "".
-func (p *Provisioner) Disks(namespace string) []Disk {
-	disks := slices.DeleteFunc(p.made(namespace), func(disk Disk) bool {
-		_, err := os.Stat(disk.Dir)
-		return err != nil
 	})
-	slices.SortFunc(disks, func(a, b Disk) int { return cmp.Compare(a.Claim.String()+a.Dir, b.Claim.String()+b.Dir) })
-	return disks
-}
-
-// Made counts the disks ever made for claims in a namespace, or in any if that is "".
-func (p *Provisioner) Made(namespace string) int { return len(p.made(namespace)) }
-
-func (p *Provisioner) made(namespace string) []Disk {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var disks []Disk
-	for _, disk := range p.disks {
-		if namespace == metav1.NamespaceAll || disk.Claim.Namespace == namespace {
-			disks = append(disks, *disk)
-		}
-	}
-	return disks
-}
-
-// Held counts the operations that are stopped by a class's ParamHold. Each takes up a worker, so hold a dozen at most.
-func (p *Provisioner) Held(class string) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.holdOf(class).waiting
-}
-
-// Release lifts a class's ParamHold for good. Held operations finish, even if their claims have gone meanwhile.
-func (p *Provisioner) Release(class string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	released := p.holdOf(class).released
-	select {
-	case <-released:
-	default:
-		close(released)
-	}
-}
-
-// holdOf needs p.mu held.
-func (p *Provisioner) holdOf(class string) *hold {
-	if p.holds[class] == nil {
-		p.holds[class] = &hold{released: make(chan struct{})}
-	}
-	return p.holds[class]
-}
-
-func (p *Provisioner) awaitRelease(ctx context.Context, class *storagev1.StorageClass, operation string) error {
-	if class.Parameters[ParamHold] != operation {
-		return nil
-	}
-	p.mu.Lock()
-	hold := p.holdOf(class.Name)
-	hold.waiting++
-	p.mu.Unlock()
-	select {
-	case <-hold.released:
-	case <-ctx.Done():
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	hold.waiting--
-	return ctx.Err()
+	return errors.Join(err, b.runInformer(ctx, nodes))
 }

@@ -155,6 +155,9 @@ func TestRefusedResizeRecoversWhenLowered(t *testing.T) {
 }
 
 func TestAttributesClassReachesTheVolume(t *testing.T) {
+	if !cluster.ServesAttributesClasses() {
+		t.Skip("the stock CSI programs apply attributes classes from Kubernetes 1.34")
+	}
 	n := newTenant(t, storagev1.StorageClass{})
 	slow, fast := n.name+"-slow", n.name+"-fast"
 	must(t, cluster.AddAttributesClass(t.Context(), slow, harness.Driver))
@@ -170,6 +173,9 @@ func TestAttributesClassReachesTheVolume(t *testing.T) {
 		if got := ptr.Deref(volume.Spec.VolumeAttributesClassName, ""); got != want {
 			t.Errorf("the volume has %q, want %q", got, want)
 		}
+		if got := storage.Disks(n.name)[0].Tier; got != want {
+			t.Errorf("the disk has %q, want %q", got, want)
+		}
 	}
 }
 
@@ -181,7 +187,7 @@ func TestFailingClassSaysWhy(t *testing.T) {
 
 func TestHeldClassMakesNoDiskUntilReleased(t *testing.T) {
 	n := newTenant(t, storagev1.StorageClass{
-		Parameters:    map[string]string{harness.ParamHold: harness.HoldProvisioning, harness.ParamHostPath: "true"},
+		Parameters:    map[string]string{harness.ParamHold: harness.HoldProvisioning},
 		ReclaimPolicy: ptr.To(corev1.PersistentVolumeReclaimRetain),
 	})
 	n.create(n.claim("a"))
@@ -190,10 +196,41 @@ func TestHeldClassMakesNoDiskUntilReleased(t *testing.T) {
 		t.Errorf("%d disks were made while held", made)
 	}
 	storage.Release(n.name)
-	spec := n.bound("a").Spec
-	if spec.HostPath == nil || spec.HostPath.Path != storage.Disks(n.name)[0].Dir || spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
-		t.Errorf("got %+v, want a retained hostPath volume on the disk", spec)
+	volume := n.bound("a")
+	if storage.Dir(volume) != storage.Disks(n.name)[0].Dir || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		t.Errorf("got %+v, want a retained volume on the disk", volume.Spec)
 	}
+}
+
+func TestSchedulerHoldsAPodUntilItsPoolHasRoom(t *testing.T) {
+	pool, ctx := t.Name(), t.Context()
+	storage.SetCapacity(pool, 1<<20)
+	n := newTenant(t, storagev1.StorageClass{
+		VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer), Parameters: map[string]string{harness.ParamPool: pool},
+	})
+	must(t, cluster.AddNode(ctx, n.name, nil))
+	n.awaitCount("the capacity to be published", 1<<20, func() int {
+		all, err := cluster.Client.StorageV1().CSIStorageCapacities("").List(ctx, metav1.ListOptions{})
+		must(t, err)
+		for _, c := range all.Items {
+			if c.StorageClassName == n.name && c.NodeTopology.MatchLabels[corev1.LabelHostname] == n.name {
+				return int(c.Capacity.Value())
+			}
+		}
+		return 0
+	})
+	n.create(n.claim("a"))
+	_, err := cluster.Client.CoreV1().Pods(n.name).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db"}, Spec: corev1.PodSpec{
+		NodeSelector: map[string]string{corev1.LabelHostname: n.name},
+		Containers:   []corev1.Container{{Name: "db", Image: "db"}},
+		Volumes: []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "a"},
+		}}},
+	}}, metav1.CreateOptions{})
+	must(t, err)
+	n.awaitWarning("FailedScheduling", "did not have enough free storage")
+	storage.SetCapacity(pool, 1<<30)
+	n.bound("a")
 }
 
 func TestStatefulSetRunsOnPinnedVolumesAndScalesDown(t *testing.T) {
@@ -219,8 +256,8 @@ func TestStatefulSetRunsOnPinnedVolumesAndScalesDown(t *testing.T) {
 		return set.Status
 	}
 	n.awaitCount("the pod to be ready", 1, func() int { return int(status().ReadyReplicas) })
-	if volume := n.bound("data-db-0"); volume.Spec.NodeAffinity == nil || volume.Labels[corev1.LabelTopologyZone] != harness.DefaultZone {
-		t.Errorf("got %+v, want node affinity and a zone", volume)
+	if volume := n.bound("data-db-0"); volume.Spec.NodeAffinity == nil || storage.Disks(n.name)[0].Node != n.name {
+		t.Errorf("got %+v, want it pinned to its node", volume)
 	}
 	_, err = sets.Patch(ctx, "db", types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
 	must(t, err)
