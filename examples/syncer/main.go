@@ -39,17 +39,33 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if c.showVersion {
+		fmt.Fprintln(out, versionLine())
+		return nil
+	}
 	upper, upperConfig, err := connect(c.upperKubeconfig, c.qps)
 	if err != nil {
 		return fmt.Errorf("--upper-kubeconfig: %w", err)
 	}
-	lower, _, err := connect(c.lowerKubeconfig, c.qps)
+	lower, lowerConfig, err := connect(c.lowerKubeconfig, c.qps)
 	if err != nil {
 		return fmt.Errorf("--lower-kubeconfig: %w", err)
 	}
 	s, err := syncer.New(upper, lower, c.options)
 	if err != nil {
 		return err
+	}
+	st := &status{}
+	if !c.leaderElect {
+		st.running.Store(s)
+	}
+	probed := c.listen != "" && !c.retire && !c.dropHolder && !c.dryRun
+	if probed {
+		stop, err := st.listen(c.listen, upperConfig, lowerConfig)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		defer stop()
 	}
 	if !c.dropHolder { // The upper cluster may be gone for good.
 		if err := reach(ctx, "upper", upper); err != nil {
@@ -60,18 +76,22 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		results, err := s.Retire(ctx, syncer.RetireOptions{DryRun: c.dryRun})
 		return report(out, "let go of", c.dryRun, results, err)
 	}
-	if err := reach(ctx, "lower", lower); err != nil {
-		return err
+	// Where /readyz reports a lower outage, it is waited out. The syncer withdraws its capacity meanwhile.
+	if !probed {
+		if err := reach(ctx, "lower", lower); err != nil {
+			return err
+		}
 	}
 	if c.dropHolder {
 		return dropHolder(ctx, out, s, c)
 	}
 
 	work := func(ctx context.Context) error {
+		st.running.Store(s)
 		if err := takeOver(ctx, out, s, c); err != nil || c.dryRun {
 			return err
 		}
-		return serve(ctx, s, upper, lower, c.options)
+		return serve(ctx, s, upper, lower, c.options, st)
 	}
 	if c.leaderElect && !c.dryRun {
 		return whileLeading(ctx, upperConfig, c, work)
@@ -80,7 +100,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 }
 
 func connect(kubeconfig string, qps float64) (syncer.Cluster, *rest.Config, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	config, err := loadConfig(kubeconfig, rest.InClusterConfig)
 	if err != nil {
 		return syncer.Cluster{}, nil, err
 	}
@@ -91,6 +111,27 @@ func connect(kubeconfig string, qps float64) (syncer.Cluster, *rest.Config, erro
 	}
 	snapshots, err := dynamic.NewForConfig(config)
 	return withNewInformers(syncer.Cluster{Client: client, Dynamic: snapshots}), config, err
+}
+
+// loadConfig never falls back to KUBECONFIG or ~/.kube/config, which could be any cluster.
+func loadConfig(kubeconfig string, inCluster func() (*rest.Config, error)) (*rest.Config, error) {
+	if kubeconfig == "" {
+		config, err := inCluster()
+		if errors.Is(err, rest.ErrNotInCluster) {
+			return nil, errors.New("it is required outside a pod")
+		}
+		return config, err
+	}
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}).Load()
+	if err != nil {
+		return nil, err
+	}
+	// client-go's own loader would take an empty file for the pod's cluster.
+	config, err := clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("%s has no current context with a server", kubeconfig)
+	}
+	return config, err
 }
 
 func withNewInformers(c syncer.Cluster) syncer.Cluster {

@@ -11,6 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
 )
 
 func kubeconfigFor(t *testing.T, server string) string {
@@ -30,11 +33,30 @@ func TestMistakesGetOneLineThatNamesTheCause(t *testing.T) {
 	defer down.Close()
 	good, dead := kubeconfigFor(t, up.URL), kubeconfigFor(t, down.URL)
 	both := "--upper-kubeconfig " + good + " --lower-kubeconfig " + good
+	empty := filepath.Join(t.TempDir(), "empty")
+	if err := os.WriteFile(empty, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("KUBERNETES_SERVICE_HOST", "") // The test may itself run in a pod.
+	t.Setenv("KUBECONFIG", good)
 	all := both + " --owner edge --node vk --class a=b"
 
 	for args, want := range map[string]string{
-		"":                                       "--upper-kubeconfig is required",
-		"--upper-kubeconfig " + good:             "--lower-kubeconfig is required",
+		"":                                                "--upper-kubeconfig and --lower-kubeconfig are required",
+		all + " --upper-kubeconfig=":                      "--upper-kubeconfig: it is required outside a pod",
+		all + " --lower-kubeconfig=":                      "--lower-kubeconfig: it is required outside a pod",
+		all + " --lower-kubeconfig " + empty:              "has no current context",
+		all + " --listen 127.0.0.1":                       "--listen: ",
+		all + " --namespace Shop":                         `"Shop" is not the name of a namespace`,
+		all + " --map-namespace a=*":                      `"*" is not the name of a namespace`,
+		all + " --namespace a --skip-namespace b":         "exclude each other",
+		all + " --delete-orphans-after -1h":               "--delete-orphans-after",
+		all + " --max-orphan-share 0":                     "--max-orphan-share",
+		all + " --orphan-interval 0":                      "--orphan-interval",
+		all + " --patience 0":                             "--patience",
+		all + " --placeholder-image=":                     "Placeholder.Image",
+		all + " --workers 0":                              "--workers",
+		all + " --publish-capacity --capacity-namespace=": "Capacity.Namespace",
 		both:                                     "--owner is required",
 		both + " --owner edge":                   "--node",
 		both + " --owner edge --node vk":         "--class is required",
@@ -84,5 +106,65 @@ func TestSkipKeyOutranksCopyKeyWhichOutranksTheDefault(t *testing.T) {
 		if got := c.options.CopyKey(key); got != want {
 			t.Errorf("%s goes down: got %t, want %t", key, got, want)
 		}
+	}
+}
+
+func TestVersionNeedsNoOtherFlag(t *testing.T) {
+	version = "v1.2.3"
+	defer func() { version = "" }()
+	var out strings.Builder
+	if err := run(t.Context(), []string{"--version"}, &out); err != nil || !strings.HasPrefix(out.String(), "syncer v1.2.3 go") {
+		t.Fatalf("got error %v and output %q", err, out.String())
+	}
+}
+
+func TestOnlyAKubeconfigThatIsLeftOutMeansThePodsCluster(t *testing.T) {
+	inCluster := func() (*rest.Config, error) { return &rest.Config{Host: "own"}, nil }
+	for path, want := range map[string]string{"": "own", kubeconfigFor(t, "named"): "named"} {
+		if config, err := loadConfig(path, inCluster); err != nil || config.Host != want {
+			t.Errorf("%q: got %v and error %v, want host %s", path, config, err, want)
+		}
+	}
+}
+
+func mustParse(t *testing.T, flags string) config {
+	t.Helper()
+	c, err := parseFlags(strings.Fields("--lower-kubeconfig l --owner edge --node vk --class a=b "+flags), io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestNamespaceFlagsChooseAndMap(t *testing.T) {
+	for flags, want := range map[string]string{
+		"":                      "shop>shop blog>blog",
+		"--skip-namespace blog": "shop>shop",
+		"--namespace blog --namespace kube-system":         "blog>blog kube-system>kube-system",
+		"--map-namespace shop=store":                       "shop>store blog>blog",
+		"--map-namespace shop=store --map-namespace *=all": "shop>store blog>all",
+	} {
+		o := mustParse(t, flags).options
+		var served []string
+		for _, name := range []string{"shop", "blog", "kube-system"} {
+			if o.ServeNamespace(name) {
+				served = append(served, name+">"+o.MapNamespace(name))
+			}
+		}
+		if got := strings.Join(served, " "); got != want {
+			t.Errorf("%s: got %s, want %s", flags, got, want)
+		}
+	}
+}
+
+func TestFlagsReachTheirOptionsAndCapabilitiesAreOffByDefault(t *testing.T) {
+	if o := mustParse(t, "").options; o.DeleteOrphansAfter != 0 || o.Capacity != nil || o.Placeholder != nil || o.Projection != nil || len(o.SnapshotClasses) > 0 {
+		t.Errorf("the defaults are %+v", o)
+	}
+	o := mustParse(t, "--delete-orphans-after 3h --max-orphan-share 0.5 --orphan-interval 2m --patience 1m --workers 3 --no-create-namespaces"+
+		" --publish-capacity --capacity-namespace room --placeholder-image pause").options
+	if o.DeleteOrphansAfter != 3*time.Hour || o.MaxOrphanShare != 0.5 || o.OrphanInterval != 2*time.Minute || o.Patience != time.Minute || o.Workers != 3 ||
+		!o.DisableNamespaceCreation || o.Capacity.Namespace != "room" || o.Placeholder.Image != "pause" {
+		t.Errorf("got %+v", o)
 	}
 }

@@ -14,8 +14,9 @@ const checkEvery = 10 * time.Second
 
 // serve runs s until ctx is done. When a cluster has been restored or replaced, it goes on with a new Syncer on new
 // informers, since the old ones see nothing more.
-func serve(ctx context.Context, s *syncer.Syncer, upper, lower syncer.Cluster, options syncer.Options) error {
+func serve(ctx context.Context, s *syncer.Syncer, upper, lower syncer.Cluster, options syncer.Options, st *status) error {
 	for {
+		st.running.Store(s)
 		err := serveOnce(ctx, s, upper, lower, options)
 		if !errors.Is(err, syncer.ErrStartAfresh) {
 			return err
