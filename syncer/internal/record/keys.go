@@ -34,7 +34,9 @@ const (
 	AnnUpperContent = KeyPrefix + "upper-content"
 
 	// On lower snapshot contents, beside LabelDiskOwner and AnnDiskRecord.
-	AnnFormerPolicy = KeyPrefix + "former-policy"
+	// They are labels because the stock snapshot programs replace all annotations with those in their caches.
+	LabelFormerPolicy = KeyPrefix + "former-policy"
+	LabelRecordDigest = KeyPrefix + "record-digest"
 
 	// On placeholder pods.
 	LabelPlaceholder = KeyPrefix + "placeholder"

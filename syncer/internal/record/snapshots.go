@@ -54,6 +54,12 @@ func (r UpperContent) Mark(meta *metav1.ObjectMeta, owner string) {
 // Mark stores the record on a lower content. In a chain of clusters that is an upper content too, so the keys are others.
 func (r LowerContent) Mark(meta *metav1.ObjectMeta, owner string) {
 	mark(meta, LabelDiskOwner, owner, AnnDiskRecord, &r)
+	meta.Labels[LabelRecordDigest] = Digest(meta.Annotations[AnnDiskRecord])
+}
+
+// Overwritten reports whether a lower content's record is not the last one that was written.
+func Overwritten(content metav1.Object) bool {
+	return content.GetLabels()[LabelRecordDigest] != Digest(content.GetAnnotations()[AnnDiskRecord])
 }
 
 // UpperContent reads the record of an upper content. It also returns one that was copied from another object, since
@@ -62,8 +68,11 @@ func (r *Reader) UpperContent(content metav1.Object) (*UpperContent, error) {
 	return readAny[UpperContent](r, content, AnnRecord)
 }
 
-// LowerContent reads the record of a lower content.
+// LowerContent reads the record of a lower content. One that was overwritten with nothing has no holders.
 func (r *Reader) LowerContent(content metav1.Object) (*LowerContent, error) {
+	if content.GetAnnotations()[AnnDiskRecord] == "" {
+		return &LowerContent{}, nil
+	}
 	return read[LowerContent](r, content, AnnDiskRecord)
 }
 
@@ -86,6 +95,6 @@ func ParseHandle(text string) Handle {
 }
 
 // LowerSnapshotName is the name of an upper content's own lower snapshot. source is the handle that it was created with.
-func LowerSnapshotName(owner string, upperCluster types.UID, content, source string) string {
-	return "tandem-" + Digest(owner, string(upperCluster), content, source)
+func LowerSnapshotName(owner string, upperCluster types.UID, content, source, lowerNamespace string) string {
+	return "tandem-" + Digest(owner, string(upperCluster), content, source, lowerNamespace)
 }

@@ -34,6 +34,9 @@ func (typed[O, T]) decode(answer *unstructured.Unstructured, err error) (T, erro
 	if err != nil {
 		return nil, err
 	}
+	if answer.GetKind() == "VolumeGroupSnapshotContent" {
+		unstructured.RemoveNestedField(answer.Object, "status", "creationTime") // A text there, and a number here.
+	}
 	obj := T(new(O))
 	err = runtime.DefaultUnstructuredConverter.FromUnstructured(answer.Object, obj)
 	obj.SetManagedFields(nil)

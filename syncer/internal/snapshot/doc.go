@@ -9,6 +9,9 @@
 //     snapshot controller deletes a content as soon as its snapshot is deleted. An alias always says Retain.
 //   - The lower content names its holders. It is destroyed only when a live read shows the only one deleted with policy
 //     Delete, and the Retain is ours.
+//   - The stock programs replace a content's annotations with those in their caches. A label has the record's digest, and
+//     if a record that was overwritten cannot be written again exactly, the Retain is final.
+//   - A claim is restored only from a lower snapshot that is bound to the data, whatever its name and marks say.
 //   - A lower snapshot is not deleted while a live list shows an unbound lower claim that names it.
 //   - A snapshot is taken once, by the very content that asked for it, and of the very disk that its volume records.
 //   - The plan is pure, and the process may die after any write.

@@ -36,7 +36,8 @@ func (p *pass) gather() *world {
 	p.upperView.Begin()
 	p.lowerView.Begin()
 	p.snapshotView.Begin()
-	w := &world{Settings: &p.Settings, upperCluster: p.upper.ID(), lowerCluster: p.lower.ID(), upper: p.upperView.Get(cluster.Named(p.name))}
+	w := &world{Settings: &p.Settings, upperCluster: p.upper.ID(), lowerCluster: p.lower.ID(), lowerScope: p.lower.Namespace, now: p.Clock.Now()}
+	w.upper = p.upperView.Get(cluster.Named(p.name))
 	if w.upper == nil || w.upper.Spec.Driver != record.StandInDriver {
 		return nil
 	}
@@ -78,7 +79,9 @@ func (p *pass) volumeOf(w *world) *corev1.PersistentVolume {
 func (p *pass) gatherBelow(w *world) {
 	if w.record != nil {
 		name := w.ownName()
-		w.own = p.snapshotView.Get(name)
+		if w.own = p.snapshotView.Get(name); w.own != nil {
+			w.ownContent = p.lowerView.Get(cluster.Named(w.own.contentName()))
+		}
 		if alias := p.lowerView.Get(cluster.Named(name.Name)); alias != nil && alias.Annotations[record.AnnUpperContent] == w.upperRef() {
 			w.alias = alias
 		}
@@ -97,6 +100,10 @@ func (p *pass) gatherBelow(w *world) {
 		if first := p.snapshotView.Get(w.lower.snapshotName()); w.made(first) && w.lower.boundTo(first) {
 			w.first = first
 		}
+		w.awaited = slices.ContainsFunc(p.upperContents.ByIndex(indexBySource, ofLowerContent(w.lower.Name)), func(other *content) bool {
+			return other.handle() == w.handleOf(w.lower) && !record.Terminating(other) &&
+				other.Annotations[record.AnnRetiredBy] == "" && !slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.UID == other.UID })
+		})
 	}
 	for _, name := range w.sources() {
 		claims, listed := p.listed[name.Namespace]

@@ -19,6 +19,9 @@ func ofLowerContent(name string) string   { return "content " + name }
 func ofLowerNamespace(name string) string { return "namespace " + name }
 
 func (c *Controller) bySource(upper *content) (values []string, _ error) {
+	if upper.Spec.Driver != record.StandInDriver {
+		return nil, nil
+	}
 	if handle := upper.handle(); handle != "" {
 		values = append(values, ofLowerContent(record.ParseHandle(handle).LowerContent))
 	} else {
@@ -48,7 +51,7 @@ func (c *Controller) addHandlers() error {
 		c.lower.Claims.AddIndex(indexRestores, unboundByRestore),
 
 		c.upperContents.Watch(cluster.Handler[*content]{
-			Changed:  func(upper *content, _ cluster.Change) { c.enqueue([]*content{upper}) },
+			Changed:  c.upperContentChanged,
 			Vanished: func(name cache.ObjectName) { c.inbox.Add(name.Name) },
 		}),
 		c.upperSnapshots.Watch(cluster.Handler[*volumeSnapshot]{Changed: func(s *volumeSnapshot, _ cluster.Change) {
@@ -78,6 +81,13 @@ func (c *Controller) enqueue(all []*content) {
 		if upper.Spec.Driver == record.StandInDriver {
 			c.inbox.Add(upper.Name)
 		}
+	}
+}
+
+func (c *Controller) upperContentChanged(upper *content, _ cluster.Change) {
+	c.enqueue([]*content{upper})
+	if handle := upper.Spec.Source.Snapshot; handle != "" && upper.Spec.Driver == record.StandInDriver {
+		c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerContent(record.ParseHandle(handle).LowerContent))) // A release may wait for it.
 	}
 }
 

@@ -30,7 +30,7 @@ func (c *Controller) Retire(ctx context.Context) error {
 		err = errors.Join(err, edit(ctx, c.lowerContents, func(lower *content) {
 			if lower.Labels[record.LabelDiskOwner] == c.Owner || slices.ContainsFunc(snapshots, func(s *volumeSnapshot) bool { return c.made(s) && lower.boundTo(s) }) {
 				lower.Spec.Policy = policyRetain
-				delete(lower.Annotations, record.AnnFormerPolicy)
+				delete(lower.Labels, record.LabelFormerPolicy)
 			}
 		}))
 	}
@@ -52,15 +52,28 @@ func (c *Controller) Reinstate(ctx context.Context) error {
 // DropHolder takes an upper cluster's contents off the holders. It destroys nothing: a backup may have their handles.
 func (c *Controller) DropHolder(ctx context.Context, upperCluster types.UID) error {
 	return edit(ctx, c.lowerContents, func(lower *content) {
-		if lower.Labels[record.LabelDiskOwner] != c.Owner {
-			return
-		}
-		if stored, _ := c.records.LowerContent(lower); stored != nil { // A damaged record is left as it is.
-			left := *stored
-			left.Holders = slices.DeleteFunc(slices.Clone(left.Holders), func(h record.ContentHolder) bool { return h.Cluster == upperCluster })
-			left.Mark(&lower.ObjectMeta, c.Owner)
+		if lower.Labels[record.LabelDiskOwner] == c.Owner {
+			stored, _ := c.records.LowerContent(lower) // A damaged record is left as it is.
+			c.dropFrom(lower, stored, upperCluster)
 		}
 	})
+}
+
+// dropFrom counts the holders that it drops as having said Retain, since their policy cannot be read.
+func (s *Settings) dropFrom(lower *content, stored *record.LowerContent, upperCluster types.UID) {
+	gone := func(h record.ContentHolder) bool { return h.Cluster == upperCluster }
+	if stored == nil || !slices.ContainsFunc(stored.Holders, gone) {
+		return
+	}
+	if record.Overwritten(lower) {
+		delete(lower.Labels, record.LabelFormerPolicy)
+	}
+	left := *stored
+	left.Holders = slices.DeleteFunc(slices.Clone(left.Holders), gone)
+	for i := range left.Holders {
+		left.Holders[i].Keeps = true
+	}
+	left.Mark(&lower.ObjectMeta, s.Owner)
 }
 
 // edit patches each content that the change changes.

@@ -14,6 +14,7 @@ import (
 
 // The snapshot controller's keys. It leaves removing the finalizers to the driver's side.
 const (
+	annBeingCreated      = "snapshot.storage.kubernetes.io/volumesnapshot-being-created"
 	annBeingDeleted      = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
 	boundProtection      = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
 	groupBoundProtection = "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection"
@@ -72,6 +73,8 @@ type contentStatus struct {
 
 type failure struct {
 	Message string `json:"message,omitempty"`
+	// Without Time, the snapshot controller passes only a content's first error on to its snapshot.
+	Time string `json:"time,omitempty"`
 }
 
 func (s *volumeSnapshot) DeepCopyObject() runtime.Object {
@@ -90,6 +93,11 @@ func (c *content) DeepCopyObject() runtime.Object { return c.DeepCopy() }
 
 // handle is "" until the snapshot exists.
 func (c *content) handle() string { return cmp.Or(c.Spec.Source.Snapshot, c.Status.Handle) }
+
+// cut reports whether the driver has answered with a handle, and its sidecar has finished writing that down.
+func (c *content) cut() bool {
+	return c.handle() != "" && !metav1.HasAnnotation(c.ObjectMeta, annBeingCreated)
+}
 
 func (c *content) snapshotName() cache.ObjectName {
 	return cache.NewObjectName(c.Spec.Ref.Namespace, c.Spec.Ref.Name)

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,7 @@ const (
 	wrongCluster
 	released
 	untaken // It asks for a new snapshot, for which nothing has been stored.
-	taking  // It has no handle, and no lower content has its data yet.
+	taking  // It has no handle, and the lower driver has given none yet.
 	missing // It has a handle that reaches nothing.
 	serving
 
@@ -54,13 +55,15 @@ func phaseOf(w *world) phase {
 		return anothers
 	case w.damage != nil:
 		return damaged
+	case w.released() && w.record == nil && w.upper.Labels[record.LabelOwner] == "":
+		return released // Nothing was made below, so the lower cluster need not answer.
 	case w.unavailable != nil:
 		return unavailable
 	case w.wrongLowerCluster():
 		return wrongCluster
 	case w.released():
 		return released
-	case w.reaches() && (w.holds() || !record.Terminating(w.lower)):
+	case w.holds(), w.reaches() && !record.Terminating(w.lower) && (w.upper.handle() != "" || w.lower.cut()):
 		return serving
 	case w.upper.handle() != "":
 		return missing
@@ -93,7 +96,7 @@ func fail(w *world, format string, args ...any) decision {
 		return decision{state: Ready}
 	}
 	d := decision{}.say(corev1.EventTypeWarning, reasonFailed, format, args...)
-	status := patch(reportStatus, w.upper, func(c *content) { c.Status.Error.Message = d.notice.Message })
+	status := patch(reportStatus, w.upper, func(c *content) { c.Status.Error = w.failure(d.notice.Message) })
 	status.notice = d.notice
 	return status.in(Failed)
 }
@@ -113,13 +116,24 @@ func planUntaken(w *world) decision {
 		return wait.say(corev1.EventTypeNormal, plan.ReasonWaiting, "waiting for volume %s to get its disk, which is made once a pod uses its claim", w.volume.Name)
 	case record.Terminating(w.upper):
 		return wait
+	case !slices.Contains(w.upper.Finalizers, boundProtection):
+		return wait // The snapshot controller is about to add it, with a patch that would drop ours.
+	}
+	return mark(w, newRecord(w))
+}
+
+// newRecord is for a content that has none. Unless the content has a handle, it says how to take the snapshot.
+func newRecord(w *world) record.UpperContent {
+	stored := w.volumeRecord
+	if stored == nil {
+		return record.UpperContent{LowerNamespace: w.MapNamespace(w.upper.Spec.Ref.Namespace)}
 	}
 	intent := *w
 	intent.record = &record.UpperContent{LowerNamespace: stored.LowerClaim.Namespace}
 	intent.record.Take = record.Take{
 		Content: w.upper.UID, Namespace: stored.LowerClaim.Namespace, Snapshot: intent.ownName().Name, Claim: stored.LowerClaim.Name, Disk: stored.LowerVolume.Handle,
 	}
-	return mark(w, *intent.record)
+	return *intent.record
 }
 
 // mark stores what is about to be made below, and holds the content until that is gone again.
@@ -149,6 +163,8 @@ func planTaking(w *world) decision {
 		return fail(w, "lower snapshot %s exists and is not owned by %q: take a new snapshot", w.ownName(), w.Owner)
 	case w.lower != nil && w.lower.Spec.Source.Volume != take.Disk:
 		return fail(w, "lower claim %s/%s had another disk when the snapshot was taken: take a new snapshot", take.Namespace, take.Claim)
+	case w.lower != nil && lasting(w.lower.Status.Error):
+		return fail(w, "lower content %s: %s", w.lower.Name, w.lower.Status.Error.Message)
 	case lasting(w.own.Status.Error):
 		return fail(w, "lower snapshot %s: %s", w.ownName(), w.own.Status.Error.Message)
 	}
@@ -177,7 +193,7 @@ func newLowerSnapshot(w *world, class string) *volumeSnapshot {
 func planMissing(w *world) decision {
 	d := decision{}.say(corev1.EventTypeWarning, reasonLost, "the lower cluster of %q has no snapshot of ours with the handle %.200q: restore lower content %s with its labels and annotations",
 		w.Owner, w.upper.handle(), record.ParseHandle(w.upper.handle()).LowerContent)
-	status := patch(reportLoss, w.upper, func(c *content) { c.Status.Ready, c.Status.Error.Message = false, d.notice.Message })
+	status := patch(reportLoss, w.upper, func(c *content) { c.Status.Ready, c.Status.Error = false, w.failure(d.notice.Message) })
 	status.notice = d.notice
 	return status.in(Lost)
 }

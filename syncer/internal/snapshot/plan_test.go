@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func ready() *world {
 		upperCluster: "upper", lowerCluster: "lower",
 		user:  &volumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "nightly", UID: "us"}},
 		upper: &content{ObjectMeta: metav1.ObjectMeta{Name: "above", UID: "uc", Finalizers: []string{boundProtection, record.ContentFinalizer}}},
-		lower: &content{ObjectMeta: metav1.ObjectMeta{Name: "below", UID: "lc", Annotations: map[string]string{record.AnnFormerPolicy: "Delete"}}},
+		lower: &content{ObjectMeta: metav1.ObjectMeta{Name: "below", UID: "lc", Labels: map[string]string{record.LabelFormerPolicy: "Delete"}}},
 	}
 	up, down := &w.upper.Spec, &w.lower.Spec
 	up.Ref, up.Policy, up.Driver, up.Class, up.Source.Volume = corev1.ObjectReference{Namespace: "ns", Name: "nightly", UID: "us"}, policyDelete, record.StandInDriver, "up", "pvc-1"
@@ -36,7 +37,7 @@ func ready() *world {
 	w.record.Take = record.Take{Content: "uc", Namespace: "ns", Snapshot: w.ownName().Name, Claim: "db", Disk: "disk"}
 	w.record.Mark(&w.upper.ObjectMeta, w.Owner)
 	w.own = newLowerSnapshot(w, "down")
-	w.own.UID, w.first = "ls", w.own
+	w.own.UID, w.own.Status.Content, w.first, w.ownContent = "ls", "below", w.own, w.lower
 	down.Ref, down.Policy, down.Driver, down.Source.Volume = corev1.ObjectReference{Namespace: "ns", Name: w.own.Name, UID: "ls"}, policyRetain, "driver", "disk"
 	w.lower.Status = contentStatus{Handle: "data", Ready: true, CreationTime: 1798210000123456789, RestoreSize: 1}
 	holders(record.ContentHolder{Cluster: "upper", Name: "above", UID: "uc"})(w)
@@ -57,10 +58,10 @@ func shared(w *world) {
 }
 
 func unreported(w *world)  { w.upper.Status = contentStatus{} }
-func noOwn(w *world)       { w.own, w.first = nil, nil }
-func noLower(w *world)     { w.lower, w.lowerRecord = nil, nil }
+func noOwn(w *world)       { w.own, w.first, w.ownContent = nil, nil, nil }
+func noLower(w *world)     { w.lower, w.lowerRecord, w.ownContent = nil, nil, nil }
 func upperRetain(w *world) { w.upper.Spec.Policy = policyRetain }
-func lowerRetain(w *world) { delete(w.lower.Annotations, record.AnnFormerPolicy) }
+func lowerRetain(w *world) { delete(w.lower.Labels, record.LabelFormerPolicy) }
 func restored(w *world)    { w.upper.UID = "uc2" }
 
 func unsecured(w *world) {
@@ -93,6 +94,36 @@ func aliased(w *world) {
 	noOwn(w)
 	w.alias = reach(w).content
 }
+
+func aliasBound(w *world) {
+	aliased(w)
+	w.own, w.ownContent = reach(w).snapshot, w.alias
+	w.alias.Spec.Ref.UID = "as"
+}
+
+func aliasUsedUp(w *world) {
+	aliasBound(w)
+	noOwn(w)
+}
+
+func aliasAbandoned(w *world) { w.alias.Annotations[annBeingDeleted] = "yes" }
+
+// takenAgain is a lower snapshot that was created again from its manifest, and so has later data.
+func takenAgain(w *world) {
+	w.first, w.ownContent = nil, &content{ObjectMeta: metav1.ObjectMeta{Name: "later"}}
+	w.own.UID, w.own.Status.Content = "ls2", "later"
+}
+
+// staleWrite is a stock program that puts back the annotations from before a change.
+func staleWrite(change func(*world)) func(*world) {
+	return func(w *world) {
+		annotations, stored := maps.Clone(w.lower.Annotations), cmp.Or(w.lowerRecord, &record.LowerContent{})
+		change(w)
+		w.lower.Annotations, w.lowerRecord = annotations, stored
+	}
+}
+
+func secured(w *world) { w.lower, w.lowerRecord = ready().lower, ready().lowerRecord }
 
 func byHandle(handle string) func(*world) {
 	return func(w *world) {
@@ -128,6 +159,7 @@ var rows = map[phase][]row{
 	wrongCluster: {{name: "deleted", edits: edits{deleted, noOwn, noLower, func(w *world) { w.lowerCluster = "other" }}, state: Lost, reason: reasonLost}},
 	untaken: {
 		{name: "new", edits: edits{fresh}, step: markUpper, writes: `\"claim\":\"db\",\"disk\":\"disk\"`},
+		{name: "not protected yet", edits: edits{fresh, func(w *world) { w.upper.Finalizers = nil }}, state: Pending},
 		{name: "no disk yet", edits: edits{fresh, func(w *world) { w.volumeRecord.LowerVolume = record.DiskID{} }}, state: Pending, reason: plan.ReasonWaiting},
 		{name: "class not mapped", edits: edits{fresh, func(w *world) { w.upper.Spec.Class = "x" }}, step: reportStatus, writes: "SnapshotClasses", reason: reasonFailed},
 		{name: "another namespace's volume", edits: edits{fresh, func(w *world) { w.upper.Spec.Ref.Namespace = "x" }}, step: reportStatus, writes: "serves no volume", reason: reasonFailed},
@@ -137,6 +169,8 @@ var rows = map[phase][]row{
 		{name: "a copy takes none", edits: edits{unreported, noOwn, noLower, restored}, step: reportStatus, writes: "is a copy", reason: reasonFailed},
 		{name: "waiting", edits: edits{unreported, noLower}, state: Pending},
 		{name: "lower error", edits: edits{unreported, noLower, func(w *world) { w.own.Status.Error.Message = "no class" }}, step: reportStatus, writes: "no class", reason: reasonFailed},
+		{name: "the sidecar is at work", edits: edits{unreported, unsecured, func(w *world) { w.lower.Annotations = map[string]string{annBeingCreated: "yes"} }}, state: Pending},
+		{name: "the driver's error", edits: edits{unreported, unsecured, func(w *world) { w.lower.Status = contentStatus{Error: failure{Message: "full"}} }}, step: reportStatus, writes: `full","time":"`, reason: reasonFailed},
 		{name: "another disk", edits: edits{unreported, unsecured, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: reportStatus, writes: "another disk", reason: reasonFailed},
 	},
 	missing: {
@@ -149,18 +183,35 @@ var rows = map[phase][]row{
 		{name: "converged", state: Ready},
 		{name: "taken", edits: edits{unreported, unsecured}, step: secure, writes: `"tandem.internal/former-policy":"Delete"`},
 		{name: "secured", edits: edits{unreported}, step: reportStatus, writes: `"creationTime":1798210000123456789,"restoreSize":1,"readyToUse":true,"error":null`},
-		{name: "marks removed below", edits: edits{unsecured}, step: secure, writes: `\"keeps\":true`},
+		{name: "marks removed below", edits: edits{unsecured}, step: secure, writes: `"labels":{"tandem.internal/disk-owner":"edge","tandem.internal/record-digest":`},
+		{name: "first record overwritten", edits: edits{unsecured, staleWrite(secured)}, step: secure, writes: `\"uid\":\"uc\"}]}"}}}`},
+		{name: "a holder overwritten", edits: edits{staleWrite(shared)}, step: secure, writes: `"tandem.internal/former-policy":null`},
+		{name: "lower snapshot taken again", edits: edits{takenAgain}, state: Ready, reason: plan.ReasonNameTaken},
+		{name: "lower snapshot going", edits: edits{func(w *world) { w.own.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, state: Ready, reason: plan.ReasonDeletedBelow},
+		{name: "lower namespace not watched", edits: edits{noOwn, func(w *world) { w.lowerScope = "other" }}, state: Ready, reason: plan.ReasonUnservable},
+		{name: "alias bound", edits: edits{aliasBound}, state: Ready},
+		{name: "alias of other data", edits: edits{aliasBound, func(w *world) { w.alias.Spec.Source.Snapshot = "x" }}, state: Ready, reason: plan.ReasonNameTaken},
+		{name: "alias gone", edits: edits{aliasBound, func(w *world) { w.alias, w.ownContent = nil, nil }}, step: createAlias, writes: `"snapshotHandle":"data"`},
 		{name: "restored", edits: edits{restored}, step: markUpper, writes: `\"uid\":\"uc2\"`},
 		{name: "brought back", edits: edits{byHandle("")}, step: markUpper, writes: `"tandem.internal/owner":"edge"`},
 		{name: "deleted under its snapshot", edits: edits{deleted, unasked}, state: Ready},
 		{name: "lower snapshot gone", edits: edits{noOwn}, step: createAlias, writes: `"deletionPolicy":"Retain","driver":"driver","source":{"snapshotHandle":"data"}`},
 		{name: "lower namespace gone", edits: edits{noOwn, func(w *world) { w.namespaceMissing = true }}, step: createNamespace},
 		{name: "alias made", edits: edits{aliased}, step: bindAlias, writes: `"volumeSnapshotContentName":"tandem-`},
-		{name: "alias used up", edits: edits{aliased, func(w *world) { w.alias.Spec.Ref.UID = "gone" }}, step: deleteAlias, writes: `"snapshotHandle":"data"`},
+		{name: "alias used up", edits: edits{aliasUsedUp}, step: abandonAlias, writes: "being-deleted"},
+		{name: "alias abandoned", edits: edits{aliasUsedUp, aliasAbandoned}, step: deleteAlias, writes: `"snapshotHandle":"data"`},
 		{name: "alias set to Delete", edits: edits{aliased, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: secure, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
 	},
 	released: {
-		{name: "before anything", edits: edits{fresh, deleted}, step: letUnmarkedGo, writes: `"finalizers":null`},
+		{name: "before anything", edits: edits{fresh, deleted, func(w *world) { w.unavailable = errors.New("no CRD") }}, step: letUnmarkedGo, writes: `"finalizers":null`},
+		{name: "upper record overwritten", edits: edits{fresh, deleted, func(w *world) { w.upper.Labels = ready().upper.Labels }}, step: markUpper, writes: `\"disk\":\"disk\"`},
+		{name: "a holder overwritten", edits: edits{deleted, noOwn, staleWrite(shared)}, step: secure, writes: `"tandem.internal/former-policy":null`},
+		{name: "another content has the handle", edits: edits{deleted, func(w *world) { w.awaited = true }}, state: Releasing},
+		{name: "lower snapshot of other data stays", edits: edits{deleted, takenAgain}, step: undoRetain, writes: `"deletionPolicy":"Delete"`},
+		{name: "of another disk", edits: edits{unreported, unsecured, deleted, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "alias set to Delete", edits: edits{aliasBound, deleted, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: secure, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
+		{name: "alias", edits: edits{aliasUsedUp, aliasAbandoned, deleted}, step: deleteAlias, writes: `"snapshotHandle":"data"`},
+		{name: "lower content set to Delete", edits: edits{deleted, upperRetain, func(w *world) { w.lower.Spec.Policy = policyDelete }}, step: secure, writes: `"deletionPolicy":"Retain"`},
 		{name: "while being taken", edits: edits{unreported, unsecured, deleted}, step: secure, writes: `"deletionPolicy":"Retain"`},
 		{name: "first", edits: edits{deleted}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
 		{name: "a restore is unfinished", edits: edits{deleted, func(w *world) { w.restores = []cache.ObjectName{{Name: "copy"}} }}, state: Releasing, reason: plan.ReasonWaiting},
@@ -207,5 +258,18 @@ func TestEachPhaseHasItsSteps(t *testing.T) {
 		if rule := rules[step]; rule.verb == 0 || !tested[step] || rule.verb == plan.Delete && rule.reads&^rule.object == 0 {
 			t.Errorf("step %d, to %s, lacks a rule, a row or a live read", step, rule.text)
 		}
+	}
+}
+
+func TestDroppedHolderCountsAsRetain(t *testing.T) {
+	w := ready()
+	shared(w)
+	w.dropFrom(w.lower, w.lowerRecord, "second")
+	var err error
+	if w.lowerRecord, err = record.NewReader().LowerContent(w.lower); err != nil {
+		t.Fatal(err)
+	}
+	if deleted(w); len(w.holders()) != 1 || w.destroys() {
+		t.Errorf("with the holders %+v, destroys is %t", w.holders(), w.destroys())
 	}
 }

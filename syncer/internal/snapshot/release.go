@@ -13,14 +13,22 @@ import (
 // planRelease takes down what was made for a deleted content: its lower snapshot, its alias, and then either the data
 // or only its own name among the holders.
 func planRelease(w *world) decision {
-	if w.record == nil {
-		return letGo(w, letUnmarkedGo) // Nothing is made below before the record is stored.
+	switch {
+	case w.record == nil && w.upper.Labels[record.LabelOwner] == "":
+		return letGo(w, letUnmarkedGo) // Nothing is made below before the marks are stored.
+	case w.record == nil:
+		return mark(w, newRecord(w)).in(Releasing) // The snapshot controller has put back the annotations from before.
 	}
 	if d := keepSafe(w); d.step != noStep {
 		return d.in(Releasing)
 	}
-	leaving := []*volumeSnapshot{w.own}
-	if w.destroys() {
+	var leaving []*volumeSnapshot
+	if w.ownIsDisposable() {
+		leaving = append(leaving, w.own)
+	}
+	if w.destroys() && w.awaited {
+		return decision{state: Releasing}
+	} else if w.destroys() {
 		leaving = append(leaving, w.first) // It may have been an earlier holder's.
 	}
 	for _, snapshot := range leaving {
@@ -36,10 +44,8 @@ func planRelease(w *world) decision {
 		}
 	}
 	switch {
-	case w.alias != nil && record.Terminating(w.alias):
-		return decision{state: Releasing}
 	case w.alias != nil:
-		return decision{step: deleteAlias, content: w.alias, state: Releasing}
+		return removeAlias(w).in(Releasing)
 	case w.destroys():
 		return destroyData(w)
 	case w.holds():
@@ -48,10 +54,19 @@ func planRelease(w *world) decision {
 	return letGo(w, letUpperGo)
 }
 
+// ownIsDisposable reports whether deleting own can destroy only what this content asked for and never got.
+func (w *world) ownIsDisposable() bool {
+	if !w.made(w.own) {
+		return false
+	}
+	return w.ownContent == nil || w.ownIsAliased() || w.ownHasData() ||
+		w.upper.handle() == "" && w.record.Take.Content == w.upper.UID && w.ownContent.Labels[record.LabelDiskOwner] == ""
+}
+
 // destroys reports whether there is proof that the data is unwanted: its only holder is deleted, and both sides say Delete.
 func (w *world) destroys() bool {
 	return w.holds() && len(w.holders()) == 1 && !w.holders()[0].Keeps && w.asked() && w.upper.Spec.Policy == policyDelete &&
-		(w.lower.Spec.Policy == policyDelete || w.lower.Annotations[record.AnnFormerPolicy] == string(policyDelete))
+		(w.lower.Spec.Policy == policyDelete || w.lower.Labels[record.LabelFormerPolicy] == string(policyDelete))
 }
 
 // keepSafe makes sure that deleting a lower snapshot takes no data with it, whoever the data is for.
@@ -59,8 +74,8 @@ func keepSafe(w *world) decision {
 	switch {
 	case w.alias != nil && w.alias.Spec.Policy != policyRetain:
 		return retainAlias(w)
-	case w.reaches() && w.lowerRecord == nil && w.record.Take.Content == w.upper.UID:
-		return hold(w) // It was deleted while its snapshot was being taken.
+	case w.reaches() && (w.lowerRecord == nil && w.record.Take.Content == w.upper.UID || w.overwritten()):
+		return hold(w) // It was deleted while its snapshot was being taken, or the holders are in doubt.
 	case w.reaches() && w.lowerRecord == nil, w.reaches() && w.made(w.first), w.holds() && !w.destroys():
 		return retain(w, w.holders())
 	}

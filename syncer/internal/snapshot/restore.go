@@ -31,15 +31,13 @@ func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool
 		return s
 	}
 	snapshot := c.upperSnapshots.Get(name)
-	if snapshot == nil && mapsOthers {
-		return plan.Source{} // Confirm makes sure that there is none.
-	} else if err := c.whyUnavailable(); err != nil {
+	switch err := c.whyUnavailable(); {
+	case snapshot == nil && mapsOthers, snapshot != nil && c.ofAnotherDriver(snapshot):
+		return plan.Source{} // Confirm makes sure that a missing one is missing.
+	case err != nil:
 		return wait("%v", err)
-	} else if snapshot == nil {
+	case snapshot == nil:
 		return wait("snapshot %s does not exist", name.Name)
-	}
-	if upper := c.upperContents.Get(cluster.Named(snapshot.contentName())); upper != nil && upper.Spec.Driver != record.StandInDriver {
-		return plan.Source{}
 	}
 	w := c.newPass(snapshot.contentName()).gather()
 	switch {
@@ -60,10 +58,15 @@ func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool
 		return refuse("snapshot %s needs %s: create the claim again with at least that", name.Name, size)
 	case cmp.Or(w.lower.Spec.VolumeMode, mode) != mode:
 		return refuse("snapshot %s is of a volume with mode %s: create the claim again with that", name.Name, w.lower.Spec.VolumeMode)
-	case !w.made(w.own) || !w.own.Status.Ready || record.Terminating(w.own):
+	case !w.ownHasData() || !w.own.Status.Ready || record.Terminating(w.own):
 		return wait("lower snapshot %s is not ready: see the Events of snapshot %s", s.Lower, name.Name)
 	}
 	return s
+}
+
+func (c *Controller) ofAnotherDriver(snapshot *volumeSnapshot) bool {
+	upper := c.upperContents.Get(cluster.Named(snapshot.contentName()))
+	return upper != nil && upper.Spec.Driver != record.StandInDriver
 }
 
 // Confirm checks by a live read what Source has said. A snapshot of ours must not have been released, since a claim
@@ -80,6 +83,8 @@ func (c *Controller) Confirm(ctx context.Context, claim *corev1.PersistentVolume
 			return fmt.Errorf("the cache did not show snapshot %s yet", name)
 		}
 		return err
+	} else if !source.Snapshot && !c.ofAnotherDriver(snapshot) {
+		return fmt.Errorf("the cache did not show snapshot %s yet", name)
 	} else if !source.Snapshot {
 		return nil
 	}

@@ -33,6 +33,7 @@ const (
 	createAlias
 	bindAlias
 	deleteLowerSnapshot
+	abandonAlias
 	deleteAlias
 	removeHolder
 	undoRetain
@@ -55,7 +56,7 @@ type rule struct {
 // rules is the one place that says which live reads a step needs. A write also carries its own object's UID and version.
 var rules = [stepCount]rule{
 	markUpper:           {"mark the upper content", plan.Patch, theUpperContent, 0},
-	takeSnapshot:        {"create the lower snapshot", plan.Create, theLowerSnapshots, 0},
+	takeSnapshot:        {"create the lower snapshot", plan.Create, theLowerSnapshots, theUpperContent},
 	secure:              {"retain the lower content", plan.PatchAndWake, theLowerContent, theUpperContent},
 	reportStatus:        {"update the upper content's status", plan.PatchStatus, theUpperContent, 0},
 	reportLoss:          {"update the upper content's status", plan.PatchStatus, theUpperContent, theLowerContent},
@@ -63,6 +64,7 @@ var rules = [stepCount]rule{
 	createAlias:         {"create a second lower content", plan.Create, theLowerContent, theLowerObjects | theUpperContent},
 	bindAlias:           {"create the lower snapshot", plan.Create, theLowerSnapshots, theLowerContent},
 	deleteLowerSnapshot: {"delete the lower snapshot", plan.Delete, theLowerSnapshots, theLowerObjects | theUpperContent | theRestores},
+	abandonAlias:        {"annotate the second lower content", plan.PatchAndWake, theLowerContent, theLowerSnapshots},
 	deleteAlias:         {"delete the second lower content", plan.Delete, theLowerContent, theLowerSnapshots},
 	removeHolder:        {"take a holder off the lower content", plan.PatchAndWake, theLowerContent, theLowerObjects | theUpperContent},
 	undoRetain:          {"restore the lower content's deletion policy", plan.PatchAndWake, theLowerContent, theLowerObjects | theUpperContent},

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,9 @@ type Settings struct {
 type world struct {
 	*Settings
 	upperCluster, lowerCluster types.UID
+	// lowerScope is the one namespace that the lower informers see, if they are limited to one.
+	lowerScope string
+	now        time.Time
 
 	upper  *content
 	record *record.UpperContent // It may have been written on an earlier content.
@@ -36,12 +40,16 @@ type world struct {
 	// own has the name of the content's own lower snapshot, and may be somebody else's. alias is the one made for it.
 	own   *volumeSnapshot
 	alias *content
+	// ownContent is the content that own names, which should be lower or alias.
+	ownContent *content
 	// lower has the data, and lowerRecord is set if it has our marks. first is our lower snapshot that it is bound to.
 	lower       *content
 	lowerRecord *record.LowerContent
 	first       *volumeSnapshot
 	// restores are the unbound lower claims that name own or first.
-	restores         []cache.ObjectName
+	restores []cache.ObjectName
+	// awaited is set if another upper content has this one's handle, and has yet to become a holder.
+	awaited          bool
 	namespaceMissing bool
 
 	// damage is why a record of ours cannot be read, and unavailable why the lower cluster's snapshots cannot be.
@@ -77,7 +85,7 @@ func (w *world) asked() bool {
 // ownName needs the record.
 func (w *world) ownName() cache.ObjectName {
 	source := w.upper.Spec.Source
-	return cache.NewObjectName(w.record.LowerNamespace, record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot))
+	return cache.NewObjectName(w.record.LowerNamespace, record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot, w.record.LowerNamespace))
 }
 
 // upperRef is what AnnUpperContent says of the objects that were made for this content.
@@ -105,6 +113,28 @@ func (w *world) reaches() bool {
 		return w.upper.handle() == w.handleOf(w.lower)
 	}
 	return w.record != nil && w.lower.Spec.Source.Volume == w.record.Take.Disk
+}
+
+// ownHasData reports whether a claim that is restored from own gets this content's data. The name and the marks do not
+// show that: a lower snapshot that is created again from a backup of its manifest takes a new snapshot.
+func (w *world) ownHasData() bool {
+	if !w.made(w.own) || w.ownContent == nil || !w.reaches() {
+		return false
+	}
+	return w.ownContent.Name == w.lower.Name || w.ownIsAliased() && w.alias.Spec.Driver == w.lower.Spec.Driver && w.alias.handle() == w.lower.handle()
+}
+
+func (w *world) ownIsAliased() bool { return w.alias != nil && w.own.contentName() == w.alias.Name }
+
+// overwritten reports whether the record may lack holders that it once had.
+func (w *world) overwritten() bool { return w.lowerRecord != nil && record.Overwritten(w.lower) }
+
+// failure keeps the time of an error that the upper content shows already.
+func (w *world) failure(message string) failure {
+	if shown := w.upper.Status.Error; shown.Message == message {
+		return shown
+	}
+	return failure{Message: message, Time: w.now.UTC().Format(time.RFC3339)}
 }
 
 func (w *world) holders() []record.ContentHolder {
