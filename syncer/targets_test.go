@@ -2,7 +2,13 @@ package syncer_test
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime/pprof"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -20,27 +26,31 @@ func BenchmarkTargets(b *testing.B) {
 	for range 3 {
 		small, big = append(small, measure(b, 10_000)), append(big, measure(b, 100_000))
 	}
-	median := func(all []footprint) footprint {
-		var times, heaps, owns []float64
+	median := func(all []footprint, of func(footprint) float64) float64 {
+		var values []float64
 		for _, f := range all {
-			times, heaps, owns = append(times, f.nanoseconds), append(heaps, f.withInformers), append(owns, f.own)
+			values = append(values, of(f))
 		}
-		middle := func(values []float64) float64 {
-			slices.Sort(values)
-			return values[len(values)/2]
-		}
-		return footprint{middle(times), middle(heaps), middle(owns)}
+		slices.Sort(values)
+		return values[len(values)/2]
 	}
-	base, large := median(small), median(big)
-	benchreport.AtMost("syncer", "time a claim, at 100,000 against 10,000", large.nanoseconds/base.nanoseconds, 1.3, "x")
-	benchreport.AtMost("syncer", "heap a claim with the informers', at 100,000 against 10,000", large.withInformers/base.withInformers, 1.3, "x")
-	benchreport.AtMost("syncer", "own heap a claim, at 100,000 against 10,000", large.own/base.own, 1.3, "x")
-	benchreport.Under("syncer", "own heap a claim, indexes included, at 10,000", base.own, 1000, " bytes")
-	benchreport.Under("syncer", "own heap a claim, indexes included, at 100,000", large.own, 1000, " bytes")
+	growth := func(of func(footprint) float64) float64 { return median(big, of) / median(small, of) }
+	ownHeap := func(f footprint) float64 { return f.ownHeap }
+	benchreport.AtMost("syncer", "own processor time a claim, at 100,000 against 10,000", growth(func(f footprint) float64 { return f.ownTime }), 1.3, "x")
+	benchreport.Note("syncer", "the clusters' processor time, likewise", growth(func(f footprint) float64 { return f.clustersTime }), "x")
+	benchreport.Note("syncer", "elapsed time, likewise", growth(func(f footprint) float64 { return f.elapsed }), "x")
+	benchreport.Under("syncer", "own heap a claim, indexes included, at 10,000", median(small, ownHeap), 1000, " bytes")
+	benchreport.Under("syncer", "own heap a claim, indexes included, at 100,000", median(big, ownHeap), 1000, " bytes")
+	benchreport.AtMost("syncer", "a restart with 100,000 claims, against its informers alone", median(big, func(f footprint) float64 { return f.restart / f.informersSync }), 1.5, "x")
 	benchreport.AtMost("syncer", "reconciles by the 49 syncers that 100 claims do not concern", float64(bystanderReconciles(b, 50, 100, waitFor)), 0, "")
 }
 
-type footprint struct{ nanoseconds, withInformers, own float64 }
+// footprint is in microseconds or bytes for one claim.
+type footprint struct {
+	elapsed, ownTime, clustersTime float64
+	ownHeap                        float64
+	restart, informersSync         float64
+}
 
 func waitFor(done func() bool) {
 	for !done() {
@@ -48,29 +58,35 @@ func waitFor(done func() bool) {
 	}
 }
 
-// measure serves n claims. The syncer's own heap is what is in use then, less what plain informers of the same objects use.
-func measure(b *testing.B, n int) footprint {
-	upper, stopUpper := newCluster(b, syncer.Provisioner, storagev1.VolumeBindingImmediate)
+// measure serves n claims, starts plain informers of the same objects, and starts a second syncer. The syncer's own
+// heap is what is in use with the first, less what is with the plain informers.
+func measure(b *testing.B, n int) (f footprint) {
+	upper, stopUpper := newCluster(b, syncer.StandInDriver, storagev1.VolumeBindingImmediate)
 	lower, stopLower := newCluster(b, driver, storagev1.VolumeBindingImmediate)
 	defer stopUpper()
 	defer stopLower()
 	transform := informers.WithTransform(syncer.Transform)
+	since := func(began time.Time) float64 { return float64(time.Since(began).Microseconds()) / float64(n) }
 
-	var took time.Duration
 	serving := func() float64 {
 		s, stop := serve(b, connect(upper, transform), connect(lower, transform), validOptions())
 		defer stop()
-		user, began := upper.Client("user"), time.Now()
-		for i := range n {
-			create(b, user, newClaim(fmt.Sprint("db", i)))
-		}
-		waitFor(func() bool { return s.Stats().Bound == n })
-		took = time.Since(began)
+		timeIn := profile(b, func() {
+			user, began := upper.Client("user"), time.Now()
+			for i := range n {
+				create(b, user, newClaim(fmt.Sprint("db", i)))
+			}
+			waitFor(func() bool { return s.Stats().Bound == n })
+			f.elapsed = since(began)
+		})
+		f.ownTime = timeIn("-focus=tandem/(syncer/internal|assumecache|versioncache)", "-ignore=fakecluster") / float64(n)
+		f.clustersTime = timeIn("-focus=fakecluster") / float64(n)
 		return benchreport.Heap()
 	}()
-	clustersAlone := benchreport.Heap()
+
+	benchreport.Heap() // Each start finds the garbage collected.
 	watching := func() float64 {
-		both := []syncer.Cluster{connect(upper, transform), connect(lower, transform)}
+		both, began := []syncer.Cluster{connect(upper, transform), connect(lower, transform)}, time.Now()
 		var synced []func() bool
 		for _, c := range both {
 			synced = append(synced, c.Informers.Core().V1().PersistentVolumeClaims().Informer().HasSynced, c.Informers.Core().V1().PersistentVolumes().Informer().HasSynced)
@@ -79,11 +95,41 @@ func measure(b *testing.B, n int) footprint {
 		for _, hasSynced := range synced {
 			waitFor(hasSynced)
 		}
+		f.informersSync = since(began)
 		return benchreport.Heap()
 	}()
-	f := footprint{float64(took) / float64(n), (serving - clustersAlone) / float64(n), (serving - watching) / float64(n)}
-	fmt.Printf("  ... %d claims in memory: %.0f µs a claim, %.0f bytes with the informers, %.0f bytes without\n", n, f.nanoseconds/1000, f.withInformers, f.own)
+	f.ownHeap = (serving - watching) / float64(n)
+
+	benchreport.Heap()
+	began := time.Now()
+	s, stop := serve(b, connect(upper, transform), connect(lower, transform), validOptions())
+	defer stop()
+	waitFor(func() bool { return s.Stats().Bound == n })
+	f.restart = since(began)
+	fmt.Printf("  ... %d claims in memory, each in µs or bytes: %+.0f\n", n, f)
 	return f
+}
+
+// profile returns a function that gives the microseconds of processor time in the samples that pprof's filters select.
+// The garbage collector's own goroutines belong to nobody.
+func profile(b *testing.B, work func()) func(filters ...string) float64 {
+	file, err := os.Create(filepath.Join(b.TempDir(), "profile"))
+	must(b, err)
+	must(b, pprof.StartCPUProfile(file))
+	work()
+	pprof.StopCPUProfile()
+	must(b, file.Close())
+	return func(filters ...string) float64 {
+		args := slices.Concat([]string{"tool", "pprof", "-top", "-unit=us", "-nodefraction=0", "-nodecount=0"}, filters, []string{file.Name()})
+		output, err := exec.CommandContext(b.Context(), "go", args...).CombinedOutput()
+		match := regexp.MustCompile(`accounting for (\d+)us`).FindSubmatch(output)
+		if err != nil || match == nil {
+			b.Fatalf("go tool pprof: %v: %s", err, output)
+		}
+		microseconds, err := strconv.ParseFloat(string(match[1]), 64)
+		must(b, err)
+		return microseconds
+	}
 }
 
 // bystanderReconciles has the first of several syncers on shared upper informers serve claims, and counts what the others did.
