@@ -38,6 +38,12 @@ func dropLowerClaim(w *World, keep bool) Decision {
 			"lower claim %s had volume %s and is Pending again, so it stays until that disk is back and can be kept: if the disk is gone for good, delete the claim and remove its finalizer %s",
 			w.Lower.ID().ObjectName(), w.Record.LowerVolume.Name, record.ClaimFinalizer)
 	}
+	begun := !deleted && !bound && w.Record != nil && SelectedNode(w.Lower.PersistentVolumeClaim) != "" && !w.Failing
+	if keep && (begun || w.DiskComing) {
+		// Its disk may have been made and used before a restore of the lower etcd. Once it is bound, that can be kept.
+		return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until the disk that was begun for it is bound, and can be kept: see its Events in the lower cluster",
+			w.Lower.ID().ObjectName())
+	}
 	if keep && w.Record != nil && w.Record.LowerVolume.Name == "" && (w.DiskBound() || w.Record.Unprovisioned == bound) {
 		// The lower claim is the only way to the disk, so the record must first name it, or say that there is none.
 		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
@@ -85,4 +91,14 @@ func keepDisk(w *World, keep bool) Decision {
 
 func unprotectClaim(step Step, claim *pvc) Decision {
 	return PatchClaim(step, claim, func(c *pvc) { record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, false) }).In(Releasing)
+}
+
+// ComingDisk returns the name that a provisioner gives the disk of an unbound lower claim which may be about to be
+// given up, or "".
+func (w *World) ComingDisk() string {
+	if w.Record == nil || w.Lower == nil || w.Lower.Spec.VolumeName != "" || w.Record.LowerVolume.Name != "" ||
+		w.InUse() && w.madeForThisName() && !record.Terminating(w.Lower) {
+		return ""
+	}
+	return record.ProvisionedName(w.Lower.ID())
 }

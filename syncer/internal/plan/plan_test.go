@@ -252,6 +252,7 @@ var rows = map[plan.Phase][]row{
 	plan.LowerDeleted: {
 		{name: "policy Delete", edits: edits{lowerDeleted}, reads: above, step: plan.KeepDisk, writes: retains + "disk-record.leaving=true " + marksDisk},
 		{name: "disk kept", edits: edits{lowerDeleted, ourRetain, leaving}, reads: above | below, step: plan.LetLowerClaimGo, writes: "db" + unprotects},
+		{name: "its disk is made and not bound", edits: edits{lowerDeleted, lowerPending, unrecorded, func(w *world) { w.DiskComing = true }}, state: plan.Pending, reason: plan.ReasonWaiting},
 		{name: "Pending again after a restore", edits: edits{lowerDeleted, lowerPending}, state: plan.Pending, reason: plan.ReasonDeletedBelow},
 		{name: "a pod uses it", state: plan.Pending, reason: plan.ReasonDeletedBelow,
 			edits: edits{lowerDeleted, ourRetain, leaving, func(w *world) { w.Lower.Finalizers = append(w.Lower.Finalizers, "kubernetes.io/pvc-protection") }}},
@@ -295,6 +296,8 @@ var rows = map[plan.Phase][]row{
 		{name: "no holder yet", edits: edits{noClaim, noHolderYet}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "another disk", edits: edits{noClaim, func(w *world) { w.Disk.UID, w.Disk.Spec.CSI.VolumeHandle = "lv2", "other" }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "a clone waits", edits: edits{noClaim, withClone, cloneRecorded}, state: plan.Releasing, reason: plan.ReasonWaiting},
+		{name: "Retain, and its disk is being made", state: plan.Releasing, reason: plan.ReasonWaiting,
+			edits: edits{noClaim, upperRetain, lowerPending, unrecorded, func(w *world) { w.Lower.Annotations["volume.kubernetes.io/selected-node"] = "real" }}},
 		{name: "a clone waits in vain", edits: edits{noClaim, lowerPending, unrecorded, lowerWaits, withClone, cloneRecorded}, state: plan.Releasing, reason: plan.ReasonUnservable},
 		{name: "upper Retain", edits: edits{noClaim, upperRetain}, step: plan.RetainDisk, writes: retains + marksDisk},
 		{name: "upper Retain, disk kept", edits: edits{noClaim, upperRetain, ourRetain}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},

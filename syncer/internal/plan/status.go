@@ -23,12 +23,20 @@ func comesUp(condition corev1.PersistentVolumeClaimCondition) bool {
 	}
 }
 
+// atRest reports whether a status has no trace of a resize or an attribute class.
+func atRest(s *corev1.PersistentVolumeClaimStatus) bool {
+	return len(s.Conditions)+len(s.AllocatedResources)+len(s.AllocatedResourceStatuses) == 0 && s.ModifyVolumeStatus == nil && s.CurrentVolumeAttributesClassName == nil
+}
+
 // syncStatus shows the lower claim's size and the progress of its changes on the upper claim. Phase and access modes
 // are the upper binder's.
 func syncStatus(w *World) Decision {
 	// The volume is updated first, as a resizer does it, and that waits while it is pending.
 	if w.Claim.Status.Phase != corev1.ClaimBound || w.Lower.Status.Phase != corev1.ClaimBound || w.Volume.Status.Phase == corev1.VolumePending {
 		return Decision{}
+	}
+	if atRest(&w.Claim.Status) && atRest(&w.Lower.Status) && len(w.Refusals) == 0 && w.Claim.Status.Capacity.Storage().Equal(*w.Lower.Status.Capacity.Storage()) {
+		return Decision{} // This is nearly every claim, and copying its status would be a tenth of a restart's work.
 	}
 	lower, status := w.Lower.Status.DeepCopy(), w.Claim.Status.DeepCopy()
 	status.Capacity = lower.Capacity

@@ -53,6 +53,8 @@ type World struct {
 	// DiskTaken is set if Disk was marked for another volume or owner, while bound to the claim that it names now.
 	DiskTaken  bool
 	LowerClass *storagev1.StorageClass
+	// DiskComing is set if a lower claim that may be given up is unbound, and the volume made for it exists already.
+	DiskComing bool
 
 	// Live is the objects that were read from, or written to, their API server since the last write to any other.
 	Live Objects

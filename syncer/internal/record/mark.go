@@ -62,10 +62,11 @@ func mark[R stored, P pointerTo[R]](meta *metav1.ObjectMeta, label, owner, annot
 	head := record.head()
 	head.Version, head.Self = formatVersion, cache.MetaObjectToName(meta).String()
 	text, _ := json.Marshal(record) // Strings, numbers and booleans always marshal.
-	if head.withUnknown != "" {
-		before, _ := parse[R, P](head.withUnknown) // It has been parsed before.
-		known, _ := json.Marshal(before)
-		text = keepUnknown([]byte(head.withUnknown), known, text)
+	if head.text != "" {
+		before, _ := parse[R, P](head.text) // It has been parsed before.
+		if known, _ := json.Marshal(before); string(known) != head.text {
+			text = keepUnknown([]byte(head.text), known, text)
+		}
 	}
 	metav1.SetMetaDataLabel(meta, label, owner)
 	metav1.SetMetaDataAnnotation(meta, annotation, string(text))

@@ -93,9 +93,7 @@ func parse[R stored, P pointerTo[R]](text string) (P, error) {
 	case 1:
 		upgrade(record, text)
 	case formatVersion:
-		if known, _ := json.Marshal(record); string(known) != text {
-			head.withUnknown = text
-		}
+		head.text = text
 	default:
 		return nil, fmt.Errorf("has format version %d, and this release reads versions 1 to %d", head.Version, formatVersion)
 	}

@@ -13,8 +13,8 @@ type header struct {
 	Version int `json:"version"`
 	// Self names the object that the record was written on.
 	Self string `json:"self"`
-	// withUnknown is the text that was read, if it has fields that this release does not know.
-	withUnknown string
+	// text is what was read. It may have fields that this release does not know.
+	text string
 }
 
 func (h *header) head() *header { return h }

@@ -55,6 +55,10 @@ func (p *pass) gather() *plan.World {
 	p.gatherDisk(w)
 	p.gatherCopies(w)
 	w.Claim = p.claim(p.view(plan.TheUpperClaim, claimAt(p.job.upper, p.job.claim)))
+	if name := w.ComingDisk(); name != "" {
+		disk := p.viewDisk(name)
+		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
+	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
 	}
@@ -193,7 +197,7 @@ func (p *pass) gatherDisk(w *plan.World) {
 			}
 		}
 		for _, disk := range p.keptDisks() {
-			if w.Record.Unprovisioned && !w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
+			if !w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
 				name = disk.Name
 			}
 		}

@@ -40,6 +40,9 @@ var large = []scenario{
 	{name: "etcd restore, Retain", lowerWaits: true, budget: budget{staleCache: 1, deleteClaim: 1, setPolicy: 1, restoreEtcd: 1}},
 	{name: "etcd restore, deleted below", lowerWaits: true, budget: budget{setPolicy: 1, deleteLowerClaim: 1, restoreEtcd: 1}},
 	{name: "etcd restore, stale", inUse: true, budget: budget{timeout: 1, staleCache: 2, deleteClaim: 1, setPolicy: 2, restoreEtcd: 1}},
+	{name: "etcd restore, second lower claim", lowerWaits: true, budget: budget{deleteClaim: 1, setPolicy: 1, deleteLowerClaim: 1, restoreEtcd: 1}},
+	{name: "etcd restore, late request", budget: budget{crash: 1, deleteClaim: 1, setPolicy: 1, restoreEtcd: 1}},
+	{name: "lower etcd restore, waiting", lowerWaits: true, budget: budget{deleteClaim: 1, setPolicy: 1, restoreLowerEtcd: 1}},
 	{name: "lower etcd restore", inUse: true, budget: budget{staleCache: 1, deleteClaim: 1, setPolicy: 1, deleteLowerClaim: 1, restoreLowerEtcd: 1}},
 	{name: "lower etcd restore, early", budget: budget{staleCache: 1, deleteClaim: 1, restoreLowerEtcd: 1}},
 	{name: "lower object restore", inUse: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1, restoreLowerObjects: 2}},
@@ -52,28 +55,11 @@ var large = []scenario{
 	{name: "chain, deleted below", inUse: true, chain: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1}},
 }
 
-// limits are bounds within which a promise is known to break. docs/proof.md describes each.
-var limits = []struct {
-	scenario
-	breaks promise
-}{
-	{scenario{name: "lower etcd restored to before the binding", lowerWaits: true, budget: budget{deleteClaim: 1, setPolicy: 1, restoreLowerEtcd: 1}}, diskOutlivesItsUser},
-	{scenario{name: "etcd restored to between two lower claims", lowerWaits: true, budget: budget{deleteClaim: 1, setPolicy: 1, deleteLowerClaim: 1, restoreEtcd: 1}}, rightDisk},
-	{scenario{name: "etcd restored after a very late request", budget: budget{crash: 1, deleteClaim: 1, setPolicy: 1, restoreEtcd: 1}}, rightDisk},
-}
-
 func TestSmallBoundsKeepThePromises(t *testing.T) { search(t, small) }
 
 func TestLargeBoundsKeepThePromises(t *testing.T) {
 	skipUnlessAsked(t)
 	search(t, large)
-}
-
-func TestKnownLimitsAreStillLimits(t *testing.T) {
-	skipUnlessAsked(t)
-	for _, limit := range limits {
-		t.Run(limit.name, func(t *testing.T) { expectCounterexample(t, limit.scenario, limit.breaks) })
-	}
 }
 
 func skipUnlessAsked(t *testing.T) {

@@ -56,6 +56,10 @@ func (p *pass) gather() *plan.World {
 		w.Claim = p.claimView.Get(name)
 	}
 	w.ForPod = w.Claim != nil && (w.ForPod || p.forPod != nil && *p.forPod == record.IDOf(w.Claim))
+	if name := w.ComingDisk(); name != "" {
+		disk := p.diskView.Get(cluster.Named(name))
+		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
+	}
 	p.gatherOffers(w)
 	if w.Record == nil && (w.Lower != nil || w.DiskRecord != nil || len(w.Offers) > 0) {
 		w.Affinity = p.affinity()
@@ -241,14 +245,13 @@ func (p *pass) gatherDisk(w *plan.World) {
 				name = disk.Name
 			}
 		}
-		if w.Record.Unprovisioned {
-			// A restore of the upper etcd may have undone the record of a later lower claim, whose disk we kept.
-			for _, disk := range p.lower.Volumes.ByIndex(indexLooseDisks, looseOfVolume(w.Owner, p.name)) {
-				if !w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
-					name = disk.Name
-				}
+		// A restore of the upper etcd may have undone the record of a later lower claim, whose disk we kept.
+		for _, disk := range p.lower.Volumes.ByIndex(indexLooseDisks, looseOfVolume(w.Owner, p.name)) {
+			if !w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
+				name = disk.Name
 			}
-		} else if name == "" && !p.searched {
+		}
+		if name == "" && !w.Record.Unprovisioned && !p.searched {
 			p.sought = &w.Record.LowerClaim
 		}
 	}
