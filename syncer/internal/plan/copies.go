@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -39,4 +41,19 @@ func (w *World) sourceUnheld() bool {
 func (w *World) sourceReplaced() bool {
 	return w.Record.Source != "" && DataSourceOf(&w.Claim.Spec) != nil && w.Record.UpperClaimUID == w.Claim.UID &&
 		!w.Source.Pending && w.Source.Volume != w.Record.Source
+}
+
+// AwaitsSource reports whether a clone's upper volume has a claim, and has yet to be filled from the upper volume source.
+// Should somebody delete its lower claim, another is made from the same source.
+func AwaitsSource(clone *pv, stored *record.UpperVolume, source string) bool {
+	return stored != nil && stored.Source == source && clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil &&
+		clone.Spec.ClaimRef.UID == stored.UpperClaimUID && clone.Annotations[record.AnnLost] == ""
+}
+
+// RecordedSource returns the upper volume that the claim's volume was made as a clone of, while it is unfilled, or "".
+func (w *World) RecordedSource() string {
+	if w.Record == nil || w.Record.UpperClaimUID != w.Claim.UID {
+		return ""
+	}
+	return w.Record.Source
 }

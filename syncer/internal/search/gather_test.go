@@ -152,15 +152,28 @@ func (p *pass) gatherCopies(w *plan.World) {
 	} else if w.DiskRecord != nil {
 		candidates = w.DiskRecord.Copies
 	}
+	var awaited []record.ClaimID
+	for at := range p.volumes[p.job.upper].all {
+		if clone := p.volume(p.sight.objects[at]); clone != nil && record.OwnerOf(clone) == owner {
+			if stored := must(p.records.UpperVolume(clone)); plan.AwaitsSource(clone, stored, w.Name) {
+				awaited = append(awaited, stored.LowerClaim)
+			}
+		}
+	}
 	if w.Lower != nil && !record.Terminating(w.Lower) {
+		found := slices.Clone(awaited)
 		for _, clone := range p.clonesOf(w.Lower.Name) {
-			if !slices.Contains(candidates, clone.ID()) {
-				candidates = append(candidates, clone.ID())
+			found = append(found, clone.ID())
+		}
+		for _, id := range found {
+			if !slices.Contains(candidates, id) {
+				candidates = append(candidates, id)
 			}
 		}
 	}
 	for _, id := range candidates {
-		if clone := p.viewLowerClaim(id.Name); clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" {
+		clone := p.viewLowerClaim(id.Name)
+		if exists := clone != nil && clone.UID == id.UID; exists && clone.Spec.VolumeName == "" || !exists && slices.Contains(awaited, id) {
 			w.Copies = append(w.Copies, id)
 		}
 	}
@@ -235,7 +248,7 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	}
 	w.Target = p.targetFor(w)
 	if name := plan.CloneSourceOf(w.Claim); name != "" {
-		w.Source = p.sourceNamed(name)
+		w.Source = p.sourceNamed(name, w.RecordedSource())
 	}
 }
 
@@ -290,7 +303,14 @@ func (p *pass) sourceOf(clone *plan.LowerClaim, name string) plan.Source {
 	return found
 }
 
-func (p *pass) sourceNamed(name string) plan.Source {
+func (p *pass) sourceNamed(name, recorded string) plan.Source {
+	if recorded != "" {
+		if volume := p.volume(p.find(&p.sight.objects, volumeAt(p.job.upper, recorded))); volume != nil {
+			if source := p.sourceIn(volume, name); source.Here() {
+				return source
+			}
+		}
+	}
 	claim := p.cachedClaim(p.job.upper, name)
 	if claim == nil || claim.Spec.VolumeName == "" {
 		return plan.Source{Pending: true}
@@ -299,6 +319,10 @@ func (p *pass) sourceNamed(name string) plan.Source {
 	if volume == nil || !record.IDOf(claim).Is(volume.Spec.ClaimRef) {
 		return plan.Source{Pending: true}
 	}
+	return p.sourceIn(volume, name)
+}
+
+func (p *pass) sourceIn(volume *pv, name string) plan.Source {
 	stored := must(p.records.UpperVolume(volume))
 	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
 	if source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || source.Record.UpperClaim.Name != name ||

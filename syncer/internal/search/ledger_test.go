@@ -74,8 +74,8 @@ type ledger struct {
 		// volume, or running a pod again, clears it.
 		asked bool
 	}
-	// These are set once a person has deleted the lower claim of db, or that of the clone.
-	deletedBelow, cloneDeletedBelow bool
+	// deletedBelow is set once a person has deleted the lower claim of db.
+	deletedBelow bool
 	// dataAtBackup is set if a pod had run when the upper cluster was backed up.
 	dataAtBackup bool
 	// lost is set once an upper cluster has lost objects.
@@ -167,7 +167,7 @@ func (m *model) noteDestroyed(s *state, id diskID) {
 			l.broken = diskOutlivesItsUser
 		}
 	}
-	if wanted := l.users[cloneUser].expects; wanted != 0 && !l.cloneDeletedBelow && m.boundVolume(s, upper, "clone") != nil {
+	if wanted := l.users[cloneUser].expects; wanted != 0 && m.boundVolume(s, upper, "clone") != nil {
 		for _, d := range l.disks {
 			if d.content == wanted && !d.destroyed {
 				return

@@ -139,9 +139,7 @@ func (m *model) lowerMoves(s *state) {
 		}
 		if s.left[deletion] > 0 && m.deletable(s, at) {
 			next := s.spend(deletion)
-			if m.places[at].Name == "clone" {
-				next.ledger.cloneDeletedBelow = true
-			} else if volume == nil {
+			if m.places[at].Name != "clone" && volume == nil {
 				next.ledger.deletedBelow = true
 			}
 			m.delete(&next, at)

@@ -3,7 +3,6 @@ package volume
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/tools/cache"
@@ -183,41 +182,6 @@ func (p *pass) recordOf(w *plan.World, disk *pv) *record.Disk {
 		return nil
 	}
 	return stored
-}
-
-// gatherCopies finds the clones that need the lower claim, among those that it records and those in the cache. A claim
-// that is being deleted takes on no more.
-func (p *pass) gatherCopies(w *plan.World) {
-	var candidates []record.ClaimID
-	if w.Lower != nil {
-		candidates = slices.Clone(w.Lower.Record.Copies)
-	} else if w.DiskRecord != nil {
-		candidates = w.DiskRecord.Copies
-	}
-	if w.Lower != nil && !record.Terminating(w.Lower) {
-		for _, clone := range p.clonesOf(w.Lower.ID().ObjectName()) {
-			if !slices.Contains(candidates, clone.ID()) {
-				candidates = append(candidates, clone.ID())
-			}
-		}
-	}
-	for _, id := range candidates {
-		p.await(plan.TheLowerClaim, id.ObjectName())
-		if clone := p.lowerClaimView.Get(id.ObjectName()); clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" {
-			w.Copies = append(w.Copies, id)
-		}
-	}
-	slices.SortFunc(w.Copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
-}
-
-// clonesOf returns our unbound lower claims that name a source, from the cache.
-func (c *Controller) clonesOf(source cache.ObjectName) (clones []*plan.LowerClaim) {
-	for _, claim := range c.lower.Claims.ByIndex(indexUnboundClones, source.String()) {
-		if clone, _ := c.ours(claim); clone != nil { // Its own volume's reconcile reports a damaged record.
-			clones = append(clones, clone)
-		}
-	}
-	return clones
 }
 
 func (p *pass) gatherDisk(w *plan.World) {

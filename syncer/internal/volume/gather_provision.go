@@ -42,7 +42,7 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	}
 	w.Target = p.targetFor(w)
 	if name := plan.CloneSourceOf(w.Claim); name != "" {
-		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name))
+		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name), w.RecordedSource())
 	}
 	if w.Source.Here() && w.Placement == plan.PlacedElsewhere {
 		w.VirtualNode = p.Nodes.First()
@@ -114,41 +114,4 @@ func (p *pass) awaitedByClones(t plan.Target) bool {
 	return slices.ContainsFunc(p.clonesOf(t.Name), func(clone *plan.LowerClaim) bool {
 		return t.OccupantRecord != nil || !clone.Record.Unpublished()
 	})
-}
-
-// sourceOf describes the source that a lower claim names.
-func (p *pass) sourceOf(clone *plan.LowerClaim, name cache.ObjectName) plan.Source {
-	p.await(plan.TheLowerClaim, name)
-	source, _ := p.ours(p.lower.Claims.Get(name)) // Its own volume's reconcile reports a damaged record.
-	if source == nil {
-		return plan.Source{Lower: name}
-	}
-	return plan.Source{Lower: name, Volume: source.Annotations[record.AnnUpperVolume], Held: slices.Contains(source.Record.Copies, clone.ID())}
-}
-
-func (p *pass) sourceNamed(name cache.ObjectName) plan.Source {
-	p.await(plan.TheUpperClaim, name)
-	claim := p.upper.Claims.Get(name)
-	if claim == nil || claim.Spec.VolumeName == "" {
-		return plan.Source{Pending: true}
-	}
-	p.await(plan.TheUpperVolume, cluster.Named(claim.Spec.VolumeName))
-	volume := p.upper.Volumes.Get(cluster.Named(claim.Spec.VolumeName))
-	if volume == nil || !record.IDOf(claim).Is(volume.Spec.ClaimRef) {
-		return plan.Source{Pending: true}
-	}
-	if owner := record.OwnerOf(volume); owner != p.Owner {
-		return plan.Source{OtherOwner: owner}
-	}
-	stored, _ := p.records.UpperVolume(volume) // Its own reconcile reports a damaged record.
-	if stored == nil {
-		return plan.Source{}
-	}
-	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
-	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
-	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || lower.Record.UpperClaim.ObjectName() != name ||
-		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
-		return plan.Source{Pending: true}
-	}
-	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
 }

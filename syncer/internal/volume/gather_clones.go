@@ -1,0 +1,118 @@
+package volume
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// gatherCopies finds the clones that need the lower claim, among those that it records and those in the cache. A claim
+// that is being deleted takes on no more.
+func (p *pass) gatherCopies(w *plan.World) {
+	var candidates []record.ClaimID
+	if w.Lower != nil {
+		candidates = slices.Clone(w.Lower.Record.Copies)
+	} else if w.DiskRecord != nil {
+		candidates = w.DiskRecord.Copies
+	}
+	awaited := p.unfilledClones()
+	if w.Lower != nil && !record.Terminating(w.Lower) {
+		found := slices.Clone(awaited)
+		for _, clone := range p.clonesOf(w.Lower.ID().ObjectName()) {
+			found = append(found, clone.ID())
+		}
+		for _, id := range found {
+			if !slices.Contains(candidates, id) {
+				candidates = append(candidates, id)
+			}
+		}
+	}
+	for _, id := range candidates {
+		p.await(plan.TheLowerClaim, id.ObjectName())
+		clone := p.lowerClaimView.Get(id.ObjectName())
+		if exists := clone != nil && clone.UID == id.UID; exists && clone.Spec.VolumeName == "" || !exists && slices.Contains(awaited, id) {
+			w.Copies = append(w.Copies, id)
+		}
+	}
+	slices.SortFunc(w.Copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// unfilledClones returns the lower claims, existing or not, of the upper volumes that have yet to be filled from this one.
+func (p *pass) unfilledClones() (all []record.ClaimID) {
+	for _, clone := range p.upper.Volumes.ByIndex(indexUnfilledVolumes, p.name) {
+		p.await(plan.TheUpperVolume, cluster.Named(clone.Name))
+		if clone = p.upper.Volumes.Get(cluster.Named(clone.Name)); clone == nil || record.OwnerOf(clone) != p.Owner {
+			continue
+		}
+		if stored, _ := p.records.UpperVolume(clone); plan.AwaitsSource(clone, stored, p.name) { // Its own reconcile reports a damaged record.
+			all = append(all, stored.LowerClaim)
+		}
+	}
+	return all
+}
+
+// clonesOf returns our unbound lower claims that name a source, from the cache.
+func (c *Controller) clonesOf(source cache.ObjectName) (clones []*plan.LowerClaim) {
+	for _, claim := range c.lower.Claims.ByIndex(indexUnboundClones, source.String()) {
+		if clone, _ := c.ours(claim); clone != nil { // Its own volume's reconcile reports a damaged record.
+			clones = append(clones, clone)
+		}
+	}
+	return clones
+}
+
+// sourceOf describes the source that a lower claim names.
+func (p *pass) sourceOf(clone *plan.LowerClaim, name cache.ObjectName) plan.Source {
+	p.await(plan.TheLowerClaim, name)
+	source, _ := p.ours(p.lower.Claims.Get(name)) // Its own volume's reconcile reports a damaged record.
+	if source == nil {
+		return plan.Source{Lower: name}
+	}
+	return plan.Source{Lower: name, Volume: source.Annotations[record.AnnUpperVolume], Held: slices.Contains(source.Record.Copies, clone.ID())}
+}
+
+// sourceNamed describes the source that an upper claim names. recorded is the upper volume that this was before, if any.
+func (p *pass) sourceNamed(name cache.ObjectName, recorded string) plan.Source {
+	if recorded != "" {
+		p.await(plan.TheUpperVolume, cluster.Named(recorded))
+		if volume := p.upper.Volumes.Get(cluster.Named(recorded)); volume != nil {
+			if source := p.sourceIn(volume, name); source.Here() {
+				return source
+			}
+		}
+	}
+	p.await(plan.TheUpperClaim, name)
+	claim := p.upper.Claims.Get(name)
+	if claim == nil || claim.Spec.VolumeName == "" {
+		return plan.Source{Pending: true}
+	}
+	p.await(plan.TheUpperVolume, cluster.Named(claim.Spec.VolumeName))
+	volume := p.upper.Volumes.Get(cluster.Named(claim.Spec.VolumeName))
+	if volume == nil || !record.IDOf(claim).Is(volume.Spec.ClaimRef) {
+		return plan.Source{Pending: true}
+	}
+	return p.sourceIn(volume, name)
+}
+
+// sourceIn describes the lower claim that an upper volume has for the upper claim of a name.
+func (p *pass) sourceIn(volume *pv, name cache.ObjectName) plan.Source {
+	if owner := record.OwnerOf(volume); owner != p.Owner {
+		return plan.Source{OtherOwner: owner}
+	}
+	stored, _ := p.records.UpperVolume(volume) // Its own reconcile reports a damaged record.
+	if stored == nil {
+		return plan.Source{}
+	}
+	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
+	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
+	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || lower.Record.UpperClaim.ObjectName() != name ||
+		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
+		return plan.Source{Pending: true}
+	}
+	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
+}
