@@ -23,6 +23,7 @@
 //     come up.
 //   - Quiet. A claim costs three writes and no read, and one more each if the lower class waits for a consumer or
 //     Retain has to go down. Once converged it costs nothing, on a resync or a restart.
+//   - Snapshots are held to the same rules as disks.
 //   - The process may die after any write, and two replicas may overlap.
 //
 // # What is not promised

@@ -36,7 +36,7 @@ func run(ctx context.Context, out io.Writer) error {
 
 	upper := fakecluster.New(fakecluster.Options{Name: "upper"})
 	lower := fakecluster.New(fakecluster.Options{Name: "lower", Provisioners: []string{lowerDriver}})
-	up, err := start(ctx, &background, upper, "edge", syncer.Provisioner)
+	up, err := start(ctx, &background, upper, "edge", syncer.StandInDriver)
 	if err != nil {
 		return err
 	}

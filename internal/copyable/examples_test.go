@@ -1,4 +1,4 @@
-// Package copyable_test checks that each Example of the primitives compiles when it is copied alone.
+// Package copyable_test checks that each Example compiles when it is copied alone, and that the manual's links lead somewhere.
 package copyable_test
 
 import (
@@ -12,7 +12,7 @@ import (
 
 // go test compiles the examples in their package. It remains to show that they use nothing of it.
 func TestExamplesNeedOnlyTheirImports(t *testing.T) {
-	for _, pkg := range []string{"assumecache", "versioncache", "finalizer"} {
+	for _, pkg := range []string{"assumecache", "versioncache", "finalizer", "syncer"} {
 		paths, err := filepath.Glob(filepath.Join("..", "..", pkg, "*_test.go"))
 		if err != nil {
 			t.Fatal(err)
