@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"runtime"
 	"strings"
 	"time"
 
@@ -13,12 +14,15 @@ import (
 )
 
 type settings struct {
-	upperKubeconfig, lowerKubeconfig string
-	node                             string
-	classes, snapshotClasses         map[string]string
-	lowerNamespace                   string
-	listen                           string
-	maxRetryDelay                    time.Duration
+	upperKubeconfig, lowerKubeconfig    string
+	node                                string
+	classes, snapshotClasses            map[string]string
+	lowerNamespace                      string
+	listen                              string
+	publishCapacity                     bool
+	capacityNamespace, placeholderImage string
+	os, arch                            string
+	maxRetryDelay, checkInterval        time.Duration
 }
 
 func (s settings) mapNamespace(upper string) string { return cmp.Or(s.lowerNamespace, upper) }
@@ -31,8 +35,14 @@ func parseFlags() (settings, error) {
 	flag.Func("class", "storage class to serve, as `UPPER=LOWER` (repeatable)", addClassTo(s.classes))
 	flag.Func("snapshot-class", "volume snapshot class to serve, as `UPPER=LOWER` (repeatable)", addClassTo(s.snapshotClasses))
 	flag.StringVar(&s.lowerNamespace, "lower-namespace", "", "existing lower `namespace` for all pods and claims (default: create one of the upper name)")
+	flag.BoolVar(&s.publishCapacity, "publish-capacity", false, "tell the upper scheduler how much room the lower cluster has")
+	flag.StringVar(&s.capacityNamespace, "capacity-namespace", "tandem", "upper `namespace` to publish it in")
+	flag.StringVar(&s.placeholderImage, "placeholder-image", "", "`image` of the lower pod that has a pod's disks made before its claims are Bound (default: no such pod)")
 	flag.StringVar(&s.listen, "listen", "", "`address` for /healthz, /readyz and /metrics (default: open no port)")
 	flag.DurationVar(&s.maxRetryDelay, "max-retry-delay", 10*time.Second, "longest wait between two tries of a pod")
+	flag.DurationVar(&s.checkInterval, "check-interval", 10*time.Second, "how often to check that both clusters answer")
+	flag.StringVar(&s.os, "os", "linux", "operating `system` of the lower cluster's nodes")
+	flag.StringVar(&s.arch, "arch", runtime.GOARCH, "`architecture` of the lower cluster's nodes")
 	klog.InitFlags(nil)
 	flag.Parse()
 
@@ -51,6 +61,12 @@ func parseFlags() (settings, error) {
 		return s, fmt.Errorf("--lower-namespace %q is not a valid namespace name", s.lowerNamespace)
 	case s.maxRetryDelay <= 0:
 		return s, errors.New("--max-retry-delay must be positive")
+	case s.checkInterval <= 0:
+		return s, errors.New("--check-interval must be positive")
+	case len(validation.IsDNS1123Label(s.os)) > 0:
+		return s, fmt.Errorf("--os %q is not an operating system, such as linux", s.os)
+	case len(validation.IsDNS1123Label(s.arch)) > 0:
+		return s, fmt.Errorf("--arch %q is not an architecture, such as amd64", s.arch)
 	}
 	return s, nil
 }

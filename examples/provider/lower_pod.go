@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -59,21 +60,48 @@ func (s settings) lowerPod(upper, prepared *corev1.Pod) *corev1.Pod {
 		spec.Hostname = shorten(upper.Name, 63)
 	}
 	// These chose the virtual node.
-	spec.SchedulerName, spec.NodeSelector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints = "", nil, nil, nil, nil
+	spec.SchedulerName, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints = "", nil, nil, nil
 	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = "", nil, nil
-	// Admission sets the first, a new pod cannot have the second, and nobody below would open the third.
-	spec.Overhead, spec.EphemeralContainers, spec.ReadinessGates = nil, nil, nil
-	dropServiceAccount(spec)
+	spec.NodeSelector = s.lowerSelector(upper)
+	// Admission sets the first, a new pod cannot have the second, and nobody below would answer the others.
+	spec.Overhead, spec.EphemeralContainers, spec.ReadinessGates, spec.EvictionResponders = nil, nil, nil, nil
+	dropUpperObjects(spec)
+	dropCredentials(spec)
 	return lower
 }
 
-// dropServiceAccount keeps an upper pod from getting a token for the lower cluster.
-func dropServiceAccount(spec *corev1.PodSpec) {
+// lowerSelector gives a pod that chose the virtual node by OS or architecture a lower node of the same.
+func (s settings) lowerSelector(upper *corev1.Pod) map[string]string {
+	asked := slices.Collect(maps.Keys(upper.Spec.NodeSelector))
+	if a := upper.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+			for _, requirement := range term.MatchExpressions {
+				asked = append(asked, requirement.Key)
+			}
+		}
+	}
+	selector := s.platform()
+	maps.DeleteFunc(selector, func(key, _ string) bool { return !slices.Contains(asked, key) })
+	return selector
+}
+
+// dropUpperObjects drops the names of upper objects, which below would be missing or a stranger's.
+func dropUpperObjects(spec *corev1.PodSpec) {
+	spec.SchedulingGroup, spec.ResourceClaims = nil, nil
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			containers[i].Resources.Claims = nil
+		}
+	}
+}
+
+// dropCredentials keeps an upper pod from getting a token or a certificate of the lower cluster.
+func dropCredentials(spec *corev1.PodSpec) {
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount, spec.AutomountServiceAccountToken = "", "", ptr.To(false)
 	dropped := map[string]bool{}
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
 		dropped[v.Name] = v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(source corev1.VolumeProjection) bool {
-			return source.ServiceAccountToken != nil
+			return source.ServiceAccountToken != nil || source.PodCertificate != nil
 		})
 		return dropped[v.Name]
 	})

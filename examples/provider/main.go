@@ -67,6 +67,8 @@ func run(ctx context.Context, s settings) error {
 		MapNamespace:             s.mapNamespace,
 		DisableNamespaceCreation: s.lowerNamespace != "",
 		RequireBound:             true,
+		Capacity:                 s.capacityOptions(),
+		Placeholder:              s.placeholderOptions(),
 	})
 	if err != nil {
 		return err
@@ -75,7 +77,8 @@ func run(ctx context.Context, s settings) error {
 	if err != nil {
 		return err
 	}
-	node, err := newNode(pods)
+	health := newHealth(s, storage)
+	node, err := newNode(pods, health)
 	if err != nil {
 		return err
 	}
@@ -92,31 +95,11 @@ func run(ctx context.Context, s settings) error {
 	upper.Informers.Start(ctx.Done())
 	lower.Informers.Start(ctx.Done())
 	group.Go(func() error { return storage.Run(ctx) })
-	group.Go(func() error { return watchClusters(ctx, storage) })
 	// The node appears only once its storage is served, and pods are run only once the node can report on them.
 	group.Go(func() error { return after(ctx, storage.Ready(), node.Run) })
 	group.Go(func() error { return after(ctx, node.Ready(), pods.run) })
+	group.Go(func() error { return after(ctx, storage.Ready(), health.run) })
 	return group.Wait()
-}
-
-// watchClusters returns an error that wraps syncer.ErrStartAfresh, or nil once ctx is done. An outage is waited out.
-func watchClusters(ctx context.Context, storage *syncer.Syncer) error {
-	const every = 10 * time.Second
-	for ticks := time.Tick(every); ; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return nil
-		}
-		brief, cancel := context.WithTimeout(ctx, every)
-		err := storage.Check(brief)
-		cancel()
-		if errors.Is(err, syncer.ErrStartAfresh) {
-			return err
-		} else if err != nil && ctx.Err() == nil {
-			klog.FromContext(ctx).Info("Cannot check the clusters", "reason", err)
-		}
-	}
 }
 
 func after(ctx context.Context, ready <-chan struct{}, run func(context.Context) error) error {

@@ -32,7 +32,7 @@ var (
 )
 
 const (
-	virtualNode = "virtual"
+	virtualNode = "edge-7" // The manifests name no node.
 	lowerNode   = "worker"
 )
 
@@ -45,12 +45,12 @@ func TestMain(m *testing.M) {
 		})
 		both.Go(func() (err error) {
 			lower, lowerKubeconfig, err = startCluster(ctx, harness.LowerAssets(), "lower.yaml")
-			return err
+			if err != nil {
+				return err
+			}
+			return equipLower(ctx)
 		})
 		err := both.Wait()
-		if err == nil {
-			err = equipLower(ctx) // No client may be in use while a provisioner is set up.
-		}
 		return func() { upper.Stop(); lower.Stop() }, err
 	})
 }
@@ -76,13 +76,15 @@ func equipLower(ctx context.Context) (err error) {
 		ObjectMeta: metav1.ObjectMeta{Name: "disks"}, Provisioner: harness.Driver,
 		VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer), AllowVolumeExpansion: ptr.To(true),
 	}, metav1.CreateOptions{})
-	return errors.Join(err, lower.AddNode(ctx, lowerNode, nil))
+	return errors.Join(err, lower.AddNode(ctx, lowerNode, map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "s390x"}))
 }
 
 // running is a provider's process.
 type running struct {
 	*harness.Process
 	url string
+	// excused is how much of its output is not searched for denials.
+	excused *int
 }
 
 var (
@@ -96,12 +98,12 @@ func startProvider(t *testing.T, args ...string) running {
 	if !slices.Contains(args, "--class") {
 		args = append(args, "--class", "tandem=disks")
 	}
-	p := running{Process: harness.Run(t, harness.Build(t, "."), append([]string{
+	p := running{excused: new(0), Process: harness.Run(t, harness.Build(t, "."), append([]string{
 		"--upper-kubeconfig", upperKubeconfig, "--lower-kubeconfig", lowerKubeconfig,
 		"--node", virtualNode, "--listen", "127.0.0.1:0",
 	}, args...)...)}
 	t.Cleanup(func() {
-		if line := deniedLine.FindString(p.Output()); line != "" {
+		if line := deniedLine.FindString(p.Output()[*p.excused:]); line != "" {
 			t.Errorf("the manifests lack a permission: %s", line)
 		}
 	})
@@ -189,6 +191,7 @@ func TestBadStartGetsOneLineReason(t *testing.T) {
 		"--node is required":      good[:4],
 		"--class is required":     good[:6],
 		"not a valid namespace":   append(good, "--lower-namespace", "No/Good"),
+		"not an architecture":     append(good, "--arch", ""),
 		"--listen: ":              append(good, "--listen", "no-port"),
 		"provider: lower cluster": append(good, "--lower-kubeconfig", unreachable),
 	} {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"maps"
+
 	"github.com/virtual-kubelet/virtual-kubelet/node"
 	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
 	corev1 "k8s.io/api/core/v1"
@@ -8,11 +10,12 @@ import (
 )
 
 // newNode makes the virtual node. It has no TLS configuration, so it opens no kubelet port.
-func newNode(p *provider) (*nodeutil.Node, error) {
+func newNode(p *provider, h *health) (*nodeutil.Node, error) {
 	return nodeutil.NewNode(p.node,
 		func(config nodeutil.ProviderConfig) (nodeutil.Provider, node.NodeProvider, error) {
-			describe(config.Node)
-			return p, nil, nil
+			p.describe(config.Node)
+			h.node = config.Node.DeepCopy()
+			return p, h, nil
 		},
 		nodeutil.WithClient(p.upper),
 		nodeutil.WithPodControllerConfigOverrides(func(config *node.PodControllerConfig) error {
@@ -25,7 +28,9 @@ func newNode(p *provider) (*nodeutil.Node, error) {
 }
 
 // describe gives the node room for a cluster's worth of pods. Whether one fits is for the lower scheduler to say.
-func describe(n *corev1.Node) {
+func (s settings) describe(n *corev1.Node) {
+	maps.Copy(n.Labels, s.platform())
+	n.Status.NodeInfo.OperatingSystem, n.Status.NodeInfo.Architecture = s.os, s.arch
 	n.Spec.Taints = []corev1.Taint{{Key: "virtual-kubelet.io/provider", Value: "tandem", Effect: corev1.TaintEffectNoSchedule}}
 	n.Status.Capacity = corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("1000"),
@@ -35,6 +40,11 @@ func describe(n *corev1.Node) {
 	}
 	n.Status.Allocatable = n.Status.Capacity
 	for i := range n.Status.Conditions {
-		n.Status.Conditions[i].Status = corev1.ConditionFalse // nodeutil sets Ready later.
+		n.Status.Conditions[i].Status = corev1.ConditionFalse // health sets Ready later.
 	}
+}
+
+// platform returns the node's OS and architecture labels.
+func (s settings) platform() map[string]string {
+	return map[string]string{corev1.LabelOSStable: s.os, corev1.LabelArchStable: s.arch}
 }

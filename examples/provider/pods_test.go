@@ -165,6 +165,26 @@ func TestPods(t *testing.T) {
 		harness.Eventually(t, "the new image", func() error { return equal(lowerPodFor(t, pod).Spec.Containers[0].Image, "app:2") })
 	})
 
+	t.Run("the lower pod's warnings show on the upper pod", func(t *testing.T) {
+		pod := newPod(upper.Namespace(t), "app")
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Ti")}
+		pod = create(t, upper, pod)
+		awaitWarning(t, pod, "FailedScheduling", "lower pod "+pod.Namespace+"/app: 0/1 nodes are available: 1 Insufficient memory")
+		check(t, upper.Client.CoreV1().Pods(pod.Namespace).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
+		awaitGone(t, upper, pod)
+	})
+
+	t.Run("a resource claim does not hold the lower pod back", func(t *testing.T) {
+		pod := newPod(upper.Namespace(t), "app")
+		pod.Spec.NodeName = virtualNode
+		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: new("upper-gpu")}}
+		pod.Spec.Containers[0].Resources.Claims = []corev1.ResourceClaim{{Name: "gpu"}}
+		if pod = create(t, upper, pod); len(pod.Spec.ResourceClaims) == 0 {
+			t.Skip("resource claims are on from Kubernetes 1.34")
+		}
+		awaitPod(t, pod.Namespace, pod.Name, corev1.PodRunning, "")
+	})
+
 	t.Run("a pod whose lower pod is deleted fails and is not run again", func(t *testing.T) {
 		pod := create(t, upper, newPod(upper.Namespace(t), "app"))
 		awaitPod(t, pod.Namespace, pod.Name, corev1.PodRunning, "")

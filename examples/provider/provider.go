@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,7 @@ type provider struct {
 	upper, lower kubernetes.Interface
 	storage      *syncer.Syncer
 	lowerPods    cache.SharedIndexInformer
+	warnings     warnings
 	queue        workqueue.TypedRateLimitingInterface[cache.ObjectName] // Names of upper pods.
 	retries      atomic.Uint64
 
@@ -51,7 +53,7 @@ func newProvider(s settings, upper, lower kubernetes.Interface, storage *syncer.
 		}},
 		func(options *metav1.ListOptions) { options.LabelSelector = labelNode + "=" + s.node })
 	_, err := p.lowerPods.AddEventHandler(p.enqueue(upperNameOf))
-	return p, err
+	return p, errors.Join(err, p.watchWarnings())
 }
 
 // watchUpper listens to virtual-kubelet's informer directly, because its calls leave out some changes: a pod that was
@@ -93,6 +95,7 @@ func (p *provider) run(ctx context.Context) error {
 	var all sync.WaitGroup
 	all.Go(func() { p.lowerPods.RunWithContext(ctx) })
 	if cache.WaitForCacheSync(ctx.Done(), p.lowerPods.HasSynced) {
+		all.Go(func() { p.warnings.informer.RunWithContext(ctx) })
 		for range workers {
 			all.Go(func() { p.work(ctx) })
 		}

@@ -37,6 +37,9 @@ func (p *provider) reconcile(ctx context.Context, name cache.ObjectName) error {
 		return p.withoutLower(ctx, upper)
 	}
 	p.report(upper, mirrored(upper, lower))
+	for _, event := range p.warnings.take(lower) {
+		p.recorder.Eventf(upper, corev1.EventTypeWarning, event.Reason, "lower pod %s: %s", cache.MetaObjectToName(lower), event.Message)
+	}
 	if upper.DeletionTimestamp != nil {
 		// Never zero, which would remove the lower pod while its containers may still write to the disk.
 		return deletePod(ctx, p.lower, lower, ptr.To(max(1, ptr.Deref(upper.DeletionGracePeriodSeconds, 1))))

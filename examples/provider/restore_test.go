@@ -22,6 +22,8 @@ func TestProviderStartsAfreshAfterAnEtcdRestore(t *testing.T) {
 	if took := time.Since(restored); took > time.Minute || !strings.Contains(p.Output(), "Starting afresh") {
 		t.Errorf("the pod ran after %s, want a fresh start within a minute", took)
 	}
+	// An API server that is starting denies everything until it has read its roles.
+	*p.excused = max(0, strings.Index(p.Output(), "Starting afresh"))
 	if disks := provisioner.Disks(undone.Namespace); len(disks) != 1 {
 		t.Errorf("the claim that the restore undid has disks %v, want its one disk kept", disks)
 	}

@@ -7,10 +7,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, create]
-  # Change this name, and the lease's below, if you give another to --node.
+  # To hold the provider to its own node, add resourceNames here, and to the lease's get and update below.
   - apiGroups: [""]
     resources: [nodes/status]
-    resourceNames: [virtual]
     verbs: [patch]
   # delete finishes a pod's deletion, as a kubelet does.
   - apiGroups: [""]
@@ -43,7 +42,6 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [virtual]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -60,6 +58,6 @@ apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
   name: tandem
-provisioner: tandem.internal/syncer
+provisioner: stand-in.tandem.internal
 volumeBindingMode: WaitForFirstConsumer
 allowVolumeExpansion: true
