@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/dynamic"
@@ -70,6 +71,12 @@ func (p *parts) placeholderConfig(o Options) placeholder.Config {
 	config := placeholder.Config{
 		Owner: o.Owner, Image: o.Placeholder.Image, Patience: o.Patience, Workers: o.Workers, Clock: o.Clock,
 		Standing: p.volumes.Standing, Reconsider: p.volumes.Reconsider,
+		RoomShownFor: func(claim *corev1.PersistentVolumeClaim) time.Duration {
+			if p.capacity == nil {
+				return 0
+			}
+			return p.capacity.ShownFor(volumehelper.GetPersistentVolumeClaimClass(claim))
+		},
 		Refused: func(claim *corev1.PersistentVolumeClaim) {
 			if p.capacity != nil {
 				p.capacity.Refused(volumehelper.GetPersistentVolumeClaimClass(claim))

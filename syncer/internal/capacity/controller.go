@@ -165,6 +165,13 @@ func (c *Controller) Refused(class string) {
 	c.change(func() { c.pauses[class] = c.pauses[class].refused(c.Clock.Now(), c.Patience) })
 }
 
+// ShownFor says for how long a refusal would leave a class's room as it is.
+func (c *Controller) ShownFor(class string) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pauses[class].turnLeft(c.Clock.Now(), c.Patience)
+}
+
 // Served keeps the next pause short: the lower cluster does take claims of the class.
 func (c *Controller) Served(class string) {
 	c.mu.Lock()

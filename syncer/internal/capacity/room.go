@@ -71,6 +71,14 @@ type pause struct {
 	length time.Duration
 }
 
+// turnLeft is how much is left of the time after the pause, in which no refusal starts another.
+func (p pause) turnLeft(now time.Time, patience time.Duration) time.Duration {
+	if now.Before(p.until) {
+		return 0
+	}
+	return max(p.until.Add(patience).Sub(now), 0)
+}
+
 // refused returns the pause after one more refusal.
 func (p pause) refused(now time.Time, patience time.Duration) pause {
 	switch {
@@ -78,7 +86,7 @@ func (p pause) refused(now time.Time, patience time.Duration) pause {
 		// The scheduler needs time to place this claim's pod too.
 		p.until = p.until.Add(max(0, min(now.Add(patience).Sub(p.until), p.latest.Sub(p.until))))
 		return p
-	case now.Before(p.until.Add(patience)):
+	case p.turnLeft(now, patience) > 0:
 		return p // It is the turn of the claims that were kept away, whose namespaces may have quota.
 	case now.After(p.until.Add(2 * longestPause * patience)):
 		p.length = 0

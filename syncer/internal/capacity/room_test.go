@@ -63,6 +63,9 @@ func TestEndlessRefusalsLeaveTheOthersTheirTurn(t *testing.T) {
 				t.Errorf("a pause began %s after the last", now.Sub(p.until))
 			}
 		}
+		if turn := p.turnLeft(now, patience); (turn > 0) == next.until.After(now) {
+			t.Errorf("%s of the others' turn is left, and a refusal hides the room for %s", turn, next.until.Sub(now))
+		}
 		if p = next; p.until.After(p.latest) {
 			t.Fatal("a pause has outgrown its bound")
 		}

@@ -38,6 +38,8 @@ type Config struct {
 	Reconsider func(*pvc)
 	// Refused hears of a claim that is handed back because its placeholder has failed.
 	Refused func(*pvc)
+	// RoomShownFor says for how long the scheduler would choose the same node again for a claim that is handed back.
+	RoomShownFor func(*pvc) time.Duration
 }
 
 // Controller looks after the placeholders. Its unit of work is the name of an upper pod, which need not exist.

@@ -76,6 +76,9 @@ func (c *Controller) reconcile(ctx context.Context, key string) (recheck time.Du
 		}
 		return c.Patience, nil
 	}
+	if left := c.RoomShownFor(g.members[0].Claim); left > 0 {
+		return left, nil
+	}
 	for _, s := range g.members {
 		c.Refused(s.Claim)
 	}

@@ -38,7 +38,11 @@ func cannotServe(w *World, d Decision) Decision {
 	if left := w.patienceLeft(); w.HandBacks > 0 && left > 0 {
 		return d.After(left)
 	}
-	return handBack(w, d)
+	back := handBack(w, d)
+	if back.RefusedBelow() && w.RoomShownFor > 0 {
+		return d.After(w.RoomShownFor) // The scheduler would choose the same node, where the claim would then wait longer.
+	}
+	return back
 }
 
 // cannotServeForLong is cannotServe for a wait that often ends by itself.

@@ -139,6 +139,8 @@ var rows = map[plan.Phase][]row{
 		{name: "no disk yet", edits: edits{unpublished, lowerPending}, state: plan.Pending},
 		{name: "no disk for long", edits: edits{unpublished, lowerPending, later}, state: plan.Pending, reason: plan.ReasonWaiting},
 		{name: "failing for long", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Failing = true }}, step: plan.HandBack, writes: handsBack},
+		{name: "failing while its room must be shown", edits: edits{unpublished, lowerPending, scheduled, later,
+			func(w *world) { w.Failing, w.RoomShownFor = true, w.Patience }}, state: plan.Pending},
 		{name: "lower class waits", edits: edits{unpublished, madeHere, lowerPending, lowerWaits}, step: plan.CreateUpperVolume, writes: noDiskYet},
 		{name: "placeholder, no disk", edits: edits{unpublished, madeHere, scheduled, lowerPending, lowerWaits, in(plan.Gathering)}, state: plan.Pending},
 		{name: "placeholder, another disk missing", edits: edits{unpublished, madeHere, scheduled, in(plan.Gathering), later}, state: plan.Pending, reason: plan.ReasonWaiting},

@@ -25,6 +25,8 @@ type Provisioning struct {
 	Target     Target
 	Source     Source
 	Group      Group
+	// RoomShownFor is for how long the class shows its room whatever is refused.
+	RoomShownFor time.Duration
 	// VirtualNode is one of ours, if the claim has to be steered to its source.
 	VirtualNode string
 	// Route is the clusters above the upper one that the claim has come through, if it is a lower claim itself.

@@ -16,6 +16,9 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	class := volumehelper.GetPersistentVolumeClaimClass(w.Claim)
 	w.UpperClass = p.upper.Class(class)
 	w.Placement = p.PlacementOf(w.Claim)
+	if p.Capacity != nil {
+		w.RoomShownFor = p.Capacity.ShownFor(class)
+	}
 	w.StaticMatch = w.Volume == nil && w.Claim.Spec.VolumeName == "" && p.binderHasVolumeFor(w)
 	if source := plan.DataSourceOf(&w.Claim.Spec); source != nil && p.Snapshots != nil {
 		p.await(theUpperSnapshot, cache.NewObjectName(w.Claim.Namespace, source.Name))

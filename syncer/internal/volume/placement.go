@@ -2,6 +2,7 @@ package volume
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
@@ -15,6 +16,7 @@ import (
 type Capacity interface {
 	Refused(class string)
 	Served(class string)
+	ShownFor(class string) time.Duration
 }
 
 // Placeholders has the disks of a pod's new claims made together.
