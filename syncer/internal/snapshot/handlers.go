@@ -100,11 +100,9 @@ func (c *Controller) lowerContentChanged(lower *content, _ cluster.Change) {
 	if snapshot := c.lowerSnapshots.Get(lower.snapshotName()); snapshot != nil {
 		c.enqueueMaker(snapshot)
 	}
-	if lower.Labels[record.LabelDiskOwner] == c.Owner {
-		if stored, _ := c.records.LowerContent(lower); stored != nil { // A reconcile reports a damaged record.
-			for _, holder := range stored.Holders {
-				c.inbox.Add(holder.Name)
-			}
+	if stored := c.recordOf(lower); stored != nil {
+		for _, holder := range stored.Holders {
+			c.inbox.Add(holder.Name)
 		}
 	}
 }

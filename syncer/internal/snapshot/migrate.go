@@ -51,12 +51,7 @@ func (c *Controller) Reinstate(ctx context.Context) error {
 
 // DropHolder takes an upper cluster's contents off the holders. It destroys nothing: a backup may have their handles.
 func (c *Controller) DropHolder(ctx context.Context, upperCluster types.UID) error {
-	return edit(ctx, c.lowerContents, func(lower *content) {
-		if lower.Labels[record.LabelDiskOwner] == c.Owner {
-			stored, _ := c.records.LowerContent(lower) // A damaged record is left as it is.
-			c.dropFrom(lower, stored, upperCluster)
-		}
-	})
+	return edit(ctx, c.lowerContents, func(lower *content) { c.dropFrom(lower, c.recordOf(lower), upperCluster) })
 }
 
 // dropFrom counts the holders that it drops as having said Retain, since their policy cannot be read.

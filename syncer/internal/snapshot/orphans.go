@@ -27,27 +27,21 @@ func (c *Controller) Orphans() (all []Orphan) {
 	if c.whyUnavailable() != nil {
 		return nil // Every upper content would seem to be missing.
 	}
-	present := func(upperCluster types.UID, name string) bool {
-		return upperCluster != c.upper.ID() || c.upperContents.Get(cluster.Named(name)) != nil
-	}
 	listed := map[string]int{}
 	for _, lower := range c.lowerContents.List() {
-		if lower.Labels[record.LabelDiskOwner] != c.Owner || record.Terminating(lower) {
-			continue
-		}
-		stored, _ := c.records.LowerContent(lower) // A holder's reconcile reports a damaged record.
-		if stored == nil {
+		stored := c.recordOf(lower)
+		if stored == nil || record.Terminating(lower) {
 			continue
 		}
 		// A holder that has vanished counts even beside others, since it keeps their release from deleting the data.
-		vanished := slices.ContainsFunc(stored.Holders, func(h record.ContentHolder) bool { return !present(h.Cluster, h.Name) })
+		vanished := c.vanishedHolder(stored) != ""
 		if vanished || len(stored.Holders) == 0 {
 			listed[lower.Name] = len(all)
 			all = append(all, Orphan{Handle: c.handleOf(lower), LowerContent: lower.Name, Retained: !vanished})
 		}
 	}
 	for _, snapshot := range c.lowerSnapshots.List() {
-		if !c.made(snapshot) || record.Terminating(snapshot) || present(makerOf(snapshot)) {
+		if !c.made(snapshot) || record.Terminating(snapshot) || c.present(makerOf(snapshot)) {
 			continue
 		}
 		if i, found := listed[snapshot.Status.Content]; found {
@@ -62,6 +56,32 @@ func (c *Controller) Orphans() (all []Orphan) {
 	return all
 }
 
+// present takes the contents of another upper cluster to exist.
+func (c *Controller) present(upperCluster types.UID, content string) bool {
+	return upperCluster != c.upper.ID() || c.upperContents.Get(cluster.Named(content)) != nil
+}
+
+// recordOf returns nil unless a lower content has a record of ours that can be read. A reconcile reports a damaged one.
+func (c *Controller) recordOf(lower *content) *record.LowerContent {
+	if lower == nil || lower.Labels[record.LabelDiskOwner] != c.Owner {
+		return nil
+	}
+	stored, _ := c.records.LowerContent(lower)
+	return stored
+}
+
+// vanishedHolder returns the name of a holder that is gone, or "".
+func (c *Controller) vanishedHolder(stored *record.LowerContent) string {
+	if stored != nil {
+		for _, holder := range stored.Holders {
+			if !c.present(holder.Cluster, holder.Name) {
+				return holder.Name
+			}
+		}
+	}
+	return ""
+}
+
 // reportOrphans leaves out what was retained on purpose, as a backup tool does with each snapshot.
 func (c *Controller) reportOrphans(ctx context.Context) {
 	ticker := c.Clock.NewTicker(c.OrphanInterval)
@@ -72,9 +92,9 @@ func (c *Controller) reportOrphans(ctx context.Context) {
 			if o.Handle == "" && o.LowerSnapshot.Name != "" {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower snapshot %s was made by %q for an upper content that is gone: it can be restored in the lower cluster. Deleting it may give up its data", o.LowerSnapshot, c.Owner))
-			} else if !o.Retained {
+			} else if holder := c.vanishedHolder(c.recordOf(c.lowerContents.Get(cluster.Named(o.LowerContent)))); holder != "" {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
-					"lower content %s is kept for an upper content that is gone: to use it, create a content with the handle %s", o.LowerContent, o.Handle))
+					"lower content %s is kept for an upper content that is gone: to use it, create a content named %s with the handle %s", o.LowerContent, holder, o.Handle))
 			}
 		}
 		report.Set(warnings)

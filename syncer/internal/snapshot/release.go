@@ -63,9 +63,11 @@ func (w *world) ownIsDisposable() bool {
 		w.upper.handle() == "" && w.record.Take.Content == w.upper.UID && w.ownContent.Labels[record.LabelDiskOwner] == ""
 }
 
+func (w *world) unwanted() bool { return w.asked() && w.upper.Spec.Policy == policyDelete }
+
 // destroys reports whether there is proof that the data is unwanted: its only holder is deleted, and both sides say Delete.
 func (w *world) destroys() bool {
-	return w.holds() && len(w.holders()) == 1 && !w.holders()[0].Keeps && w.asked() && w.upper.Spec.Policy == policyDelete &&
+	return w.holds() && len(w.holders()) == 1 && !w.holders()[0].Keeps && w.unwanted() &&
 		(w.lower.Spec.Policy == policyDelete || w.lower.Labels[record.LabelFormerPolicy] == string(policyDelete))
 }
 
@@ -74,6 +76,8 @@ func keepSafe(w *world) decision {
 	switch {
 	case w.alias != nil && w.alias.Spec.Policy != policyRetain:
 		return retainAlias(w)
+	case w.reaches() && w.lowerRecord == nil && w.upper.handle() == "" && w.record.Take.Content == w.upper.UID && w.unwanted() && w.lower.Spec.Policy == policyDelete:
+		return decision{} // Nobody was given its handle, and it goes with its lower snapshot.
 	case w.reaches() && (w.lowerRecord == nil && w.record.Take.Content == w.upper.UID || w.overwritten()):
 		return hold(w) // It was deleted while its snapshot was being taken, or the holders are in doubt.
 	case w.reaches() && w.lowerRecord == nil, w.reaches() && w.made(w.first), w.holds() && !w.destroys():

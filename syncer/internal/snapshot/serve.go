@@ -54,8 +54,11 @@ func retain(w *world, holders []record.ContentHolder) decision {
 			return decision{}
 		}
 	}
-	stored.Holders = holders
-	return patch(secure, w.lower, func(c *content) {
+	do := secure
+	if stored.Holders = holders; w.lowerRecord == nil && w.upper.handle() == "" {
+		do = secureNew
+	}
+	return patch(do, w.lower, func(c *content) {
 		if stored.Mark(&c.ObjectMeta, w.Owner); c.Spec.Policy != policyRetain {
 			c.Labels[record.LabelFormerPolicy], c.Spec.Policy = string(c.Spec.Policy), policyRetain
 		}

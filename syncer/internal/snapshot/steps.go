@@ -26,7 +26,8 @@ const (
 	noStep step = iota
 	markUpper
 	takeSnapshot
-	secure // Retain the lower content or the alias, or record a holder.
+	secureNew // The first write to a lower content, which retains it and records its first holder.
+	secure    // Retain the lower content or the alias, or record a holder.
 	reportStatus
 	reportLoss
 	createNamespace
@@ -55,8 +56,10 @@ type rule struct {
 
 // rules is the one place that says which live reads a step needs. A write also carries its own object's UID and version.
 var rules = [stepCount]rule{
-	markUpper:           {"mark the upper content", plan.Patch, theUpperContent, 0},
-	takeSnapshot:        {"create the lower snapshot", plan.Create, theLowerSnapshots, theUpperContent},
+	markUpper:    {"mark the upper content", plan.Patch, theUpperContent, 0},
+	takeSnapshot: {"create the lower snapshot", plan.Create, theLowerSnapshots, theUpperContent},
+	// The sidecar writes to a content each time that it polls the driver, so a cached version would often be too old.
+	secureNew:           {"retain the lower content", plan.PatchAndWake, theLowerContent, theLowerContent},
 	secure:              {"retain the lower content", plan.PatchAndWake, theLowerContent, theUpperContent},
 	reportStatus:        {"update the upper content's status", plan.PatchStatus, theUpperContent, 0},
 	reportLoss:          {"update the upper content's status", plan.PatchStatus, theUpperContent, theLowerContent},
