@@ -37,7 +37,9 @@ func csiResizer(socket string) programSpec {
 }
 
 func csiSnapshotter(socket string) programSpec {
-	return programSpec{"csi-snapshotter", []string{"--csi-address=" + socket, callTimeout, "--extra-create-metadata"}, "Starting CSI snapshotter"}
+	// It drops a retry that comes before its informer has shown its own last write, and only a resync takes that up again.
+	args := []string{"--csi-address=" + socket, callTimeout, "--extra-create-metadata", "--resync-period=3s"}
+	return programSpec{"csi-snapshotter", args, "Starting CSI snapshotter"}
 }
 
 func snapshotController() programSpec {

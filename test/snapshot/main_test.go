@@ -5,7 +5,7 @@ package snapshot
 import (
 	"context"
 	"errors"
-	"io"
+	"log/slog"
 	"sync"
 	"testing"
 
@@ -34,8 +34,7 @@ const lowerNode = "real-node"
 var bothRoles = []string{"upper", "upper-snapshots", "lower", "lower-snapshots"}
 
 func TestMain(m *testing.M) {
-	klog.LogToStderr(false)
-	klog.SetOutput(io.Discard)
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	harness.Main(m, func(ctx context.Context) (func(), error) {
 		var errs [3]error
 		var all sync.WaitGroup

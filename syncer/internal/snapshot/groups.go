@@ -64,6 +64,8 @@ func (c *Controller) findGroupResource(ctx context.Context) (_ schema.GroupVersi
 		} else if apierrors.IsNotFound(err) {
 			versions = versions[1:]
 			continue
+		} else if ctx.Err() != nil {
+			break
 		}
 		klog.FromContext(ctx).Error(err, "Cannot list group snapshots, and will try again")
 		select {
