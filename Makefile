@@ -48,6 +48,6 @@ bench:
 bench-clusters:
 	@hack/bench-clusters.sh
 
-# Two real control planes with the example provider between them, until Ctrl-C.
+# An upper control plane and two lower ones, with the example provider between them, until Ctrl-C.
 demo:
 	@hack/demo.sh

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs examples/provider between two control planes on loopback, until Ctrl-C.
+# Runs examples/provider between an upper control plane and two lower ones on loopback, until Ctrl-C.
 source "$(dirname "$0")/lib.sh"
 
 KUBEBUILDER_ASSETS=$(hack/assets.sh)

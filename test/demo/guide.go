@@ -8,39 +8,55 @@ import (
 )
 
 const guideText = `
-The upper cluster has one node, "virtual". The provider runs that node's pods in the lower cluster, which has the disks.
+The upper cluster has two virtual nodes, "east" and "west". Each runs its pods in a lower cluster, which has the disks.
 No container runs: a stand-in kubelet marks pods Running. The stock csi-provisioner and csi-resizer make and grow the
 disks, through a CSI driver whose disks are temporary folders.
 
-Paste this into another terminal. It names the two kubeconfigs:
+Paste this into another terminal. It names the three kubeconfigs:
 
   upper() { %[1]s --kubeconfig %[2]s "$@"; }
-  lower() { %[1]s --kubeconfig %[3]s "$@"; }
+  east() { %[1]s --kubeconfig %[3]s "$@"; }
+  west() { %[1]s --kubeconfig %[4]s "$@"; }
 
-Give three pods a disk each, and look at both clusters:
+See the room that each lower cluster shows, and then leave east without quota:
 
-  upper apply -f %[4]s
+  upper get csistoragecapacities -n tandem -o 'custom-columns=NODE:.nodeTopology.matchExpressions[0].values[0],ROOM:.capacity'
+  east create quota no-disks --hard persistentvolumeclaims=0
+
+Give three pods a disk each. The scheduler would spread them, but east hands its claim back, and all go west:
+
+  upper apply -f %[5]s
   upper rollout status statefulset/db
   upper get pods,pvc -o wide
-  lower get pods,pvc -o wide
+  upper get events --field-selector source=tandem-syncer,type=Warning
+  west get pods,pvc -o wide
 
 Delete a pod, which comes back to the same disk, and grow that disk:
 
   upper delete pod db-0
   upper patch pvc data-db-0 -p '{"spec":{"resources":{"requests":{"storage":"2Gi"}}}}'
   upper wait pvc/data-db-0 --for jsonpath='{.status.capacity.storage}'=2Gi
-  lower get pods,pvc
+  west get pods,pvc
+
+Lift the quota. Once east shows room again, the next pod goes there:
+
+  east delete quota no-disks
+  upper wait csistoragecapacities -n tandem -l tandem.internal/owner=east --for jsonpath='{.capacity}'=100Gi --timeout 2m
+  upper scale statefulset/db --replicas 4
+  upper rollout status statefulset/db
+  east get pods,pvc
 
 Delete the claims, and the disks go:
 
-  upper delete statefulset/db pvc/data-db-0 pvc/data-db-1 pvc/data-db-2
-  lower get pods,pvc,pv
+  upper delete statefulset/db
+  upper delete pvc --all
+  west get pods,pvc,pv
 
 Ctrl-C here removes it all.
 `
 
 func (d *demo) guide() string {
-	return fmt.Sprintf(guideText, quote(d.kubectl), quote(d.upper.Kubeconfig), quote(d.lower.Kubeconfig),
+	return fmt.Sprintf(guideText, quote(d.kubectl), quote(d.upper.Kubeconfig), quote(d.east.Kubeconfig), quote(d.west.Kubeconfig),
 		quote(filepath.Join(d.root, "examples/provider/statefulset.yaml")))
 }
 

@@ -1,4 +1,5 @@
-// Demo runs examples/provider between two control planes on loopback, until it is interrupted. Start it with make demo.
+// Demo runs examples/provider between an upper control plane and two lower ones on loopback, until it is interrupted.
+// Start it with make demo.
 package main
 
 import (
@@ -14,29 +15,16 @@ import (
 	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tandem/tandem/test/harness"
 )
 
-const (
-	virtualNode = "virtual"
-	lowerNode   = "worker"
-	lowerClass  = "disks"
-)
-
 type demo struct {
 	root, provider, kubectl string
-	upper, lower            cluster
-}
-
-type cluster struct {
-	*harness.Cluster
-	providerKubeconfig string
+	upper, east, west       cluster
 }
 
 func main() {
@@ -52,14 +40,15 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := d.run(ctx)
 	d.upper.Stop()
-	d.lower.Stop()
+	d.east.Stop()
+	d.west.Stop()
 	interrupted := ctx.Err() != nil
 	stop()
 	if !interrupted {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
-	fmt.Println("\nBoth clusters and their disks are removed.")
+	fmt.Println("\nThe clusters and their disks are removed.")
 }
 
 // run returns why the demo has ended.
@@ -70,75 +59,52 @@ func (d *demo) run(ctx context.Context) (err error) {
 	if d.root, err = filepath.Abs(d.root); err != nil {
 		return err
 	}
-	fmt.Println("Starting two control planes on loopback.")
-	var both sync.WaitGroup
-	var upperErr, lowerErr error
-	both.Go(func() { upperErr = d.upper.start(ctx, d.root, "upper.yaml") })
-	both.Go(func() { lowerErr = d.lower.start(ctx, d.root, "lower.yaml") })
-	both.Wait()
-	if err := errors.Join(upperErr, lowerErr); err != nil {
-		return err
-	}
-	if err := d.equipLower(ctx); err != nil {
+	fmt.Println("Starting three control planes on loopback.")
+	var all sync.WaitGroup
+	var errs [3]error
+	all.Go(func() { errs[0] = d.upper.start(ctx, d.root, "upper") })
+	all.Go(func() { errs[1] = d.east.startLower(ctx, d.root) })
+	all.Go(func() { errs[2] = d.west.startLower(ctx, d.root) })
+	all.Wait()
+	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
 
-	provider, err := harness.StartProcess(d.provider,
-		"--upper-kubeconfig", d.upper.providerKubeconfig, "--lower-kubeconfig", d.lower.providerKubeconfig,
-		"--node", virtualNode, "--class", "tandem="+lowerClass)
-	if err != nil {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	for node, lower := range map[string]cluster{"east": d.east, "west": d.west} {
+		provider, err := harness.StartProcess(d.provider,
+			"--upper-kubeconfig", d.upper.providerKubeconfig, "--lower-kubeconfig", lower.providerKubeconfig,
+			"--node", node, "--class", "tandem="+lowerClass, "--publish-capacity", "--placeholder-image", "pause")
+		if err != nil {
+			return err
+		}
+		defer provider.Kill()
+		go func() {
+			<-provider.Done()
+			cancel(fmt.Errorf("the provider of %s has ended:\n%s", node, provider.Output()))
+		}()
+		if err := harness.Poll(ctx, "the virtual node "+node, func() error { return d.admitNode(ctx, node) }); err != nil {
+			return err
+		}
+	}
+	if err := d.upper.Apply(ctx, filepath.Join(d.root, "deploy/upper-capacity-on.yaml")); err != nil {
 		return err
 	}
-	defer provider.Kill()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		<-provider.Done()
-		cancel()
-	}()
-	if err = harness.Poll(ctx, "the virtual node", func() error { return d.admitNode(ctx) }); err == nil {
-		fmt.Print(d.guide())
-		<-ctx.Done()
-		err = errors.New("the provider has ended")
-	}
-	return fmt.Errorf("%w\n%s", err, provider.Output())
+	fmt.Print(d.guide())
+	<-ctx.Done()
+	return context.Cause(ctx)
 }
 
-// start starts a control plane with the syncer's and the provider's manifests of the given name.
-func (c *cluster) start(ctx context.Context, root, manifest string) (err error) {
-	if c.Cluster, err = harness.Start(ctx, harness.Options{}); err != nil {
-		return err
-	}
-	if err := c.Apply(ctx, filepath.Join(root, "deploy", manifest), filepath.Join(root, "examples/provider/deploy", manifest)); err != nil {
-		return err
-	}
-	_, c.providerKubeconfig, err = c.ServiceAccount(ctx, "tandem", "syncer")
-	return err
-}
-
-func (d *demo) equipLower(ctx context.Context) error {
-	if _, err := d.lower.StartProvisioner(ctx); err != nil {
-		return err
-	}
-	if _, err := d.lower.StartKubelet(ctx, lowerNode); err != nil {
-		return err
-	}
-	_, err := d.lower.Client.StorageV1().StorageClasses().Create(ctx, &storagev1.StorageClass{
-		ObjectMeta: metav1.ObjectMeta{Name: lowerClass}, Provisioner: harness.Driver,
-		VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer), AllowVolumeExpansion: ptr.To(true),
-	}, metav1.CreateOptions{})
-	return errors.Join(err, d.lower.AddNode(ctx, lowerNode, nil))
-}
-
-// admitNode lifts the virtual node's taints once it is Ready, so that any pod a newcomer tries will land on it.
-func (d *demo) admitNode(ctx context.Context) error {
-	node, err := d.upper.Client.CoreV1().Nodes().Get(ctx, virtualNode, metav1.GetOptions{})
+// admitNode lifts a virtual node's taints once it is Ready, so that any pod a newcomer tries will land on it.
+func (d *demo) admitNode(ctx context.Context, name string) error {
+	node, err := d.upper.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-			return d.upper.Untaint(ctx, virtualNode)
+			return d.upper.Untaint(ctx, name)
 		}
 	}
 	return errors.New("it is not Ready")
