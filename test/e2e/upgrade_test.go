@@ -70,7 +70,7 @@ func TestUpgradeCarriesOnWithClaimsInEveryState(t *testing.T) {
 	// Nothing proves that the Released volume is the one that the lower claim was made for, so it is held as an orphan.
 	r := f.start()
 	r.await("every state to be recognized", func(s syncer.Stats) bool {
-		return s.Bound == 6 && s.Pending == 1 && s.Retained == 2 && s.Releasing == 1 && s.Lost == 1 && s.Orphans == 2
+		return s.Bound == 4 && s.BoundWithoutDisk == 2 && s.Pending == 1 && s.Retained == 2 && s.Releasing == 1 && s.Lost == 1 && s.Orphans == 2
 	})
 	for _, name := range []string{"bound", "kept", "source", "resizing", "waiting", "clone"} {
 		f.down.awaitProtected(name)
