@@ -1,0 +1,116 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Orphan is an object of the lower cluster that a syncer has marked, and that nothing upstairs accounts for.
+type Orphan struct {
+	// Kind is PersistentVolumeClaim, PersistentVolume, VolumeSnapshotContent or VolumeSnapshot.
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Owner     string `json:"owner"`
+
+	// UpperNamespace and UpperClaim name what it was made for. Only a lower claim records that.
+	UpperNamespace string `json:"upperNamespace,omitempty"`
+	UpperClaim     string `json:"upperClaim,omitempty"`
+	// UpperVolume is empty for a snapshot, and LowerVolume also if there is no disk.
+	UpperVolume string `json:"upperVolume,omitempty"`
+	LowerVolume string `json:"lowerVolume,omitempty"`
+
+	Size resource.Quantity `json:"size"`
+	// Created is when the object was made. When it became an orphan is not stored.
+	Created time.Time `json:"created"`
+	WayBack Advice    `json:"wayBack"`
+}
+
+// Orphans lists an owner's orphans, or with the empty owner everybody's: lower claims, then retained lower volumes, then
+// snapshots if both clusters have Dynamic. Projections hold no data of their own, and are left out.
+//
+// It returns an error if what is stored in the clusters shows that they are swapped.
+func Orphans(ctx context.Context, upper, lower syncer.Cluster, owner string) ([]Orphan, error) {
+	p, err := surveyPair(ctx, upper, lower, "")
+	if err != nil {
+		return nil, err
+	}
+	if sign := p.swapped(owner); sign != "" {
+		return nil, fmt.Errorf("inspect: the clusters are swapped, as %s shows: exchange the two", sign)
+	}
+	snapshots, err := p.orphanedSnapshots(ctx, upper.Dynamic, lower, owner)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(p.orphanedClaims(owner), p.orphanedDisks(owner), snapshots), nil
+}
+
+func (p *pair) orphanedClaims(owner string) (all []Orphan) {
+	for _, name := range slices.Sorted(maps.Keys(p.marked)) {
+		owners := sets.New[string]()
+		for _, claim := range p.marked[name] {
+			if found := record.OwnerOf(claim); ownedBy(found, owner) {
+				owners.Insert(found)
+			}
+		}
+		for _, owner := range sets.List(owners) {
+			w := p.world(owner, name)
+			if w.Lower != nil && !record.Terminating(w.Lower) && verdict(w) == plan.Orphaned {
+				all = append(all, orphanedClaim(w, w.Lower, p.wayBackOfClaim(w)))
+			}
+			for _, stray := range w.Strays {
+				if !record.Terminating(stray) {
+					all = append(all, orphanedClaim(w, stray.LowerClaim, wayBackOfStray(w, stray)))
+				}
+			}
+		}
+	}
+	return all
+}
+
+func orphanedClaim(w *plan.World, claim *plan.LowerClaim, wayBack Advice) Orphan {
+	return Orphan{
+		Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, Owner: w.Owner,
+		UpperNamespace: claim.Record.UpperClaim.Namespace, UpperClaim: claim.Record.UpperClaim.Name, UpperVolume: w.Name, LowerVolume: claim.Spec.VolumeName,
+		Size: sizeOf(claim.PersistentVolumeClaim), Created: claim.CreationTimestamp.Time, WayBack: wayBack,
+	}
+}
+
+// orphanedDisks lists the lower volumes that a syncer has retained, and whose lower claim has gone.
+func (p *pair) orphanedDisks(owner string) (all []Orphan) {
+	for _, disk := range p.lower.volumes.sorted() {
+		found, phase := record.DiskOwnerOf(disk), disk.Status.Phase
+		if !ownedBy(found, owner) || phase != corev1.VolumeReleased && phase != corev1.VolumeFailed || record.Terminating(disk) {
+			continue
+		}
+		stored, _ := p.records.Disk(disk) // Its marks say nothing if they cannot be read.
+		if stored == nil || stored.Projected || !stored.LowerClaim.Is(disk.Spec.ClaimRef) {
+			continue
+		}
+		o := Orphan{
+			Kind: "PersistentVolume", Name: disk.Name, Owner: found, UpperVolume: stored.UpperVolume, LowerVolume: disk.Name,
+			Size: *disk.Spec.Capacity.Storage(), Created: disk.CreationTimestamp.Time,
+		}
+		switch w := p.world(found, stored.UpperVolume); {
+		case w.Record == nil || !w.Record.LowerVolume.Is(disk) && w.Record.LowerClaim != stored.LowerClaim:
+			o.WayBack = p.wayBackOfDisk(disk, stored, found)
+		case w.Lower == nil && verdict(w) == plan.Orphaned:
+			o.WayBack = p.wayBackOfVolume(w)
+		default:
+			continue
+		}
+		all = append(all, o)
+	}
+	return all
+}

@@ -1,0 +1,97 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/dynamic"
+
+	borrow "github.com/tandem/tandem/internal/informers"
+	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+type untyped = *unstructured.Unstructured
+
+func snapshotResource(name string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: plan.SnapshotGroup, Version: "v1", Resource: name}
+}
+
+// field returns "" for one that is absent.
+func field(obj untyped, path ...string) string {
+	value, _, _ := unstructured.NestedString(obj.Object, path...)
+	return value
+}
+
+// orphanedSnapshots finds none in a lower cluster that has no snapshots, or whose client may not list them: an account
+// without that permission has made none.
+func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, lower syncer.Cluster, owner string) (all []Orphan, _ error) {
+	if borrow.IsNil(upper) || borrow.IsNil(lower.Dynamic) {
+		return nil, nil
+	}
+	contents, err := list[untyped](ctx, metav1.ListOptions{LabelSelector: record.LabelDiskOwner}, lower.Dynamic.Resource(snapshotResource("volumesnapshotcontents")).List)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, readError(Lower, err)
+	}
+	snapshots, err := list[untyped](ctx, metav1.ListOptions{LabelSelector: record.LabelOwner}, lower.Dynamic.Resource(snapshotResource("volumesnapshots")).Namespace(lower.Namespace).List)
+	if err != nil {
+		return nil, readError(Lower, err)
+	}
+	if len(contents)+len(snapshots) == 0 {
+		return nil, nil
+	}
+	above, err := list[untyped](ctx, metav1.ListOptions{}, upper.Resource(snapshotResource("volumesnapshotcontents")).List)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, readError(Upper, err)
+	}
+	vanished := func(h record.ContentHolder) bool { return h.Cluster == p.upper.id && above.named(h.Name) == nil }
+
+	listed := sets.New[string]()
+	for _, content := range contents.sorted() {
+		found := content.GetLabels()[record.LabelDiskOwner]
+		stored, _ := p.records.LowerContent(content) // Its marks say nothing if they cannot be read.
+		if ownedBy(found, owner) && stored != nil && !record.Terminating(content) && (len(stored.Holders) == 0 || slices.ContainsFunc(stored.Holders, vanished)) {
+			listed.Insert(content.GetName())
+			all = append(all, orphanedContent(content, found))
+		}
+	}
+	for _, snapshot := range snapshots.sorted() {
+		found := snapshot.GetLabels()[record.LabelOwner]
+		cluster, maker, _ := strings.Cut(snapshot.GetAnnotations()[record.AnnUpperContent], "/")
+		if !ownedBy(found, owner) || record.Terminating(snapshot) || !vanished(record.ContentHolder{Cluster: types.UID(cluster), Name: maker}) ||
+			listed.Has(field(snapshot, "status", "boundVolumeSnapshotContentName")) {
+			continue
+		}
+		size, _ := resource.ParseQuantity(field(snapshot, "status", "restoreSize")) // It has none until it is taken.
+		all = append(all, Orphan{
+			Kind: "VolumeSnapshot", Namespace: snapshot.GetNamespace(), Name: snapshot.GetName(), Owner: found, Size: size, Created: snapshot.GetCreationTimestamp().Time,
+			WayBack: advise("Restore it into a claim in the lower cluster, and offer that."),
+		})
+	}
+	return all, nil
+}
+
+func orphanedContent(content untyped, owner string) Orphan {
+	bytes, _, _ := unstructured.NestedInt64(content.Object, "status", "restoreSize") // It has none until it is taken.
+	o := Orphan{
+		Kind: "VolumeSnapshotContent", Name: content.GetName(), Owner: owner, Size: *resource.NewQuantity(bytes, resource.BinarySI),
+		Created: content.GetCreationTimestamp().Time, WayBack: advise("The lower driver has not taken it yet."),
+	}
+	if data := cmp.Or(field(content, "spec", "source", "snapshotHandle"), field(content, "status", "snapshotHandle")); data != "" {
+		handle := record.Handle{Owner: owner, LowerContent: content.GetName(), Data: record.Digest(field(content, "spec", "driver"), data)}
+		o.WayBack = advise("Create an upper VolumeSnapshotContent with the driver %s, the policy Retain and the snapshotHandle %s, and a VolumeSnapshot that names it.", record.StandInDriver, handle)
+	}
+	return o
+}

@@ -1,0 +1,179 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+
+	borrow "github.com/tandem/tandem/internal/informers"
+	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// Short names for the two kinds that nearly every line handles.
+type (
+	pvc = corev1.PersistentVolumeClaim
+	pv  = corev1.PersistentVolume
+)
+
+// objects are those of one kind, by name.
+type objects[T metav1.Object] map[cache.ObjectName]T
+
+// named returns an object that has no namespace, or nil.
+func (all objects[T]) named(name string) T { return all[cache.ObjectName{Name: name}] }
+
+func (all objects[T]) sorted() []T {
+	return slices.SortedFunc(maps.Values(all), func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+}
+
+func list[T metav1.Object, L runtime.Object](ctx context.Context, options metav1.ListOptions, page func(context.Context, metav1.ListOptions) (L, error)) (objects[T], error) {
+	all := objects[T]{}
+	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return page(ctx, options)
+	}).EachListItem(ctx, options, func(item runtime.Object) error {
+		obj := item.(T)
+		all[cache.MetaObjectToName(obj)] = obj
+		return nil
+	})
+	return all, err
+}
+
+// survey is a listing of one cluster.
+type survey struct {
+	id      types.UID
+	claims  objects[*pvc]
+	volumes objects[*pv]
+	classes objects[*storagev1.StorageClass]
+}
+
+func readError(side Side, err error) error {
+	return fmt.Errorf("inspect: cannot read the %s cluster: %w", side, err)
+}
+
+// surveyStorage reads all but the cluster's ID. It lists the claims first: a volume is made before its claim names it.
+func surveyStorage(ctx context.Context, side Side, c syncer.Cluster, namespace string) (s survey, err error) {
+	if borrow.IsNil(c.Client) {
+		return s, fmt.Errorf("inspect: %s.Client is nil", side)
+	}
+	core := c.Client.CoreV1()
+	if s.claims, err = list[*pvc](ctx, metav1.ListOptions{}, core.PersistentVolumeClaims(cmp.Or(namespace, c.Namespace)).List); err != nil {
+		return s, readError(side, err)
+	}
+	if s.volumes, err = list[*pv](ctx, metav1.ListOptions{}, core.PersistentVolumes().List); err != nil {
+		return s, readError(side, err)
+	}
+	if s.classes, err = list[*storagev1.StorageClass](ctx, metav1.ListOptions{}, c.Client.StorageV1().StorageClasses().List); err != nil {
+		return s, readError(side, err)
+	}
+	return s, nil
+}
+
+// surveyAll lists kube-system, since the syncer's account may not get it.
+func surveyAll(ctx context.Context, side Side, c syncer.Cluster, namespace string) (survey, error) {
+	s, err := surveyStorage(ctx, side, c, namespace)
+	if err != nil {
+		return s, err
+	}
+	found, err := list[*corev1.Namespace](ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + metav1.NamespaceSystem}, c.Client.CoreV1().Namespaces().List)
+	if err != nil {
+		return s, readError(side, err)
+	}
+	if system := found.named(metav1.NamespaceSystem); system != nil {
+		s.id = system.UID
+	}
+	return s, nil
+}
+
+// forSyncers reports whether a provisioner is one that an upper class names.
+func forSyncers(provisioner string) bool {
+	return provisioner == record.StandInDriver || provisioner == record.Provisioner
+}
+
+// pair is a listing of both clusters.
+type pair struct {
+	upper, lower survey
+	records      *record.Reader
+	// marked are the lower claims that have an owner, by the upper volume that they name.
+	marked map[string][]*pvc
+}
+
+// surveyPair reads the lower cluster first, or a claim that is made in between would look like an orphan.
+func surveyPair(ctx context.Context, upper, lower syncer.Cluster, upperNamespace string) (*pair, error) {
+	below, err := surveyAll(ctx, Lower, lower, "")
+	if err != nil {
+		return nil, err
+	}
+	above, err := surveyAll(ctx, Upper, upper, upperNamespace)
+	if err != nil {
+		return nil, err
+	}
+	return newPair(above, below), nil
+}
+
+func newPair(upper, lower survey) *pair {
+	p := &pair{upper: upper, lower: lower, records: record.NewReader(), marked: map[string][]*pvc{}}
+	for _, claim := range lower.claims.sorted() {
+		if name := claim.Annotations[record.AnnUpperVolume]; record.OwnerOf(claim) != "" && name != "" {
+			p.marked[name] = append(p.marked[name], claim)
+		}
+	}
+	return p
+}
+
+// swapped returns what shows that the clusters have changed places, or "". Two syncers may serve in opposite
+// directions, so without an owner it asks that nothing points the given way.
+func (p *pair) swapped(owner string) string {
+	sign := p.signOfService(p.lower, p.upper, owner)
+	if p.upper.id == p.lower.id || owner == "" && p.signOfService(p.upper, p.lower, "") != "" {
+		return ""
+	}
+	return sign
+}
+
+// signOfService names an object which records that above was served from below, or returns "".
+func (p *pair) signOfService(above, below survey, owner string) string {
+	for _, volume := range above.volumes.sorted() {
+		if stored := p.volumeRecord(volume, owner); stored != nil && stored.UpperCluster == above.id && stored.LowerCluster == below.id {
+			return "upper volume " + volume.Name
+		}
+	}
+	for _, claim := range below.claims.sorted() {
+		if stored := p.claimRecord(claim, owner); stored != nil && slices.Contains(stored.Holders.Clusters(), above.id) {
+			return "lower claim " + cache.MetaObjectToName(claim).String()
+		}
+	}
+	return ""
+}
+
+// ownedBy takes the empty owner for any.
+func ownedBy(found, owner string) bool { return found != "" && (owner == "" || found == owner) }
+
+// volumeRecord returns nil for a volume that is not the owner's, or whose record cannot be read.
+func (p *pair) volumeRecord(volume *pv, owner string) *record.UpperVolume {
+	if volume == nil || !ownedBy(record.OwnerOf(volume), owner) {
+		return nil
+	}
+	stored, _ := p.records.UpperVolume(volume) // Claims shows the damage.
+	return stored
+}
+
+// claimRecord is volumeRecord for a lower claim.
+func (p *pair) claimRecord(claim *pvc, owner string) *record.LowerClaim {
+	if !ownedBy(record.OwnerOf(claim), owner) {
+		return nil
+	}
+	stored, _ := p.records.LowerClaim(claim) // Describe shows the damage.
+	return stored
+}
