@@ -16,7 +16,7 @@ import (
 // State is where a claim stands. Later releases may add more.
 type State string
 
-// The states. Kubernetes calls a claim Bound in all but the first.
+// The states. In all but the first, the claim's own phase may be Bound.
 const (
 	// Pending has no volume yet.
 	Pending State = "Pending"
