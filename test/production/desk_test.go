@@ -40,7 +40,7 @@ func newDesk(t *testing.T) *desk {
 	path := []string{assets, filepath.Dir(harness.Build(t, "../../examples/syncer")), filepath.Dir(harness.Build(t, "../../examples/kubectl-tandem")), os.Getenv("PATH")}
 	d.env = []string{
 		"PATH=" + strings.Join(path, ":"), "HOME=" + d.dir, "KUBECONFIG=" + upper.Kubeconfig,
-		// These spare the many short runs of kubectl and the plugin most of their start.
+		// kubectl and the plugin run many times, each briefly.
 		"GORACE=atexit_sleep_ms=0", "GOGC=800", "KUBECACHEDIR=" + filepath.Join(filepath.Dir(upper.Kubeconfig), "kubectl"),
 		"UPPER=" + upper.Kubeconfig, "LOWER=" + lower.Kubeconfig, "IMAGE=images.test/syncer:v2",
 		"OWNER=" + d.id, "NODE=" + virtualNode, "CLASS=" + d.id, "LOWER_CLASS=" + d.id + "-disks",
