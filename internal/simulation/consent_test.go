@@ -69,6 +69,8 @@ func (s *sim) consent(by *process, lower *lowerClaim) string {
 	switch {
 	case !lower.published:
 		return "lower claim withdrawn"
+	case !lower.given && lower.maker != nil && volume != nil && upper.volumes[lower.volume].site != by.site:
+		return "lower claim withdrawn" // A restore undid its volume before any pod had it, and another syncer has the name.
 	case shown.abandoned || upper.abandoned(volume):
 		return "disk destroyed with its claim"
 	case volume != nil && !shown.absent, lower.claimedIn(upper) && !shown.unclaimed:

@@ -111,7 +111,7 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 
 func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 	for _, above := range site.lower.above {
-		if record := recordFor(above, d.madeFor.volume); record.LowerVolume.Name == d.name {
+		if record := recordFor(above, d.madeFor.volume); record.LowerVolume.Name == d.name || record.LowerClaim.UID == d.last.UID {
 			return
 		}
 	}
