@@ -91,6 +91,13 @@ func TestEveryFileSurvivesKillsRestartsAndOutages(t *testing.T) {
 	equal(t, "disks made", lower.disks.Made(f.id), total)
 	f.down.awaitDisks(len(data))
 	t.Logf("%d claims, %d kills, %d files intact", total, kills, len(data))
+
+	// The syncers of all later tests would resync these claims every second.
+	f.must(f.up.claims().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	f.down.awaitDisks(disturbed / 4)
+	for i := 2; i < disturbed; i += 4 {
+		data[i].assertIntact()
+	}
 	f.terminate(p)
 }
 
