@@ -91,3 +91,13 @@ func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
 	}
 	return false
 }
+
+// sourceWent reports whether a lower claim that a clone names has gone.
+func (s *sim) sourceWent(clone *lowerClaim) bool {
+	for _, source := range s.lowerClaims {
+		if source.site.lower == clone.site.lower && clonesFrom(clone.pvc, source.pvc) && source.present() == nil {
+			return true
+		}
+	}
+	return false
+}

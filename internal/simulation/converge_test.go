@@ -120,7 +120,11 @@ func (s *sim) checkClaim(top *cluster, claim *pvc) {
 			s.failf("upper %s has no volume, and its data is in %s", describe(claim), describe(lower))
 		}
 	case top.claimOf(volume) != claim:
-		// It names a volume that is another claim's.
+		// It names a volume that is another claim's, unless the two were restored and name each other but for the UID.
+		ref, lower := volume.Spec.ClaimRef, s.lowerClaimFor(top, claim)
+		if ref != nil && ref.Namespace == claim.Namespace && ref.Name == claim.Name && !terminating(volume) && lower != nil && !terminating(lower) {
+			s.failf("upper %s is not bound to its volume again, and its data is in %s", describe(claim), describe(lower))
+		}
 	case !s.lost(v) && !s.blocked(claim, v):
 		s.failf("no pod can use upper %s, and no loss is reported", describe(claim))
 	}

@@ -112,6 +112,8 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.count("withdrawn: for an offer")
 	case lower.moved || claim.Spec.VolumeName != "":
 		s.count("withdrawn: claim moved")
+	case lower.Spec.VolumeName == "" && s.sourceWent(lower):
+		s.count("withdrawn: source gone")
 	default:
 		s.failf("%s deleted %s, whose claim still waits for it", by.name, describe(lower.pvc))
 	}

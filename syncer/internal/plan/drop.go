@@ -15,12 +15,12 @@ const inUseFinalizer = "kubernetes.io/pvc-protection"
 func dropLowerClaim(w *World, keep bool) Decision {
 	deleted, bound := record.Terminating(w.Lower), w.Lower.Spec.VolumeName != ""
 	young := w.Lower.CreationTimestamp.Add(w.Patience).Sub(w.Now)
+	comesBack := deleted && w.Record != nil && w.InUse() && w.madeForThisName() // It is made again under its name.
 	switch {
 	case deleted && !w.Lower.protected(), !w.mayProtect():
 		return Resting(Releasing)
 
-	case w.hasCopies() && !(deleted && w.Record != nil && w.InUse() && w.madeForThisName()):
-		// A source that is made again under its name need not wait.
+	case w.hasCopies() && !comesBack:
 		return awaitCopies(w)
 
 	case !deleted && !bound && young > 0 && young <= 2*w.Patience && classRetains(w.LowerClass) && !ClassWaits(w.LowerClass):
@@ -32,7 +32,7 @@ func dropLowerClaim(w *World, keep bool) Decision {
 	if d := keepDisk(w, keep); d.Step != NoStep {
 		return d.In(Releasing)
 	}
-	if keep && !bound && w.Record != nil && w.Record.LowerVolume.Name != "" && !(w.diskOurs() && record.Retained(w.Disk)) {
+	if keep && !bound && w.Record != nil && w.Record.LowerVolume.Name != "" && (!w.diskOurs() || !record.Retained(w.Disk)) {
 		// A restore of the lower etcd has undone the binding, and the provisioner may yet find the disk again.
 		return Resting(Releasing).Warn(ReasonDeletedBelow,
 			"lower claim %s had volume %s and is Pending again, so it stays until that disk is back and can be kept: if the disk is gone for good, delete the claim and remove its finalizer %s",

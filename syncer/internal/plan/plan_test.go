@@ -149,6 +149,8 @@ var rows = map[plan.Phase][]row{
 		{name: "its pod is split for long", edits: edits{unpublished, madeHere, scheduled, in(plan.Split), later}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonWaiting},
 		{name: "its pod has gone", edits: edits{unpublished, scheduled, lowerPending, lowerWaits, in(plan.NoPod), later}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonWaiting},
 		{name: "its pod has gone, disk made", edits: edits{unpublished, madeHere, scheduled, in(plan.NoPod)}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
+		{name: "its source has gone", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, cloneOf(plan.Source{Lower: sourceHere.Lower}), func(w *world) { w.Lower.Spec.DataSourceRef = w.Claim.Spec.DataSourceRef }},
+			reads: above, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "selector matches nothing", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector}, state: plan.Pending},
 		{name: "selector matches", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector, func(w *world) { w.LowerMatch = true }},
 			step: plan.CreateUpperVolume, writes: noDiskYet},

@@ -71,7 +71,9 @@ func publishWhenReady(w *World) Decision {
 	case unbound && w.Lower.Spec.Selector != nil && !w.LowerMatch:
 		return cannotServeForLong(w, waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", lower))
 	case w.ForPod, needsPod && w.Group == Ungrouped, w.DiskBound() && w.Group != Split && w.Group != Gathering:
-		if w.sourceUnheld() {
+		if w.sourceUnheld() && w.Source.Volume == "" && w.hasNoDisk() && w.Claim.Spec.VolumeName == "" {
+			return withdraw(w) // Its source went before it could be kept. The next lower claim is for whichever has that name.
+		} else if w.sourceUnheld() {
 			return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
 		}
 		return publish(w)

@@ -146,7 +146,7 @@ func (c *Controller) usableBy(w *plan.World, claim *pvc) bool {
 		return false
 	case w.WouldInherit():
 		return false // The lower claim is about to be made again.
-	case !w.Holds() && !(w.Lower.Record.Old() && w.Listed()):
+	case !w.Holds() && (!w.Lower.Record.Old() || !w.Listed()):
 		return false // A pod may write only to a disk that is on record as needed.
 	case w.Name != record.ProvisionedName(record.IDOf(claim)) && claim.Annotations[volumehelper.AnnBindCompleted] == "":
 		return false // The volume has had another claim, and may yet go to another.
