@@ -113,7 +113,8 @@ type DropResult struct {
 
 // DropHolder tears down what an upper cluster that is gone for good has left below. A lower claim that another cluster
 // holds too only loses that holder. Any other is deleted, and its disk with it unless either side said Retain.
-// Its snapshots are kept, and listed by SnapshotOrphans.
+// One is skipped if this Syncer's upper cluster answers, and has its volume or a claim that waits for it.
+// The snapshots are kept, and listed by SnapshotOrphans.
 //
 // The upper cluster of this Syncer need not be reachable, and its ID is refused if it is. DropHolder reads the lower
 // cluster live and can be repeated. The results are valid beside an error.

@@ -42,6 +42,11 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, er
 		return nil, fmt.Errorf("list the lower cluster: %w", err)
 	}
 	d := dropping{Pair: p, lower: lower, gone: gone, answering: answering}
+	if answering != "" {
+		if d.upper, err = p.Upper.Survey(ctx); err != nil {
+			return nil, fmt.Errorf("nothing is dropped: list what has been restored into upper cluster %s: %w", answering, err)
+		}
+	}
 	for _, claim := range sortedValues(lower.Claims) {
 		if stored := p.claimRecord(claim); stored != nil {
 			for _, id := range d.among(stored.Holders) {
@@ -64,7 +69,7 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, er
 type dropping struct {
 	*Pair
 	tally
-	lower           cluster.Inventory
+	upper, lower    cluster.Inventory // upper is empty unless it answers.
 	gone, answering types.UID
 	dropped         []DropResult
 }
@@ -113,6 +118,8 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 		}
 	case stored.UID != "" && stored.UID != claim.UID, claim.Annotations[record.AnnOffer] != "":
 		r.Skipped = "it has been restored or offered, so somebody still wants it"
+	case d.awaited(claim, stored):
+		r.Skipped = fmt.Sprintf("the upper cluster has its volume, or a claim %s that waits for it: let the syncer serve that, or delete it, and repeat the call", stored.UpperClaim.ObjectName())
 	case slices.ContainsFunc(stored.Copies, func(clone record.ClaimID) bool { return d.outlasts(clone, id) }):
 		r.Skipped = "another holder's clone has yet to be filled from it"
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
@@ -127,6 +134,13 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 	return r
 }
 
+// awaited reports whether the upper cluster that answers has restored objects for a lower claim. Those become a holder
+// only once they are complete, and a syncer has seen them.
+func (d *dropping) awaited(claim *pvc, stored *record.LowerClaim) bool {
+	volume, upper := claim.Annotations[record.AnnUpperVolume], d.upper.Claims[stored.UpperClaim.ObjectName()]
+	return d.upper.Volumes[cluster.Named(volume)] != nil || upper != nil && (upper.Spec.VolumeName == "" || upper.Spec.VolumeName == volume)
+}
+
 // outlasts reports whether a clone is unfilled, and is not dropped with its source.
 func (d *dropping) outlasts(id record.ClaimID, gone types.UID) bool {
 	clone := d.lower.Claims[id.ObjectName()]
@@ -134,11 +148,11 @@ func (d *dropping) outlasts(id record.ClaimID, gone types.UID) bool {
 		return false
 	}
 	stored := d.claimRecord(clone)
-	return stored == nil || len(others(stored.Holders, gone)) > 0
+	return stored == nil || len(others(stored.Holders, gone)) > 0 || d.awaited(clone, stored)
 }
 
-// dropFromDisk takes the holder off a lower volume, which may be nil. With the last holder go our marks, which leaves a
-// Retain that no syncer will undo.
+// dropFromDisk takes the holder off a lower volume, which may be nil. A Retain may have been that holder's, and becomes
+// one that no syncer will undo. With the last holder go our marks.
 func (d *dropping) dropFromDisk(ctx context.Context, disk *pv, id types.UID, keep bool) error {
 	if disk == nil {
 		return nil
@@ -148,11 +162,11 @@ func (d *dropping) dropFromDisk(ctx context.Context, disk *pv, id types.UID, kee
 			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 		}
 		stored := d.diskRecord(disk)
-		if stored == nil || !slices.Contains(stored.Holders.Clusters(), id) {
+		if stored == nil {
 			return
 		}
 		rest := *stored
-		if rest.Holders = others(stored.Holders, id); len(rest.Holders) > 0 {
+		if rest.Holders, rest.FormerPolicy = others(stored.Holders, id), ""; len(rest.Holders) > 0 || len(stored.Holders) == 0 {
 			rest.Mark(&v.ObjectMeta, d.Owner)
 		} else {
 			record.UnmarkDisk(&v.ObjectMeta)
