@@ -43,6 +43,23 @@ func (w *World) sourceReplaced() bool {
 		!w.Source.Pending && w.Source.Volume != w.Record.Source
 }
 
+// sourceForgotten reports whether an unfilled volume has gone to a claim that would not fill it with the same data.
+func (w *World) sourceForgotten() bool {
+	return w.Record.Source != "" && !w.Source.Pending && w.Source.Volume != w.Record.Source
+}
+
+// boundUnfilled reports whether a lower claim with a data source has got a volume that was not made for it. The binder
+// and the scheduler take any free volume that fits, whatever the source.
+func (w *World) boundUnfilled() bool {
+	source := DataSourceOf(&w.Lower.Spec)
+	return source != nil && !forPopulator(source) && w.diskExisted()
+}
+
+// GotWrongDisk is boundUnfilled for a volume that was published before it had a disk.
+func (w *World) GotWrongDisk() bool {
+	return w.Record.Source != "" && w.Record.LowerVolume.Name == "" && w.boundUnfilled()
+}
+
 // AwaitsSource reports whether a clone's upper volume has a claim, and has yet to be filled from the upper volume source.
 // Should somebody delete its lower claim, another is made from the same source.
 func AwaitsSource(clone *pv, stored *record.UpperVolume, source string) bool {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/projection"
@@ -77,6 +78,16 @@ func unfilledClone(w *world) {
 	w.Lower, w.Disk, w.Source.Pending = nil, nil, true
 }
 
+func recordedSource(w *world) {
+	upperRecord(func(r *record.UpperVolume) { r.Source = sourceHere.Volume })(w)
+}
+
+// gotFreeVolume is a restore whose lower claim the binder has given a volume that was there before.
+func gotFreeVolume(w *world) {
+	withSource(plan.SnapshotGroup, "VolumeSnapshot")(w)
+	w.Lower.Spec.DataSourceRef, w.Disk.Annotations[volumehelper.AnnBoundByController] = w.Claim.Spec.DataSourceRef, "yes"
+}
+
 func withSelector(w *world) { w.Lower.Spec.Selector = &metav1.LabelSelector{} }
 
 func withClone(w *world) { w.Copies = []record.ClaimID{{Namespace: "ns", Name: "copy", UID: "cc"}} }
@@ -131,6 +142,7 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.Unpublished: {
 		{name: "the binder is giving the claim another volume", edits: edits{unpublished, madeHere, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
+		{name: "a restore got a free volume", edits: edits{unpublished, madeHere, gotFreeVolume}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "disk made", edits: edits{unpublished, madeHere}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
 		{name: "disk made for another process", edits: edits{unpublished}, step: plan.Announce, writes: "db record.announced=true"},
 		{name: "announced", edits: edits{unpublished, lowerRecord(func(r *record.LowerClaim) { r.Announced = true })},
@@ -209,6 +221,8 @@ var rows = map[plan.Phase][]row{
 			reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
 	},
 	plan.Serving: {
+		{name: "a restore got a free volume", edits: edits{unrecorded, recordedSource, gotFreeVolume}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
+			writes: "pvc-uc lost=its lower claim was not filled from its data source, because it got the free lower volume disk" + lostInUse},
 		{name: "no disk and no pod", edits: edits{lowerPending, unrecorded, later}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod", edits: edits{lowerPending, unrecorded, scheduled}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod, for long", edits: edits{lowerPending, unrecorded, scheduled, later}, state: plan.BoundWithoutDisk, reason: plan.ReasonNoDisk},
@@ -266,6 +280,11 @@ var rows = map[plan.Phase][]row{
 			writes: "db record.binding=true record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
 		{name: "disk gone", edits: edits{noLower, noDisk}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
+		{name: "unfilled clone, next claim has no source", reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
+			edits: edits{unfilledClone, recordedSource, nextClaim("next"), func(w *world) {
+				w.Claim.Spec.DataSource, w.Claim.Spec.DataSourceRef, w.Source = nil, nil, plan.Source{}
+			}},
+			writes: "pvc-uc lost=its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it" + lostInUse},
 		{name: "unfilled clone, source pending", edits: edits{unfilledClone}, state: plan.Pending},
 		{name: "unfilled clone, source gone", edits: edits{unfilledClone, later}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
 			writes: "pvc-uc lost=its lower claim was deleted before it had been filled, and claim source, which it clones, is gone or has no disk" + lostInUse},

@@ -66,6 +66,10 @@ func publishWhenReady(w *World) Decision {
 		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
 			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", lower, why))
 	}
+	if w.Claim.Spec.VolumeName == "" && !w.Holders().NameAVolume() && w.boundUnfilled() {
+		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
+			"lower claim %s was not filled from its data source, because it got the free lower volume %s: create this claim again, with a class that has no free volumes below", lower, w.Disk.Name))
+	}
 	needsPod := unbound && ClassWaits(w.LowerClass)
 	switch {
 	case unbound && w.Lower.Spec.Selector != nil && !w.LowerMatch:

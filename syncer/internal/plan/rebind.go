@@ -22,6 +22,9 @@ func planRebind(w *World) Decision {
 		return lost(w, "its lower claim was deleted before it had been filled, and its data source has been replaced since")
 	case w.Record.Unprovisioned && (!w.diskOurs() || !record.Retained(w.Disk) || record.Terminating(w.Disk)):
 		// A disk that came too late to be kept was never used.
+		if w.sourceForgotten() {
+			return lost(w, "its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it")
+		}
 		if source := CloneSourceOf(w.Claim); source != "" && w.Source.Pending && !w.Now.Before(w.Since.Add(w.Patience)) {
 			return lost(w, "its lower claim was deleted before it had been filled, and claim "+source+", which it clones, is gone or has no disk")
 		}

@@ -22,6 +22,8 @@ func planServing(w *World) Decision {
 		return lost(w, "lower volume "+lower.Spec.VolumeName+" was deleted")
 	case w.DiskReplaced() || !w.diskOurs():
 		return lost(w, "lower volume "+w.Disk.Name+" is now another disk, or another claim's")
+	case w.GotWrongDisk():
+		return lost(w, "its lower claim was not filled from its data source, because it got the free lower volume "+w.Disk.Name)
 	case !w.DiskBound() && w.mayProtect():
 		return Reserve(w)
 	}
