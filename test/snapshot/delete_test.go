@@ -117,6 +117,7 @@ func TestLowerSnapshotOutlivesAnUnfinishedRestore(t *testing.T) {
 	r.awaitStats(syncer.SnapshotStats{Releasing: 1})
 	equal(t, "the lower snapshot's deletion", f.down.list(snapshots)[0].GetDeletionTimestamp(), nil)
 
+	f.down.remove(claims, "copy") // It is made again, from the same snapshot.
 	f.down.consume("copy")
 	f.down.assertHolds("copy", "before")
 	monday.awaitDestroyed()
@@ -169,4 +170,19 @@ func TestRetireKeepsSnapshotsAndReinstateTakesThemBack(t *testing.T) {
 	r.awaitStats(syncer.SnapshotStats{Ready: 1, Retained: 1})
 	monday.assertIntact()
 	tuesday.assertIntact()
+}
+
+func TestRestoreGoesOnAfterItsLowerSnapshotWasDeleted(t *testing.T) {
+	f := setUp(t, classes{}, classes{waits: true})
+	f.start()
+	f.up.addClaim("db")
+	f.down.consume("db")
+	f.takeOf("db", "monday")
+	f.up.addClaim("copy", from("monday"))
+	f.up.awaitBound("copy")
+	f.down.startDeleting(snapshots, f.down.list(snapshots)[0].GetName())
+	f.up.awaitEvent("monday", "DeletedBelow", "delete that lower claim, which is made again")
+	f.down.remove(claims, "copy")
+	f.down.consume("copy")
+	f.down.assertHolds("copy", "before")
 }

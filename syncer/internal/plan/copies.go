@@ -37,6 +37,15 @@ func (w *World) sourceUnheld() bool {
 	return w.Lower.Spec.VolumeName == "" && CloneSourceOf(w.Claim) != "" && !w.Source.Held
 }
 
+// snapshotGone reports whether the lower claim is an unfilled restore that its snapshot's release might not wait for.
+func (w *World) snapshotGone() bool {
+	if !w.Source.Snapshot || w.Lower.Spec.VolumeName != "" || w.Claim.Spec.VolumeName != "" {
+		return false
+	}
+	named := DataSourceOf(&w.Lower.Spec)
+	return !w.Source.Held || named == nil || named.Name != w.Source.Lower.Name
+}
+
 // sourceReplaced reports whether the claim's data source now names other data than when its volume was made.
 func (w *World) sourceReplaced() bool {
 	return w.Record.Source != "" && DataSourceOf(&w.Claim.Spec) != nil && w.Record.UpperClaimUID == w.Claim.UID &&

@@ -88,6 +88,17 @@ func gotFreeVolume(w *world) {
 	w.Lower.Spec.DataSourceRef, w.Disk.Annotations[volumehelper.AnnBoundByController] = w.Claim.Spec.DataSourceRef, "yes"
 }
 
+// restoring has a lower claim that waits for a pod, and names the lower snapshot "source".
+func restoring(source plan.Source) func(*world) {
+	return func(w *world) {
+		for _, edit := range (edits{unpublished, madeHere, lowerPending, lowerWaits, withSource(plan.SnapshotGroup, "VolumeSnapshot")}) {
+			edit(w)
+		}
+		plan.SetDataSource(&w.Lower.Spec, *w.Claim.Spec.DataSourceRef)
+		w.Source, w.Source.Snapshot = source, true
+	}
+}
+
 func withSelector(w *world) { w.Lower.Spec.Selector = &metav1.LabelSelector{} }
 
 func withClone(w *world) { w.Copies = []record.ClaimID{{Namespace: "ns", Name: "copy", UID: "cc"}} }
@@ -143,6 +154,9 @@ var rows = map[plan.Phase][]row{
 	plan.Unpublished: {
 		{name: "the binder is giving the claim another volume", edits: edits{unpublished, madeHere, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
 		{name: "a restore got a free volume", edits: edits{unpublished, madeHere, gotFreeVolume}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "a restore", edits: edits{restoring(plan.Source{Lower: sourceHere.Lower, Held: true})}, step: plan.CreateUpperVolume, writes: "pvc-uc -record.lowerVolume.driver -record.lowerVolume.handle -record.lowerVolume.name -record.lowerVolume.uid"},
+		{name: "a restore whose snapshot is being released", edits: edits{restoring(sourceHere)}, state: plan.Pending},
+		{name: "a restore whose snapshot was replaced", edits: edits{restoring(plan.Source{Lower: cache.NewObjectName("ns", "later"), Held: true})}, state: plan.Pending},
 		{name: "disk made", edits: edits{unpublished, madeHere}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
 		{name: "disk made for another process", edits: edits{unpublished}, step: plan.Announce, writes: "db record.announced=true"},
 		{name: "announced", edits: edits{unpublished, lowerRecord(func(r *record.LowerClaim) { r.Announced = true })},
@@ -285,6 +299,9 @@ var rows = map[plan.Phase][]row{
 				w.Claim.Spec.DataSource, w.Claim.Spec.DataSourceRef, w.Source = nil, nil, plan.Source{}
 			}},
 			writes: "pvc-uc lost=its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it" + lostInUse},
+		{name: "unfilled restore, snapshot gone", edits: edits{unfilledClone, withSource(plan.SnapshotGroup, "VolumeSnapshot"), later, func(w *world) { w.Source.Snapshot, w.Source.Why = true, "gone" }},
+			reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
+			writes: "pvc-uc lost=its lower claim was deleted before it had been filled, and its snapshot is gone or not ready" + lostInUse},
 		{name: "unfilled clone, source pending", edits: edits{unfilledClone}, state: plan.Pending},
 		{name: "unfilled clone, source gone", edits: edits{unfilledClone, later}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
 			writes: "pvc-uc lost=its lower claim was deleted before it had been filled, and claim source, which it clones, is gone or has no disk" + lostInUse},

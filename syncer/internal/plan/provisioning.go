@@ -69,7 +69,7 @@ type Source struct {
 	Volume string
 	// Pending is set if it does not exist or is not bound yet.
 	Pending bool
-	// Held is set once Lower records our lower claim as its copy.
+	// Held is set once Lower records our lower claim as its copy, or is a snapshot whose release has not begun.
 	Held bool
 	// OtherOwner is the syncer that has it, if that is another.
 	OtherOwner string

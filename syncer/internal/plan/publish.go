@@ -80,6 +80,9 @@ func publishWhenReady(w *World) Decision {
 		} else if w.sourceUnheld() {
 			return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
 		}
+		if w.snapshotGone() {
+			return waiting(w, "the snapshot that lower claim %s is to be filled from is not ready, is being deleted, or was replaced: if that lasts, create this claim again", lower)
+		}
 		return publish(w)
 	case w.Group == Split:
 		return cannotServeForLong(w, waiting(w, "waiting for the other new claims of its pod to choose the lower cluster of %q too", w.Owner))

@@ -28,6 +28,9 @@ func planRebind(w *World) Decision {
 		if source := CloneSourceOf(w.Claim); source != "" && w.Source.Pending && !w.Now.Before(w.Since.Add(w.Patience)) {
 			return lost(w, "its lower claim was deleted before it had been filled, and claim "+source+", which it clones, is gone or has no disk")
 		}
+		if w.Source.Snapshot && w.Source.Why != "" && !w.Now.Before(w.Since.Add(w.Patience)) {
+			return lost(w, "its lower claim was deleted before it had been filled, and its snapshot is gone or not ready")
+		}
 		d = CreateLower(w, newLowerClaim, true)
 	case !w.diskOurs() || record.Terminating(w.Disk):
 		return lost(w, "lower claim "+w.Record.LowerClaim.ObjectName().String()+" was deleted, and its disk was not kept")

@@ -22,7 +22,7 @@ func reach(w *world) decision {
 	case w.user == nil, record.Terminating(w.user), !w.ServeNamespace(w.user.Namespace):
 		return decision{}
 	case w.own != nil && record.Terminating(w.own):
-		return warn(plan.ReasonDeletedBelow, "lower snapshot %s is being deleted: its data is kept, and it is made again once it has gone. A claim that has yet to be filled from it prevents that: create such a claim again", name)
+		return warn(plan.ReasonDeletedBelow, "lower snapshot %s is being deleted: its data is kept, and it is made again once it has gone. A lower claim that has yet to be filled from it prevents that: stop its pod and delete that lower claim, which is made again", name)
 	case w.own != nil && (w.ownContent != nil || w.own.Spec.Source.Content != name.Name):
 		return decision{} // Otherwise its alias has gone, and it binds to the next.
 	case w.alias != nil && (record.Terminating(w.alias) || w.alias.Spec.Ref.UID != ""):

@@ -14,9 +14,11 @@ import (
 )
 
 // The values of indexBySource.
-func ofVolume(handle string) string       { return "volume " + handle }
-func ofLowerContent(name string) string   { return "content " + name }
-func ofLowerNamespace(name string) string { return "namespace " + name }
+func ofVolume(handle string) string              { return "volume " + handle }
+func ofLowerContent(name string) string          { return "content " + name }
+func releasedIn(namespace string) string         { return "released " + namespace }
+func ofLowerClaim(namespace, name string) string { return "claim " + namespace + "/" + name }
+func ofLowerNamespace(name string) string        { return "namespace " + name }
 
 func (c *Controller) bySource(upper *content) (values []string, _ error) {
 	if upper.Spec.Driver != record.StandInDriver {
@@ -26,6 +28,12 @@ func (c *Controller) bySource(upper *content) (values []string, _ error) {
 		values = append(values, ofLowerContent(record.ParseHandle(handle).LowerContent))
 	} else {
 		values = append(values, ofVolume(upper.Spec.Source.Volume))
+		if stored, _ := c.records.UpperContent(upper); stored != nil { // A reconcile reports a damaged record.
+			values = append(values, ofLowerClaim(stored.Take.Namespace, stored.Take.Claim))
+		}
+	}
+	if record.Terminating(upper) {
+		values = append(values, releasedIn(upper.Spec.Ref.Namespace))
 	}
 	if c.DisableNamespaceCreation {
 		values = append(values, ofLowerNamespace(c.MapNamespace(upper.Spec.Ref.Namespace)))
@@ -61,13 +69,22 @@ func (c *Controller) addHandlers() error {
 		c.lowerContents.Watch(cluster.Handler[*content]{Changed: c.lowerContentChanged, Vanished: c.lowerVanished}),
 		c.lowerSnapshots.Watch(cluster.Handler[*volumeSnapshot]{Changed: c.lowerSnapshotChanged, Vanished: c.lowerVanished}),
 		c.upper.Volumes.Observe(func(volume *corev1.PersistentVolume, _ cluster.Change) {
+			if volume.Spec.ClaimRef != nil {
+				c.enqueue(c.upperContents.ByIndex(indexBySource, releasedIn(volume.Spec.ClaimRef.Namespace)))
+			}
 			if volume.Spec.CSI != nil {
 				c.enqueue(c.upperContents.ByIndex(indexBySource, ofVolume(volume.Spec.CSI.VolumeHandle)))
 			}
 		}),
 		c.lower.Claims.Observe(func(claim *corev1.PersistentVolumeClaim, change cluster.Change) {
+			c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerClaim(claim.Namespace, claim.Name)))
 			if source, found := restoredFrom(claim); found {
 				c.lowerSnapshotChanged(c.lowerSnapshots.Get(source), change)
+			}
+		}),
+		c.lower.Volumes.Observe(func(disk *corev1.PersistentVolume, _ cluster.Change) {
+			if ref := disk.Spec.ClaimRef; ref != nil {
+				c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerClaim(ref.Namespace, ref.Name)))
 			}
 		}),
 		c.lower.Namespaces.Observe(func(namespace *corev1.Namespace, _ cluster.Change) {

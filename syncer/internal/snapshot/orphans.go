@@ -74,7 +74,7 @@ func (c *Controller) recordOf(lower *content) *record.LowerContent {
 func (c *Controller) vanishedHolder(stored *record.LowerContent) string {
 	if stored != nil {
 		for _, holder := range stored.Holders {
-			if !c.present(holder.Cluster, holder.Name) {
+			if now := c.upperContents.Get(cluster.Named(holder.Name)); holder.Cluster == c.upper.ID() && (now == nil || now.UID != holder.UID) {
 				return holder.Name
 			}
 		}

@@ -153,6 +153,11 @@ func planTaking(w *world) decision {
 	switch {
 	case take.Content != w.upper.UID:
 		return fail(w, "this content is a copy of one whose lower snapshot %s/%s is gone: for the present data, take a new snapshot", take.Namespace, take.Snapshot)
+	case w.sourceGone && w.own == nil:
+		return fail(w, "lower claim %s/%s is gone, or does not have the volume's disk: see the Events of the claim", take.Namespace, take.Claim)
+	case w.sourceGone && w.made(w.own) && w.ownContent == nil && !record.Terminating(w.own):
+		// It would be taken of whichever claim gets that name next, and would keep that from being deleted.
+		return decision{step: deleteLowerSnapshot, snapshot: w.own, state: Pending}
 	case w.own == nil && !mapped:
 		return planUntaken(w)
 	case w.own == nil:

@@ -28,8 +28,8 @@ func planRelease(w *world) decision {
 	}
 	if w.destroys() && w.awaited {
 		return decision{state: Releasing}
-	} else if w.destroys() {
-		leaving = append(leaving, w.first) // It may have been an earlier holder's.
+	} else if w.firstLeaves() {
+		leaving = append(leaving, w.first)
 	}
 	for _, snapshot := range leaving {
 		switch {
@@ -61,6 +61,11 @@ func (w *world) ownIsDisposable() bool {
 	}
 	return w.ownContent == nil || w.ownIsAliased() || w.ownHasData() ||
 		w.upper.handle() == "" && w.record.Take.Content == w.upper.UID && w.ownContent.Labels[record.LabelDiskOwner] == ""
+}
+
+// firstLeaves reports whether the lower snapshot that took the data goes too. It may have been an earlier holder's.
+func (w *world) firstLeaves() bool {
+	return w.first != nil && (w.destroys() || w.first.Annotations[record.AnnUpperContent] == w.upperRef())
 }
 
 func (w *world) unwanted() bool { return w.asked() && w.upper.Spec.Policy == policyDelete }

@@ -49,10 +49,10 @@ func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool
 	case !w.marked() || !w.holds() || !w.upper.Status.Ready || !snapshot.Status.Ready:
 		return wait("snapshot %s is not ready: see its status", name.Name)
 	}
-	s.Lower, s.Volume = w.ownName(), w.upper.handle()
+	s.Lower, s.Volume, s.Held = w.ownName(), w.upper.handle(), !record.Terminating(w.upper)
 	mode, size := ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem), resource.NewQuantity(w.lower.Status.RestoreSize, resource.BinarySI)
 	switch {
-	case record.Terminating(snapshot) || record.Terminating(w.upper):
+	case claim.Spec.VolumeName == "" && (record.Terminating(snapshot) || record.Terminating(w.upper)):
 		return refuse("snapshot %s is being deleted: restore another", name.Name)
 	case claim.Spec.Resources.Requests.Storage().Cmp(*size) < 0:
 		return refuse("snapshot %s needs %s: create the claim again with at least that", name.Name, size)

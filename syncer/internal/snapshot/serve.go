@@ -10,12 +10,12 @@ import (
 
 // planServing makes the data safe first, and only then says that it is ready.
 func planServing(w *world) decision {
-	if !w.marked() || !record.Terminating(w.upper) && !slices.Contains(w.upper.Finalizers, record.ContentFinalizer) {
+	if !w.marked() || w.takenElsewhere() || !record.Terminating(w.upper) && !slices.Contains(w.upper.Finalizers, record.ContentFinalizer) {
 		var stored record.UpperContent
 		if w.record != nil {
 			stored = *w.record
 		}
-		if stored.UID != w.upper.UID {
+		if stored.UID != w.upper.UID || w.takenElsewhere() {
 			stored.LowerNamespace = w.MapNamespace(w.upper.Spec.Ref.Namespace)
 		}
 		return mark(w, stored)
@@ -32,6 +32,13 @@ func planServing(w *world) decision {
 		return decision{state: Failed}
 	}
 	return decision{state: Pending}
+}
+
+// takenElsewhere reports whether the snapshot was taken in another lower namespace than its restores go to, as when its
+// volume had just changed hands. It then needs an alias there. The record must be set.
+func (w *world) takenElsewhere() bool {
+	taken := w.record.Take.Namespace
+	return w.upper.handle() != "" && w.record.LowerNamespace == taken && taken != w.MapNamespace(w.upper.Spec.Ref.Namespace)
 }
 
 // hold records the content as a holder, and retains the data, in one write.

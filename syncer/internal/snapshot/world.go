@@ -37,6 +37,9 @@ type world struct {
 	volume       *corev1.PersistentVolume
 	volumeRecord *record.UpperVolume
 
+	// sourceGone is set if the lower claim that a snapshot is to be taken of does not have the recorded disk.
+	sourceGone bool
+
 	// own has the name of the content's own lower snapshot, and may be somebody else's. alias is the one made for it.
 	own   *volumeSnapshot
 	alias *content
@@ -46,7 +49,7 @@ type world struct {
 	lower       *content
 	lowerRecord *record.LowerContent
 	first       *volumeSnapshot
-	// restores are the unbound lower claims that name own or first.
+	// restores are the unbound lower claims that name own or first, and those that are to be made again.
 	restores []cache.ObjectName
 	// awaited is set if another upper content has this one's handle, and has yet to become a holder.
 	awaited          bool

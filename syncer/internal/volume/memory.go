@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"errors"
 	"maps"
 	"time"
 
@@ -74,7 +75,7 @@ func (p *pass) failed(w *plan.World, d plan.Decision, err error) {
 				tr.attempted = new(cache.MetaObjectToName(d.Claim))
 			}
 		}
-		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !errors.Is(err, errUnconfirmed) {
 			tr.NoteSent(d.Step)
 		}
 	})

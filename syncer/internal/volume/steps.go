@@ -12,6 +12,9 @@ import (
 	"github.com/tandem/tandem/syncer/internal/plan"
 )
 
+// errUnconfirmed ends a step before its request is sent.
+var errUnconfirmed = errors.New("cannot confirm the data source")
+
 // carryOut makes a step's requests, as its rule says.
 func (p *pass) carryOut(ctx context.Context, w *plan.World, d plan.Decision) error {
 	if d.Step == plan.ReadLive {
@@ -83,7 +86,7 @@ func (p *pass) callHooks(ctx context.Context, w *plan.World, d plan.Decision) er
 	unfilled := d.Step.Creates(plan.TheUpperVolume) && w.Lower != nil && w.Lower.Spec.VolumeName == "" && w.Claim.Spec.VolumeName == ""
 	if p.Snapshots != nil && (unfilled && w.Source.Snapshot || d.Step.Creates(plan.TheLowerClaim) && !w.Source.Snapshot && d.Claim.Spec.DataSourceRef != nil) {
 		if err := p.Snapshots.Confirm(ctx, w.Claim, w.Source); err != nil {
-			return err
+			return fmt.Errorf("%w: %w", errUnconfirmed, err)
 		}
 	}
 	if !d.Step.Creates(plan.TheLowerClaim) || w.Source.Snapshot {
