@@ -12,7 +12,7 @@ fi
 own_tmpdir
 say "Building the provider, the CSI programs and the demo. The first time takes a few minutes."
 go build -C examples/provider -buildvcs=false -o "$TMPDIR/provider" .
-build_csi_programs false csi-provisioner csi-resizer
+build_csi_programs false csi-provisioner csi-resizer csi-snapshotter snapshot-controller
 go build -C test -buildvcs=false -o "$TMPDIR/demo" ./demo
 
 # The demo gets a signal from here too, in case it was sent to this script alone.

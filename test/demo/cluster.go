@@ -7,7 +7,10 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
 
+	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/test/harness"
 )
 
@@ -27,9 +30,9 @@ func (c *cluster) start(ctx context.Context, root, side string) (err error) {
 	if c.Cluster, err = harness.Start(ctx, harness.Options{}); err != nil {
 		return err
 	}
-	syncer := filepath.Join(root, "deploy", side)
+	own := filepath.Join(root, "deploy", side)
 	provider := filepath.Join(root, "examples/provider/deploy", side)
-	if err := c.Apply(ctx, syncer+".yaml", syncer+"-capacity.yaml", syncer+"-placeholder.yaml", provider+".yaml"); err != nil {
+	if err := c.Apply(ctx, own+".yaml", own+"-capacity.yaml", own+"-placeholder.yaml", own+"-snapshots.yaml", provider+".yaml"); err != nil {
 		return err
 	}
 	_, c.providerKubeconfig, err = c.ServiceAccount(ctx, "tandem", "syncer")
@@ -41,7 +44,7 @@ func (c *cluster) startLower(ctx context.Context, root string) error {
 	if err := c.start(ctx, root, "lower"); err != nil {
 		return err
 	}
-	storage, err := c.StartStorage(ctx, harness.StorageOptions{Capacity: true})
+	storage, err := c.StartStorage(ctx, harness.StorageOptions{Capacity: true, Snapshots: true})
 	if err != nil {
 		return err
 	}
@@ -53,5 +56,28 @@ func (c *cluster) startLower(ctx context.Context, root string) error {
 		ObjectMeta: metav1.ObjectMeta{Name: lowerClass}, Provisioner: harness.Driver, Parameters: map[string]string{harness.ParamPool: lowerClass},
 		VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer), AllowVolumeExpansion: new(true),
 	}, metav1.CreateOptions{})
-	return errors.Join(err, c.AddNode(ctx, lowerNode, nil))
+	return errors.Join(err, c.addSnapshotClass(ctx, lowerClass, harness.Driver), c.AddNode(ctx, lowerNode, nil))
+}
+
+func (c *cluster) startUpper(ctx context.Context, root string) error {
+	if err := c.start(ctx, root, "upper"); err != nil {
+		return err
+	}
+	if err := c.StartSnapshotController(ctx); err != nil {
+		return err
+	}
+	return c.addSnapshotClass(ctx, "tandem", syncer.StandInDriver)
+}
+
+func (c *cluster) addSnapshotClass(ctx context.Context, name, driver string) error {
+	client, err := dynamic.NewForConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	var class unstructured.Unstructured
+	class.SetGroupVersionKind(harness.SnapshotAPI.WithKind("VolumeSnapshotClass"))
+	class.SetName(name)
+	class.Object["driver"], class.Object["deletionPolicy"] = driver, "Delete"
+	_, err = client.Resource(harness.SnapshotAPI.WithResource("volumesnapshotclasses")).Create(ctx, &class, metav1.CreateOptions{})
+	return err
 }

@@ -9,7 +9,7 @@ import (
 
 const guideText = `
 The upper cluster has two virtual nodes, "east" and "west". Each runs its pods in a lower cluster, which has the disks.
-No container runs: a stand-in kubelet marks pods Running. The stock csi-provisioner and csi-resizer make and grow the
+No container runs: a stand-in kubelet marks pods Running. The stock CSI programs make, grow and snapshot the
 disks, through a CSI driver whose disks are temporary folders.
 
 Paste this into another terminal. It names the three kubeconfigs:
@@ -46,9 +46,16 @@ Lift the quota. Once east shows room again, the next pod goes there:
   upper rollout status statefulset/db
   east get pods,pvc
 
-Delete the claims, and the disks go:
+Take a snapshot of the first disk, and restore it for a new pod, which goes west too:
 
-  upper delete statefulset/db
+  upper apply -f %[6]s
+  upper wait pod/restored --for condition=Ready --timeout 2m
+  upper get volumesnapshots,pod/restored -o wide
+  west get volumesnapshots,pvc
+
+Delete the snapshot and the claims, and the disks go:
+
+  upper delete statefulset/db pod/restored volumesnapshot/db-0
   upper delete pvc --all
   west get pods,pvc,pv
 
@@ -57,7 +64,7 @@ Ctrl-C here removes it all.
 
 func (d *demo) guide() string {
 	return fmt.Sprintf(guideText, quote(d.kubectl), quote(d.upper.Kubeconfig), quote(d.east.Kubeconfig), quote(d.west.Kubeconfig),
-		quote(filepath.Join(d.root, "examples/provider/statefulset.yaml")))
+		quote(filepath.Join(d.root, "examples/provider/statefulset.yaml")), quote(filepath.Join(d.root, "examples/provider/snapshot.yaml")))
 }
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)

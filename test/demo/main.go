@@ -62,7 +62,7 @@ func (d *demo) run(ctx context.Context) (err error) {
 	fmt.Println("Starting three control planes on loopback.")
 	var all sync.WaitGroup
 	var errs [3]error
-	all.Go(func() { errs[0] = d.upper.start(ctx, d.root, "upper") })
+	all.Go(func() { errs[0] = d.upper.startUpper(ctx, d.root) })
 	all.Go(func() { errs[1] = d.east.startLower(ctx, d.root) })
 	all.Go(func() { errs[2] = d.west.startLower(ctx, d.root) })
 	all.Wait()
@@ -75,7 +75,7 @@ func (d *demo) run(ctx context.Context) (err error) {
 	for node, lower := range map[string]cluster{"east": d.east, "west": d.west} {
 		provider, err := harness.StartProcess(d.provider,
 			"--upper-kubeconfig", d.upper.providerKubeconfig, "--lower-kubeconfig", lower.providerKubeconfig,
-			"--node", node, "--class", "tandem="+lowerClass, "--publish-capacity", "--placeholder-image", "pause")
+			"--node", node, "--class", "tandem="+lowerClass, "--snapshot-class", "tandem="+lowerClass, "--publish-capacity", "--placeholder-image", "pause")
 		if err != nil {
 			return err
 		}
