@@ -42,7 +42,7 @@ type Options struct {
 	Seed uint64
 
 	// Provisioners are the provisioner names, and so the CSI driver names, that
-	// the Provisioner and the Resizer serve. The default is none.
+	// the Provisioner, the Resizer and the Snapshotter serve. The default is none.
 	Provisioners []string
 
 	// Disabled are the controllers that never run. Admission adds the
@@ -64,6 +64,7 @@ type Cluster struct {
 	opts Options
 
 	claims, volumes, classes, namespaces, pods, nodes, events *table
+	snapshots, contents, snapshotClasses                      *table
 
 	// writing is held from a write's first read until its hooks have returned.
 	// Its holder may read the objects without mu.
@@ -80,6 +81,7 @@ type Cluster struct {
 	tables     []*table
 	pages      pages
 	disks      map[string]*Disk
+	copies     map[string]Copy
 	observers  []func(Change)
 	destroyers []func(Disk)
 
@@ -95,9 +97,9 @@ func New(opts Options) *Cluster {
 	}
 	opts.Provisioners = slices.Clone(opts.Provisioners)
 	if len(opts.Provisioners) == 0 {
-		opts.Disabled |= Provisioner | Resizer
+		opts.Disabled |= Provisioner | Resizer | Snapshotter
 	}
-	c := &Cluster{opts: opts, handles: map[string]string{}, disks: map[string]*Disk{}, wake: make(chan struct{}, 1)}
+	c := &Cluster{opts: opts, handles: map[string]string{}, disks: map[string]*Disk{}, copies: map[string]Copy{}, wake: make(chan struct{}, 1)}
 	c.claims = c.table(corev1.SchemeGroupVersion.WithResource(Claims))
 	c.volumes = c.table(corev1.SchemeGroupVersion.WithResource(Volumes))
 	c.classes = c.table(storagev1.SchemeGroupVersion.WithResource(Classes))
@@ -105,6 +107,9 @@ func New(opts Options) *Cluster {
 	c.pods = c.table(corev1.SchemeGroupVersion.WithResource(Pods))
 	c.nodes = c.table(corev1.SchemeGroupVersion.WithResource(Nodes))
 	c.events = c.table(corev1.SchemeGroupVersion.WithResource(Events))
+	c.snapshots = c.table(SnapshotAPI.WithResource(Snapshots))
+	c.contents = c.table(SnapshotAPI.WithResource(Contents))
+	c.snapshotClasses = c.table(SnapshotAPI.WithResource(SnapshotClasses))
 	for _, name := range systemNamespaces {
 		c.insert(writer{}, c.namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}

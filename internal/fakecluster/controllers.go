@@ -22,15 +22,19 @@ const (
 	Provisioner
 	// Resizer grows those disks, and applies their attribute classes.
 	Resizer
+	// SnapshotController binds snapshots to contents, and protects both and their claims.
+	SnapshotController
+	// Snapshotter takes and destroys the snapshots of the Provisioner's disks.
+	Snapshotter
 
 	// AllControllers is all of the above.
-	AllControllers = Binder | Protection | NamespaceDeleter | Provisioner | Resizer
+	AllControllers = Binder | Protection | NamespaceDeleter | Provisioner | Resizer | SnapshotController | Snapshotter
 )
 
 // String returns the name that a controller has in [Change.Client].
 func (c Controller) String() string {
 	var names []string
-	for i, name := range []string{"binder", "protection", "namespace-deleter", "provisioner", "resizer"} {
+	for i, name := range []string{"binder", "protection", "namespace-deleter", "provisioner", "resizer", "snapshot-controller", "snapshotter"} {
 		if c&(1<<i) != 0 {
 			names = append(names, name)
 		}
@@ -52,6 +56,10 @@ const (
 	provisionClaims
 	reclaimVolumes
 	resizeClaims
+	bindSnapshots
+	protectContents
+	releaseSources
+	driveContents
 	jobCount
 )
 
@@ -61,7 +69,9 @@ func (j job) controller() Controller {
 		protectClaims: Protection, protectVolumes: Protection,
 		deleteNamespaces: NamespaceDeleter,
 		provisionClaims:  Provisioner, reclaimVolumes: Provisioner,
-		resizeClaims: Resizer,
+		resizeClaims:  Resizer,
+		bindSnapshots: SnapshotController, protectContents: SnapshotController, releaseSources: SnapshotController,
+		driveContents: Snapshotter,
 	}[j]
 }
 
@@ -155,6 +165,14 @@ func (c *Cluster) sync(j job, key cache.ObjectName) bool {
 		return ifPresent(c.claim(key), c.provision)
 	case reclaimVolumes:
 		return ifPresent(c.volume(key.Name), c.reclaim)
+	case bindSnapshots:
+		return ifPresent(stored[*VolumeSnapshot](c.snapshots, key), c.bindSnapshot)
+	case protectContents:
+		return ifPresent(c.content(key.Name), c.protectContent)
+	case releaseSources:
+		return ifPresent(c.claim(key), c.releaseSource)
+	case driveContents:
+		return ifPresent(c.content(key.Name), c.driveContent)
 	default:
 		return ifPresent(c.claim(key), c.resize)
 	}

@@ -5,7 +5,7 @@
 // status subresource, selectors, paging and resumable watches. Claims, volumes,
 // storage classes and namespaces get their defaults, admission and validation.
 // Other kinds are stored with only their metadata checked. Its controllers
-// bind, protect, provision, resize and delete as the stock ones do.
+// bind, protect, provision, resize, snapshot and delete as the stock ones do.
 // test/contract holds both to the behaviour of a real control plane.
 //
 // What differs from a real cluster:

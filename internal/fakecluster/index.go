@@ -37,6 +37,7 @@ func (c *Cluster) react(key cache.ObjectName, before, after Object) {
 }
 
 func (c *Cluster) track(key cache.ObjectName, obj Object, present bool) {
+	c.wakeSnapshots(key, obj)
 	switch obj := obj.(type) {
 	case *corev1.PersistentVolumeClaim:
 		c.trackClaim(key, obj, present)

@@ -57,6 +57,14 @@ func kindOf(resource schema.GroupVersionResource) kind {
 		}
 	case corev1.SchemeGroupVersion.WithResource(Events):
 		k.name, k.empty, k.namespaced, k.validName, k.fields = "Event", &corev1.Event{}, true, anyName, eventFields()
+	case SnapshotAPI.WithResource(Snapshots):
+		k.name, k.empty, k.namespaced = "VolumeSnapshot", &VolumeSnapshot{}, true
+		k.initialize = func(_ *Cluster, obj Object) { obj.(*VolumeSnapshot).Status = SnapshotStatus{} }
+	case SnapshotAPI.WithResource(Contents):
+		k.name, k.empty = "VolumeSnapshotContent", &Content{}
+		k.initialize = func(_ *Cluster, obj Object) { obj.(*Content).Status = ContentStatus{} }
+	case SnapshotAPI.WithResource(SnapshotClasses):
+		k.name, k.empty = "VolumeSnapshotClass", &SnapshotClass{}
 	default:
 		k.validName = anyName
 	}

@@ -51,6 +51,9 @@ func (c *Cluster) initialContent(claim *corev1.PersistentVolumeClaim, class *sto
 	if claim.Spec.DataSourceRef == nil {
 		return "", true
 	}
+	if RestoredFrom(claim) != "" {
+		return c.restoredContent(claim, class.Provisioner)
+	}
 	if !isClaim(claim.Spec.DataSource) {
 		return "", false
 	}

@@ -164,6 +164,9 @@ func now() *metav1.Time { return new(metav1.Now().Rfc3339Copy()) }
 // overTheWire copies obj by way of its encoding, and so loses what a real
 // request loses: the kind, fractions of seconds, empty maps and slices.
 func overTheWire(obj Object) (Object, error) {
+	if obj, isCustom := obj.(custom); isCustom {
+		return customOverTheWire(obj)
+	}
 	type message interface {
 		Marshal() ([]byte, error)
 		Unmarshal([]byte) error

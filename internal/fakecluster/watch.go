@@ -27,6 +27,9 @@ func (n notice) event() watch.Event {
 	}
 	obj := deepCopy(n.obj)
 	obj.SetResourceVersion(n.version)
+	if _, isCustom := obj.(custom); isCustom {
+		obj = Unstructured(obj)
+	}
 	return watch.Event{Type: n.kind, Object: obj}
 }
 

@@ -50,7 +50,7 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 			return false
 		}
 		renamed := lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name
-		return renamed && s.shared(v.site, v.name) || s.awaitsClone(v.site, c) || s.awaitsDisk(lower) || s.sourceSpoilt(lower)
+		return renamed && s.shared(v.site, v.name) || s.awaitsClone(v.site, c) || s.awaitsDisk(lower) || s.sourceSpoilt(lower) || s.restoreSpoilt(lower)
 	})
 }
 

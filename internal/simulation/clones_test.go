@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/tandem/tandem/internal/fakecluster"
 )
 
 func (s *sim) clonable(top *cluster, claim *pvc) bool {
@@ -46,7 +48,9 @@ func (s *sim) noteSources(c *cluster, changed *pvc) {
 
 // noteFilled notes what a lower provisioner has just filled a disk from.
 func (s *sim) noteFilled(lower *lowerClaim) {
-	if source := lower.Spec.DataSource; source != nil {
+	if fakecluster.RestoredFrom(lower.pvc) != "" {
+		s.checkRestored(lower)
+	} else if source := lower.Spec.DataSource; source != nil {
 		s.count("clone filled")
 		if from := s.lowerClaims[lower.site.lower.Claim(lower.Namespace, source.Name).UID]; from != nil {
 			lower.filledFrom = from.volume
@@ -60,6 +64,9 @@ func (s *sim) noteFilled(lower *lowerClaim) {
 
 // checkClone checks what a clone's first pod finds.
 func (s *sim) checkClone(p *pod, lower *lowerClaim) {
+	if fakecluster.RestoredFrom(lower.pvc) != "" {
+		return // That was checked as it was filled.
+	}
 	s.count("clone read")
 	if !slices.Contains(s.sources[lower.upper.UID], lower.filledFrom) || lower.filledFrom == "" {
 		s.failf("clone %s was filled from volume %q, and its source had %q", describe(p.claim), lower.filledFrom, s.sources[lower.upper.UID])

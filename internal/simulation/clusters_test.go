@@ -116,6 +116,9 @@ func (s *sim) build() {
 			s.addClass(top, name, syncer.Provisioner, &class{mode: mode, policy: policy, sites: sites})
 		}
 	}
+	if s.has(volumeSnapshots) {
+		s.addSnapshotClasses()
+	}
 	for _, c := range s.clusters {
 		c.Observe(func(change fakecluster.Change) { s.observe(c, change) })
 		c.OnDestroy(func(gone fakecluster.Disk) { s.diskDestroyed(c, gone) })

@@ -24,6 +24,9 @@ func (s *sim) answered(p *process, c *call) {
 	if c.Resource == fakecluster.Volumes && c.link == p.upper {
 		p.see(c.Name)
 	}
+	if c.Resource == fakecluster.Contents && c.link == p.upper {
+		p.readContents[c.Name] = in.Content(c.Name)
+	}
 	if c.Resource != fakecluster.Claims {
 		return
 	}

@@ -38,6 +38,28 @@ func (s *sim) converge() {
 		s.sleep(time.Minute)
 	}
 	s.drain()
+	s.useEveryClaim()
+	if s.has(volumeSnapshots) {
+		s.giveUpOnSnapshots()
+		s.useEveryClaim()
+	}
+	if s.failure != "" {
+		return
+	}
+
+	s.eachClaim(s.checkClaim)
+	for _, site := range s.sites {
+		if !site.retiring {
+			s.checkLeftovers(site)
+		} else if !site.retired {
+			s.failf("%s never finishes retiring", site.name)
+		}
+	}
+	s.checkSnapshots()
+	s.checkQuiet()
+}
+
+func (s *sim) useEveryClaim() {
 	// A pod may have to be sent again, and in a chain it goes down one cluster at a time.
 	for range 3 {
 		s.eachClaim(func(top *cluster, claim *pvc) {
@@ -52,19 +74,6 @@ func (s *sim) converge() {
 	}
 	s.sleep(time.Minute)
 	s.drain()
-	if s.failure != "" {
-		return
-	}
-
-	s.eachClaim(s.checkClaim)
-	for _, site := range s.sites {
-		if !site.retiring {
-			s.checkLeftovers(site)
-		} else if !site.retired {
-			s.failf("%s never finishes retiring", site.name)
-		}
-	}
-	s.checkQuiet()
 }
 
 func (s *sim) eachClaim(f func(*cluster, *pvc)) {
@@ -192,7 +201,7 @@ func (s *sim) checkInStep(top *cluster, claim *pvc, v *volume) {
 	}
 }
 
-// checkQuiet checks that resyncs cost no request, and a restart only the informers' four lists.
+// checkQuiet checks that resyncs cost no request, and a restart only the informers' lists.
 func (s *sim) checkQuiet() {
 	expect := func(r *replica, requests int, when string) {
 		if s.drain(); r.requests != requests {
@@ -210,6 +219,10 @@ func (s *sim) checkQuiet() {
 	if r := oneOf(s, s.replicas...); r.process != nil && len(r.process.Orphans()) == 0 {
 		s.count("quiet restart")
 		s.stop(r)
-		expect(r, r.requests+4, "after a restart")
+		lists := 4
+		if s.has(volumeSnapshots) {
+			lists += 4
+		}
+		expect(r, r.requests+lists, "after a restart")
 	}
 }

@@ -35,6 +35,11 @@ func describe(obj fakecluster.Object) string {
 		if obj.Annotations[keyLost] != "" {
 			text += " lost"
 		}
+	case *volumeSnapshot:
+		text = fmt.Sprintf("snapshot %s/%s(%s) %v %v", obj.Namespace, obj.Name, obj.UID, obj.Spec, obj.Status)
+	case *content:
+		text = fmt.Sprintf("content %s(%s) %s of=%v for=%s/%s(%s) %v %v %v", obj.Name, obj.UID, obj.Spec.Policy, obj.Spec.Source,
+			obj.Spec.Ref.Namespace, obj.Spec.Ref.Name, obj.Spec.Ref.UID, obj.Status, obj.Labels, obj.Annotations)
 	default:
 		text = fmt.Sprintf("%T %s", obj, obj.GetName())
 	}

@@ -79,6 +79,9 @@ func (s *sim) run() {
 		defer s.stop(r)
 	}
 	s.drain()
+	if s.has(volumeSnapshots) {
+		s.prepareSnapshots()
+	}
 	for end := s.step + oneOf(s, 300, 500, 1200); s.step < end && s.failure == ""; {
 		if s.chance(s.pace) || !s.advance() {
 			s.act()

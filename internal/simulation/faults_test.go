@@ -90,6 +90,8 @@ func (s *sim) getAhead(p *process, c *call) {
 	switch claim, volume, top := in.Claim(c.Namespace, c.Name), in.Volume(c.Name), slices.Contains(s.tops, in); {
 	case c.Resource == fakecluster.Volumes && volume != nil && (top || s.mayFlipBelow(in, volume)):
 		s.flipPolicy(in, volume)
+	case c.Resource == fakecluster.Contents && top && in.Content(c.Name) != nil:
+		s.flipContent(in, in.Content(c.Name))
 	case c.Resource != fakecluster.Claims:
 	case top && claim != nil && s.placeable(in, claim):
 		s.place(in, claim)
@@ -117,7 +119,11 @@ func (s *sim) faults() []action {
 	at := func(f func(*process, *link)) func() {
 		return s.onProcess(func(p *process) { f(p, oneOf(s, p.upper, p.lower)) })
 	}
-	resource := func() string { return oneOf(s, fakecluster.Claims, fakecluster.Volumes) }
+	resources := []string{fakecluster.Claims, fakecluster.Volumes}
+	if s.has(volumeSnapshots) {
+		resources = append(resources, fakecluster.Snapshots, fakecluster.Contents, fakecluster.Contents)
+	}
+	resource := func() string { return oneOf(s, resources...) }
 	return []action{
 		{1, at(func(p *process, _ *link) { s.count("crash"); s.crash(p.replica) })},
 		{1, at(func(p *process, _ *link) { s.startAstray(p.replica) })},

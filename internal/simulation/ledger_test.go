@@ -56,6 +56,7 @@ type ledger struct {
 	// adopted or deleted by hand. That excuses an orphan which is reported, and never a loss.
 	written   map[string]*data
 	disturbed map[string]bool
+	snapshotLedger
 }
 
 func newLedger() ledger {
@@ -63,6 +64,7 @@ func newLedger() ledger {
 		lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{}, offers: map[types.UID]offers{},
 		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, sources: map[types.UID][]string{},
 		projectedTo: map[types.UID]*site{}, written: map[string]*data{}, disturbed: map[string]bool{},
+		snapshotLedger: newSnapshotLedger(),
 	}
 }
 
@@ -149,6 +151,7 @@ func (s *sim) observe(c *cluster, change fakecluster.Change) {
 	case change.Resource == fakecluster.Claims:
 		if len(c.sites) > 0 {
 			s.upperClaimChanged(c, asUpper, oldClaim, claim)
+			s.noteWanted(c)
 		}
 		if len(c.above) > 0 {
 			s.lowerClaimChanged(asLower, change.Client, oldClaim, claim)
@@ -160,6 +163,8 @@ func (s *sim) observe(c *cluster, change fakecluster.Change) {
 		if len(c.above) > 0 {
 			s.lowerVolumeChanged(c, asLower, change.Client, oldVolume, volume)
 		}
+	case change.Resource == fakecluster.Snapshots, change.Resource == fakecluster.Contents:
+		s.snapshotObjectChanged(c, change)
 	case asUpper != nil || asLower != nil && (change.Resource != fakecluster.Namespaces || change.Old != nil):
 		s.failf("%s changed %s in %s", change.Client, change.Resource, c.name)
 	}

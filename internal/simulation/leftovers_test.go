@@ -44,7 +44,7 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	switch {
 	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:
 		s.failf("upper %s is not lost", describe(volume))
-	case upper.claimOf(volume) != nil, claim != nil && (s.awaitsClone(v.site, claim) || s.awaitsDisk(lower)), s.awaitsCloneBelow(v):
+	case upper.claimOf(volume) != nil, claim != nil && (s.awaitsClone(v.site, claim) || s.awaitsDisk(lower) || s.restoreSpoilt(lower)), s.awaitsCloneBelow(v):
 	case terminating(volume):
 		s.failf("upper %s is still there", describe(volume))
 	case reported && (v.served != claimUID(volume) || s.disturbed[v.name]):

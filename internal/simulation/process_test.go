@@ -47,6 +47,8 @@ type process struct {
 	shown map[string]shown
 	// lastRead is the UID that its latest live read of each lower claim found.
 	lastRead map[cache.ObjectName]types.UID
+	// readContents has what its latest live read of each upper content found.
+	readContents map[string]*content
 	// migration gets the outcome of the call of Adopt, Retire or Reinstate that is under way, if there is one.
 	migration chan error
 	// calls are the requests that the driver has collected.
@@ -59,9 +61,10 @@ type process struct {
 
 // link is a process's connection to one cluster.
 type link struct {
-	cluster         *cluster
-	factory         informers.SharedInformerFactory
-	claims, volumes stream
+	cluster             *cluster
+	factory             informers.SharedInformerFactory
+	claims, volumes     stream
+	snapshots, contents stream
 	// An informer's first list may come from any API server. These are its answers, unless they are nil.
 	oldClaims  *corev1.PersistentVolumeClaimList
 	oldVolumes *corev1.PersistentVolumeList
@@ -91,7 +94,7 @@ func (s *sim) start(r *replica, upper *cluster) {
 	site := r.site
 	p := &process{
 		replica: r, upper: &link{cluster: upper}, lower: &link{cluster: site.lower}, started: time.Now(),
-		shown: map[string]shown{}, lastRead: map[cache.ObjectName]types.UID{},
+		shown: map[string]shown{}, lastRead: map[cache.ObjectName]types.UID{}, readContents: map[string]*content{},
 	}
 	for _, l := range []*link{p.upper, p.lower} {
 		if c := l.cluster; c.oldClaims != nil && !s.calm && s.chance(0.7) {
@@ -149,7 +152,7 @@ func (p *process) connect(l *link) syncer.Cluster {
 		}
 	})
 	l.factory = informers.NewSharedInformerFactory(streamingClient{client, l}, 2*time.Minute)
-	return syncer.Cluster{Client: client, Informers: l.factory}
+	return syncer.Cluster{Client: client, Informers: l.factory, Dynamic: streamingDynamic{client, l}}
 }
 
 // collect takes in what a process has done since the last step, in an order that does not depend on its goroutines.
@@ -191,7 +194,7 @@ func (s *sim) dueAt(r *replica) (due []func()) {
 		}
 	}
 	for _, l := range []*link{p.upper, p.lower} {
-		for _, st := range []*stream{&l.claims, &l.volumes} {
+		for _, st := range []*stream{&l.claims, &l.volumes, &l.snapshots, &l.contents} {
 			if s.reached(max(l.downUntil, st.heldUntil)) && st.hasEvent() {
 				due = append(due, func() { s.deliver(p, l, st) })
 			}

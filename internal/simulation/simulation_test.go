@@ -47,6 +47,7 @@ var expected = []string{
 	"volume restored ahead of its claim", "data read after: backups", "data read through a second upper cluster", "event SharedDisk",
 	"data read after: upper-etcd", "etcd restored: lower-east", "lower objects restored", "data read after: migration", "retired",
 	"reinstated", "data read through an offer", "event OfferRefused",
+	"snapshot taken", "snapshot restored", "snapshot read", "snapshot destroyed", "kept snapshot listed", "holders overwritten",
 }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {

@@ -39,6 +39,10 @@ func (l *link) stream(resource string) *stream {
 		return &l.claims
 	case fakecluster.Volumes:
 		return &l.volumes
+	case fakecluster.Snapshots:
+		return &l.snapshots
+	case fakecluster.Contents:
+		return &l.contents
 	}
 	return nil
 }

@@ -6,20 +6,21 @@ import "slices"
 type theme string
 
 const (
-	plain        theme = "plain"
-	replicas     theme = "replicas"      // Each syncer runs twice, with no leader.
-	clones       theme = "clones"        // Users clone claims.
-	backups      theme = "backups"       // Upper claims and volumes vanish, and come back with new UIDs.
-	secondUpper  theme = "second-upper"  // They are also restored into a second upper cluster, beside the first.
-	upperEtcd    theme = "upper-etcd"    // The upper etcd goes back to a snapshot.
-	lowerRestore theme = "lower-restore" // A lower etcd does, or lower objects come back with new UIDs.
-	chain        theme = "chain"         // One lower cluster is the upper cluster of a third syncer.
-	projection   theme = "projection"    // Pods take the upper cluster's own volumes down.
-	migration    theme = "migration"     // Volumes are adopted from tensile-kube, and a lower cluster is retired and reinstated.
-	offering     theme = "offers"        // People offer lower claims to upper ones.
+	plain           theme = "plain"
+	replicas        theme = "replicas"      // Each syncer runs twice, with no leader.
+	clones          theme = "clones"        // Users clone claims.
+	backups         theme = "backups"       // Upper claims and volumes vanish, and come back with new UIDs.
+	secondUpper     theme = "second-upper"  // They are also restored into a second upper cluster, beside the first.
+	upperEtcd       theme = "upper-etcd"    // The upper etcd goes back to a snapshot.
+	lowerRestore    theme = "lower-restore" // A lower etcd does, or lower objects come back with new UIDs.
+	chain           theme = "chain"         // One lower cluster is the upper cluster of a third syncer.
+	projection      theme = "projection"    // Pods take the upper cluster's own volumes down.
+	migration       theme = "migration"     // Volumes are adopted from tensile-kube, and a lower cluster is retired and reinstated.
+	offering        theme = "offers"        // People offer lower claims to upper ones.
+	volumeSnapshots theme = "snapshots"     // Users take, restore, delete and bring back snapshots.
 )
 
-var themes = []theme{plain, replicas, clones, backups, secondUpper, upperEtcd, lowerRestore, chain, projection, migration, offering}
+var themes = []theme{plain, replicas, clones, backups, secondUpper, upperEtcd, lowerRestore, chain, projection, migration, offering, volumeSnapshots}
 
 func themeOf(seed int) theme { return themes[seed%len(themes)] }
 
@@ -39,14 +40,15 @@ func (s *sim) has(t theme) bool { return slices.Contains(s.themes, t) }
 func (s *sim) themeActions() (all []action) {
 	for _, t := range s.themes {
 		all = append(all, map[theme][]action{
-			clones:       {{12, s.onClaim(s.clonable, s.clone)}, {4, s.onClaim(s.isCloned, s.recreate)}},
-			backups:      {{8, s.onClaim(s.served, s.backUp)}, {6, s.wipeBackedUp}, {2, s.onClaim(s.served, s.wipeAbove)}, {16, s.restorePart}},
-			secondUpper:  {{12, s.onClaim(s.served, s.backUp)}, {1, s.wipeBackedUp}, {24, s.restorePart}},
-			upperEtcd:    {{4, func() { s.snapshot(s.tops[0]) }}, {2, func() { s.restoreEtcd(s.tops[0]) }}},
-			lowerRestore: {{4, func() { s.snapshot(s.sites[0].lower) }}, {2, func() { s.restoreEtcd(s.sites[0].lower) }}, {3, s.wipeBelow}, {12, s.restoreBelow}},
-			projection:   {{8, func() { s.createClaim(s.tops[0], "local") }}, {4, s.endangerProjection}},
-			migration:    {{6, s.leaveTensileKubePair}, {6, s.onProcess(s.adopt)}, {3, s.beginRetiring}, {2, s.reinstate}},
-			offering:     {{8, s.fillStrangersClaim}, {12, s.offer}, {1, s.withdrawOffers}, {1, s.beginRetiring}, {6, s.reinstate}, {2, s.onClaim(s.served, s.wipeAbove)}},
+			clones:          {{12, s.onClaim(s.clonable, s.clone)}, {4, s.onClaim(s.isCloned, s.recreate)}},
+			backups:         {{8, s.onClaim(s.served, s.backUp)}, {6, s.wipeBackedUp}, {2, s.onClaim(s.served, s.wipeAbove)}, {16, s.restorePart}},
+			secondUpper:     {{12, s.onClaim(s.served, s.backUp)}, {1, s.wipeBackedUp}, {24, s.restorePart}},
+			upperEtcd:       {{4, func() { s.snapshot(s.tops[0]) }}, {2, func() { s.restoreEtcd(s.tops[0]) }}},
+			lowerRestore:    {{4, func() { s.snapshot(s.sites[0].lower) }}, {2, func() { s.restoreEtcd(s.sites[0].lower) }}, {3, s.wipeBelow}, {12, s.restoreBelow}},
+			projection:      {{8, func() { s.createClaim(s.tops[0], "local") }}, {4, s.endangerProjection}},
+			migration:       {{6, s.leaveTensileKubePair}, {6, s.onProcess(s.adopt)}, {3, s.beginRetiring}, {2, s.reinstate}},
+			offering:        {{8, s.fillStrangersClaim}, {12, s.offer}, {1, s.withdrawOffers}, {1, s.beginRetiring}, {6, s.reinstate}, {2, s.onClaim(s.served, s.wipeAbove)}},
+			volumeSnapshots: s.snapshotActions(),
 		}[t]...)
 	}
 	return all

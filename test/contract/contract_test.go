@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/tandem/tandem/internal/fakecluster"
@@ -24,7 +25,10 @@ type behaviour struct {
 
 // backend is all that the cases know of a cluster.
 type backend struct {
-	client kubernetes.Interface
+	client  kubernetes.Interface
+	dynamic dynamic.Interface
+	// hasSnapshot reports whether the storage system has the data behind a handle.
+	hasSnapshot func(handle string) bool
 	// readDisk reports false once the volume's disk has been destroyed.
 	readDisk  func(volume *corev1.PersistentVolume) (content string, exists bool)
 	writeDisk func(volume *corev1.PersistentVolume, content string) error
@@ -38,7 +42,7 @@ type backend struct {
 
 func runContract(t *testing.T, b backend) {
 	t.Run("a restore of etcd takes objects and versions back, and leaves disks", func(t *testing.T) { checkRestore(newWorld(t, b)) })
-	for _, c := range slices.Concat(namespaceCases, writeCases, readCases, admissionCases, bindingCases, protectionCases, diskCases) {
+	for _, c := range slices.Concat(namespaceCases, writeCases, readCases, admissionCases, bindingCases, protectionCases, diskCases, snapshotCases) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			c.check(newWorld(t, b))
@@ -56,7 +60,12 @@ func TestInMemoryCluster(t *testing.T) {
 		}
 	})
 	runContract(t, backend{
-		client: cluster.Client("user"),
+		client:  cluster.Client("user"),
+		dynamic: cluster.Client("user").Dynamic(),
+		hasSnapshot: func(handle string) bool {
+			found, made := cluster.Copy(handle)
+			return made && !found.Destroyed
+		},
 		readDisk: func(volume *corev1.PersistentVolume) (string, bool) {
 			disk, made := cluster.Disk(volume.Spec.CSI.VolumeHandle)
 			return disk.Content, made && !disk.Destroyed
@@ -84,7 +93,7 @@ func TestRealControlPlane(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Stop)
-	provisioner, err := cluster.StartProvisioner(t.Context())
+	provisioner, err := cluster.StartStorage(t.Context(), harness.StorageOptions{Snapshots: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +103,12 @@ func TestRealControlPlane(t *testing.T) {
 	}
 	file := func(volume *corev1.PersistentVolume) string { return filepath.Join(provisioner.Dir(volume), "content") }
 	runContract(t, backend{
-		client: cluster.Client,
+		client:  cluster.Client,
+		dynamic: dynamic.NewForConfigOrDie(cluster.Config),
+		hasSnapshot: func(handle string) bool {
+			_, err := os.Stat(provisioner.Driver.Dir(handle))
+			return err == nil
+		},
 		readDisk: func(volume *corev1.PersistentVolume) (string, bool) {
 			content, _ := os.ReadFile(file(volume)) // A new disk has no file.
 			_, err := os.Stat(provisioner.Dir(volume))
