@@ -33,6 +33,7 @@ type fixture struct {
 	options  syncer.Options
 	// resync is the informers' period. Zero shows what a resync would hide: a change that wakes nothing.
 	resync time.Duration
+	began  time.Time
 }
 
 type classes struct{ upper, lower func(*class) }
@@ -52,7 +53,7 @@ func setUp(t *testing.T, c classes) *fixture {
 
 func setUpAlone(t *testing.T, c classes) *fixture {
 	id := upper.Namespace(t)
-	f := &fixture{T: t, id: id, up: side{t, upper, id}, resync: time.Second}
+	f := &fixture{T: t, id: id, up: side{t, upper, id}, resync: time.Second, began: time.Now().Truncate(time.Second)}
 	f.down = f.on(lower)
 	f.up.addClass(id, syncer.Provisioner, c.upper)
 	f.down.addClass(id, harness.Driver, c.lower)
@@ -107,7 +108,10 @@ func (f *fixture) startWith(above, below *rest.Config, options syncer.Options) *
 func (f *fixture) connect(config *rest.Config) syncer.Cluster {
 	client, err := kubernetes.NewForConfig(config)
 	f.must(err)
-	return syncer.Cluster{Client: client, Informers: informers.NewSharedInformerFactoryWithOptions(client, f.resync, informers.WithTransform(syncer.Transform))}
+	factory := informers.NewSharedInformerFactoryWithOptions(client, f.resync, informers.WithTransform(syncer.Transform))
+	hideEarlierTests(factory, &pvc{}, "persistentvolumeclaims", f.began)
+	hideEarlierTests(factory, &pv{}, "persistentvolumes", f.began)
+	return syncer.Cluster{Client: client, Informers: factory}
 }
 
 // launch runs a syncer and its lower informers until stop, and with them any further factories.

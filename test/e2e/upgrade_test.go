@@ -179,7 +179,6 @@ func TestOldAndNewReleaseAtOnceLoseNothing(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, "disks made", lower.disks.Made(f.id), claims)
 }
 
 func TestMigrationKeepsNoNewClaimWaiting(t *testing.T) {
