@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -40,4 +42,13 @@ func CloneSourceOf(claim *pvc) string {
 // its own filled, and then hands its volume over.
 func forPopulator(source *corev1.TypedObjectReference) bool {
 	return !slices.Contains([]string{"", SnapshotGroup}, ptr.Deref(source.APIGroup, ""))
+}
+
+// MappedSource names the claim's data source if that is the host's to translate, so that the upper volume can record it.
+func (w *World) MappedSource() string {
+	source := DataSourceOf(&w.Claim.Spec)
+	if source == nil || !w.MapsDataSources || w.Source.Snapshot || CloneSourceOf(w.Claim) != "" {
+		return ""
+	}
+	return strings.Join([]string{ptr.Deref(source.APIGroup, ""), source.Kind, cmp.Or(ptr.Deref(source.Namespace, ""), w.Claim.Namespace), source.Name}, "/")
 }
