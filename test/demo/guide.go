@@ -50,7 +50,7 @@ Take a snapshot of the first disk, and restore it for a new pod, which goes west
 
   upper apply -f %[6]s
   upper wait pod/restored --for condition=Ready --timeout 2m
-  upper get volumesnapshots,pod/restored -o wide
+  upper get volumesnapshot/db-0 pod/restored -o wide
   west get volumesnapshots,pvc
 
 Delete the snapshot and the claims, and the disks go:
