@@ -82,6 +82,8 @@ func (s *sim) snapshotObjectChanged(c *cluster, change fakecluster.Change) {
 		s.lowerContentChanged(c, old, now)
 	case s.acting != nil && change.Old != nil:
 		s.checkNoRestoreNeeds(c, change.Old)
+		_, madeFor, _ := strings.Cut(change.Old.GetAnnotations()[keyPrefix+"upper-content"], "/")
+		delete(s.acting.readContents, madeFor) // A live read vouches for one write only.
 	}
 	s.noteWanted(c)
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
@@ -73,7 +74,9 @@ func (s *sim) snapshotActions() []action {
 		{12, onSnapshot(func(gone *volumeSnapshot) { s.remove(top(), fakecluster.Snapshots, gone) })},
 		{8, onContent(func(gone *content) { s.remove(top(), fakecluster.Contents, gone) })},
 		{4, onContent(func(c *content) { s.flipContent(top(), c) })},
+		{6, func() { withOne(s, top().Contents(), asksToDestroy, s.rescueContent) }},
 		{1, onContent(s.forceOutContent)},
+		{2, onSnapshot(s.forceOutSnapshot)},
 		{10, func() { withOne(s, slices.Sorted(maps.Keys(s.shots)), nil, s.bringBack) }},
 		{2, below(s.deleteLowerSnapshot)},
 		{1, below(s.takeLowerSnapshotAgain)},
@@ -123,6 +126,25 @@ func (s *sim) flipContent(c *cluster, old *content) {
 			changed.Spec.Policy = discard
 		}
 	})
+}
+
+// rescueContent is a user who has deleted a snapshot, and hopes that it is not too late. The syncers hear of it late.
+func (s *sim) rescueContent(doomed *content) {
+	for _, r := range s.replicas {
+		if r.process != nil {
+			r.process.upper.contents.heldUntil = s.later()
+		}
+	}
+	s.flipContent(s.tops[0], doomed)
+}
+
+// forceOutSnapshot leaves a content that no driver would destroy, since nothing says that its snapshot was deleted.
+func (s *sim) forceOutSnapshot(gone *volumeSnapshot) {
+	top := s.tops[0]
+	_, err := top.resource(fakecluster.Snapshots, gone.Namespace).Patch(s.ctx, gone.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	if s.must(err); !terminating(gone) {
+		s.remove(top, fakecluster.Snapshots, gone)
+	}
 }
 
 func (s *sim) forceOutContent(gone *content) {
