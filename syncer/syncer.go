@@ -23,8 +23,8 @@ const StandInDriver = record.StandInDriver
 // scheduler reads no capacity for it.
 const Provisioner = record.Provisioner
 
-// OfferAnnotation, set on a bound lower claim to "<owner>/<upper namespace>/<upper claim>", offers it to that upper
-// claim. The syncer serves the claim from it if the claim is unbound, lost or retired, and then removes the annotation.
+// OfferAnnotation offers a bound lower claim to the upper claim in its value, "<owner>/<upper namespace>/<upper claim>".
+// The syncer serves that claim from it if it is unbound, lost or retired, and then removes the annotation.
 const OfferAnnotation = record.AnnOffer
 
 // Syncer serves an upper cluster's claims from one lower cluster. Its methods are safe for concurrent use.

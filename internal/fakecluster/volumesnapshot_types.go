@@ -94,21 +94,21 @@ func (*SnapshotClass) customKind() string  { return "VolumeSnapshotClass" }
 // DeepCopyObject implements runtime.Object.
 func (s *VolumeSnapshot) DeepCopyObject() runtime.Object {
 	clone := *s
-	s.ObjectMeta.DeepCopyInto(&clone.ObjectMeta)
+	s.DeepCopyInto(&clone.ObjectMeta)
 	return &clone
 }
 
 // DeepCopyObject implements runtime.Object.
 func (c *Content) DeepCopyObject() runtime.Object {
 	clone := *c
-	c.ObjectMeta.DeepCopyInto(&clone.ObjectMeta)
+	c.DeepCopyInto(&clone.ObjectMeta)
 	return &clone
 }
 
 // DeepCopyObject implements runtime.Object.
 func (c *SnapshotClass) DeepCopyObject() runtime.Object {
 	clone := *c
-	c.ObjectMeta.DeepCopyInto(&clone.ObjectMeta)
+	c.DeepCopyInto(&clone.ObjectMeta)
 	return &clone
 }
 

@@ -46,7 +46,7 @@ const (
 	StandInDriver = "stand-in.tandem.internal"
 )
 
-// AnnTensileKube, with the value "true", is the only mark that tensile-kube leaves.
+// AnnTensileKube is the only mark that tensile-kube leaves. Its value is "true".
 const AnnTensileKube = "global"
 
 // OwnerOf returns the owner that has marked a lower claim or an upper volume, or "".

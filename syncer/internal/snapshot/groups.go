@@ -59,13 +59,12 @@ func (c *Controller) findGroupResource(ctx context.Context) (_ schema.GroupVersi
 	for versions := []string{"v1", "v1beta2", "v1beta1"}; len(versions) > 0; {
 		resource := schema.GroupVersionResource{Group: "group" + plan.SnapshotGroup, Version: versions[0], Resource: "volumegroupsnapshotcontents"}
 		_, err := cluster.List[*unstructured.Unstructured](ctx, c.upper, metav1.ListOptions{}, c.Upper.Resource(resource).List)
-		if err == nil {
-			return resource, true
-		} else if apierrors.IsNotFound(err) {
+		switch {
+		case err == nil, ctx.Err() != nil:
+			return resource, err == nil
+		case apierrors.IsNotFound(err):
 			versions = versions[1:]
 			continue
-		} else if ctx.Err() != nil {
-			break
 		}
 		klog.FromContext(ctx).Error(err, "Cannot list group snapshots, and will try again")
 		select {

@@ -79,7 +79,7 @@ type failure struct {
 
 func (s *volumeSnapshot) DeepCopyObject() runtime.Object {
 	clone := *s
-	clone.ObjectMeta = *s.ObjectMeta.DeepCopy()
+	clone.ObjectMeta = *s.DeepCopy()
 	return &clone
 }
 

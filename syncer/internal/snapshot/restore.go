@@ -77,16 +77,15 @@ func (c *Controller) Confirm(ctx context.Context, claim *corev1.PersistentVolume
 		return nil
 	}
 	snapshot := c.upperSnapshots.Get(name)
-	if !source.Snapshot && snapshot == nil {
-		late, err := c.upperSnapshots.Read(ctx, name)
-		if late != nil {
-			return fmt.Errorf("the cache did not show snapshot %s yet", name)
+	if !source.Snapshot {
+		if snapshot == nil {
+			if late, err := c.upperSnapshots.Read(ctx, name); late == nil {
+				return err
+			}
+		} else if c.ofAnotherDriver(snapshot) {
+			return nil
 		}
-		return err
-	} else if !source.Snapshot && !c.ofAnotherDriver(snapshot) {
 		return fmt.Errorf("the cache did not show snapshot %s yet", name)
-	} else if !source.Snapshot {
-		return nil
 	}
 	if snapshot != nil {
 		upper, err := c.upperContents.Read(ctx, cluster.Named(snapshot.contentName()))
