@@ -33,7 +33,6 @@ type fixture struct {
 	options  syncer.Options
 	// resync is the informers' period. Zero shows what a resync would hide: a change that wakes nothing.
 	resync time.Duration
-	began  time.Time
 }
 
 type classes struct{ upper, lower func(*class) }
@@ -53,7 +52,8 @@ func setUp(t *testing.T, c classes) *fixture {
 
 func setUpAlone(t *testing.T, c classes) *fixture {
 	id := upper.Namespace(t)
-	f := &fixture{T: t, id: id, up: side{t, upper, id}, resync: time.Second, began: time.Now().Truncate(time.Second)}
+	f := &fixture{T: t, id: id, up: side{t, upper, id}, resync: time.Second}
+	t.Cleanup(f.up.sweep)
 	f.down = f.on(lower)
 	f.up.addClass(id, syncer.Provisioner, c.upper)
 	f.down.addClass(id, harness.Driver, c.lower)
@@ -66,6 +66,7 @@ func setUpAlone(t *testing.T, c classes) *fixture {
 func (f *fixture) on(s *site) side {
 	_, err := s.Client.CoreV1().Namespaces().Create(f.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.id}}, metav1.CreateOptions{})
 	f.must(err)
+	f.Cleanup(side{f.T, s, f.id}.sweep)
 	return side{f.T, s, f.id}
 }
 
@@ -108,10 +109,7 @@ func (f *fixture) startWith(above, below *rest.Config, options syncer.Options) *
 func (f *fixture) connect(config *rest.Config) syncer.Cluster {
 	client, err := kubernetes.NewForConfig(config)
 	f.must(err)
-	factory := informers.NewSharedInformerFactoryWithOptions(client, f.resync, informers.WithTransform(syncer.Transform))
-	hideEarlierTests(factory, &pvc{}, "persistentvolumeclaims", f.began)
-	hideEarlierTests(factory, &pv{}, "persistentvolumes", f.began)
-	return syncer.Cluster{Client: client, Informers: factory}
+	return syncer.Cluster{Client: client, Informers: informers.NewSharedInformerFactoryWithOptions(client, f.resync, informers.WithTransform(syncer.Transform))}
 }
 
 // launch runs a syncer and its lower informers until stop, and with them any further factories.

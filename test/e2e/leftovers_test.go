@@ -2,46 +2,46 @@ package e2e
 
 import (
 	"context"
-	"slices"
-	"time"
+	"errors"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-// hideEarlierTests gives a factory an informer without the objects that were made before a test began. Each syncer would
-// otherwise resync all of them every second, which costs more than the tests themselves.
-func hideEarlierTests(factory informers.SharedInformerFactory, example runtime.Object, resource string, began time.Time) {
-	earlier := func(obj runtime.Object) bool {
-		o, ok := obj.(metav1.Object)
-		return ok && o.GetName() != "" && o.GetCreationTimestamp().Time.Before(began) // A bookmark has no name.
+// sweep removes what a test has left in a cluster, by force. Each later syncer would otherwise list all of it, and
+// resync it every second, which costs more than the tests themselves.
+func (s side) sweep() {
+	ctx, api, all := context.Background(), s.Client.CoreV1(), metav1.ListOptions{}
+	now, free := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, []byte(`{"metadata":{"finalizers":null}}`)
+	var errs []error
+	note := func(err error) {
+		if !apierrors.IsNotFound(err) {
+			errs = append(errs, err)
+		}
 	}
-	factory.InformerFor(example, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
-		all := cache.NewFilteredListWatchFromClient(client.CoreV1().RESTClient(), resource, metav1.NamespaceAll, func(*metav1.ListOptions) {})
-		return cache.NewSharedIndexInformer(&cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				list, err := all.ListWithContext(ctx, options)
-				if err != nil {
-					return nil, err
-				}
-				items, err := meta.ExtractList(list)
-				if err != nil {
-					return nil, err
-				}
-				return list, meta.SetList(list, slices.DeleteFunc(items, earlier))
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				events, err := all.WatchWithContext(ctx, options)
-				if err != nil {
-					return nil, err
-				}
-				return watch.Filter(events, func(e watch.Event) (watch.Event, bool) { return e, !earlier(e.Object) }), nil
-			},
-		}, example, resync, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	})
+	note(api.Pods(s.namespace).DeleteCollection(ctx, now, all))
+	claims, err := api.PersistentVolumeClaims(s.namespace).List(ctx, all)
+	note(err)
+	volumes, err := api.PersistentVolumes().List(ctx, all)
+	note(err)
+	for _, claim := range claims.Items {
+		note(api.PersistentVolumeClaims(s.namespace).Delete(ctx, claim.Name, now))
+		_, err := api.PersistentVolumeClaims(s.namespace).Patch(ctx, claim.Name, types.MergePatchType, free, metav1.PatchOptions{})
+		note(err)
+	}
+	for _, volume := range volumes.Items {
+		if ref := volume.Spec.ClaimRef; ref != nil && ref.Namespace == s.namespace || strings.HasPrefix(volume.Spec.StorageClassName, s.namespace) {
+			note(api.PersistentVolumes().Delete(ctx, volume.Name, now))
+			_, err := api.PersistentVolumes().Patch(ctx, volume.Name, types.MergePatchType, free, metav1.PatchOptions{})
+			note(err)
+		}
+	}
+	note(api.Events(s.namespace).DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "type=Warning"}))
+	note(api.Nodes().Delete(ctx, s.namespace, now))
+	note(s.Client.StorageV1().StorageClasses().Delete(ctx, s.namespace, now))
+	if err := errors.Join(errs...); err != nil {
+		s.t.Logf("leftovers: %v", err)
+	}
 }
