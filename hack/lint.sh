@@ -13,6 +13,8 @@ fi
 # Both tools compile every dependency. With -race they share that work with the tests.
 GOFLAGS="$(go env GOFLAGS) -race"
 export GOFLAGS
+# A cached finding names the path of the checkout that it was found in, so a shared cache reports another one's files.
+export GOLANGCI_LINT_CACHE=$tools/lint-cache
 
 vet() { go vet ./...; }
 lint() { "$tools/$name/bin/golangci-lint" run ./...; }
