@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -88,6 +89,8 @@ func (a *adoption) objection() string {
 		return "the lower claim does not have tensile-kube's mark"
 	case record.OwnerOf(a.lower) != "" && (record.OwnerOf(a.lower) != a.Owner || a.lower.Annotations[record.AnnUpperVolume] != a.volume.Name):
 		return fmt.Sprintf("the lower claim is owned by %q, for another volume", record.OwnerOf(a.lower))
+	case record.OwnerOf(a.lower) != "" && a.claimRecord(a.lower) == nil:
+		return "the lower claim's record cannot be read, and may name other holders: restore it, or use the release that wrote it"
 	case a.disk == nil || a.lower.Spec.VolumeName != a.volume.Name || !record.IDOf(a.lower).Is(a.disk.Spec.ClaimRef):
 		return "the lower claim is not bound to a lower volume of the same name"
 	case !markedByTensileKube(a.disk):
@@ -100,13 +103,12 @@ func (a *adoption) objection() string {
 	return ""
 }
 
+// markLowerClaim adds to a record that is there already, since another upper cluster may hold the claim.
 func (a *adoption) markLowerClaim(c *pvc) {
-	stored := record.LowerClaim{
-		Holders:    record.Holders{record.HolderOf(a.upperCluster.ID, a.volume)},
-		UpperClaim: record.IDOf(a.claim),
-		Origin:     record.OriginAdopted,
-		Retain:     record.Keeps(a.volume),
-	}
+	stored := ptr.Deref(a.claimRecord(a.lower), record.LowerClaim{})
+	stored.Holders = stored.Holders.With(record.HolderOf(a.upperCluster.ID, a.volume))
+	stored.UpperClaim, stored.Origin = record.IDOf(a.claim), record.OriginAdopted
+	stored.Retain = stored.Retain || record.Keeps(a.volume)
 	if record.AttributeClassOf(&c.Spec) != "" {
 		stored.Sent.AttributeClass = record.AttributeClassOf(&a.claim.Spec)
 	}

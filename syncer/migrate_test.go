@@ -1,0 +1,75 @@
+package syncer_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tandem/tandem/syncer"
+)
+
+// idle returns a syncer that does not run.
+func idle(upper, lower admin) *syncer.Syncer {
+	s, err := syncer.New(connect(upper.Cluster), connect(lower.Cluster), validOptions())
+	must(upper, err)
+	return s
+}
+
+// addTensileKubeClaim makes claim db as tensile-kube leaves it, below and in each of the upper clusters.
+func addTensileKubeClaim(lower admin, uppers ...admin) {
+	const mark = `{"metadata":{"annotations":{"global":"true"}}}`
+	name := lower.addClaim("db", "disks", "")
+	lower.patchClaim("db", mark)
+	lower.patchVolume(name, mark)
+	for _, upper := range uppers {
+		volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: *lower.Volume(name).Spec.DeepCopy()}
+		volume.Annotations, volume.Spec.ClaimRef = map[string]string{"global": "true"}, nil
+		upper.createVolume(volume)
+		upper.addClaim("db", "disks", name)
+	}
+}
+
+func adoptOne(upper, lower admin) syncer.PairResult {
+	upper.Helper()
+	results, err := idle(upper, lower).Adopt(upper.Context(), syncer.AdoptOptions{})
+	if upper.done(err); len(results) != 1 {
+		upper.Fatalf("got %+v, want one result", results)
+	}
+	return results[0]
+}
+
+func TestAdoptingInASecondUpperClusterKeepsTheFirstHolder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, lower := newAdmins(t)
+		second, _ := newAdmins(t)
+		addTensileKubeClaim(lower, first, second)
+		for _, upper := range []admin{first, second} {
+			if r := adoptOne(upper, lower); r.Skipped != "" {
+				t.Fatalf("got %+v", r)
+			}
+		}
+		servePair(second, lower, validOptions())
+		second.deleteClaim("db")
+		lower.wantDisks(1)
+		servePair(first, lower, validOptions())
+		first.deleteClaim("db")
+		lower.wantDisks(0)
+	})
+}
+
+func TestAdoptingLeavesARecordThatItCannotRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, lower := newAdmins(t)
+		second, _ := newAdmins(t)
+		addTensileKubeClaim(lower, first, second)
+		adoptOne(first, lower)
+		lower.patchClaim("db", `{"metadata":{"annotations":{"tandem.internal/record":"{\"version\":99}"}}}`)
+		before := lower.Claim("default", "db").ResourceVersion
+		if r := adoptOne(second, lower); !strings.Contains(r.Skipped, "cannot be read") || lower.Claim("default", "db").ResourceVersion != before {
+			t.Errorf("got %+v, and the lower claim is now %v", r, lower.Claim("default", "db"))
+		}
+	})
+}
