@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tandem/tandem/syncer"
@@ -70,6 +71,34 @@ func TestAdoptingLeavesARecordThatItCannotRead(t *testing.T) {
 		before := lower.Claim("default", "db").ResourceVersion
 		if r := adoptOne(second, lower); !strings.Contains(r.Skipped, "cannot be read") || lower.Claim("default", "db").ResourceVersion != before {
 			t.Errorf("got %+v, and the lower claim is now %v", r, lower.Claim("default", "db"))
+		}
+	})
+}
+
+func TestVolumeRetiredBeforeItsDiskWasRecordedIsReinstated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up, _ := newCluster(t, syncer.Provisioner, storagev1.VolumeBindingImmediate)
+		down, _ := newCluster(t, driver, storagev1.VolumeBindingWaitForFirstConsumer)
+		upper, lower := admin{t, up}, admin{t, down}
+		_, stop := servePair(upper, lower, validOptions())
+		volume := upper.addClaim("db", "disks", "")
+		stop()
+		lower.patchClaim("db", `{"metadata":{"annotations":{"volume.kubernetes.io/selected-node":"real"}}}`)
+		disk := lower.Claim("default", "db").Spec.VolumeName
+		upper.deleteClaim("db")
+		lower.deleteClaim("db")
+		_, err := idle(upper, lower).Retire(t.Context(), syncer.RetireOptions{})
+		upper.done(err)
+
+		s, _ := servePair(upper, lower, validOptions())
+		results, err := s.Reinstate(t.Context(), syncer.ReinstateOptions{})
+		if upper.done(err); len(results) != 1 || results[0].Skipped != "" || s.Stats().Retained != 1 {
+			t.Fatalf("got %+v and %+v", results, s.Stats())
+		}
+		upper.patchVolume(volume, clearClaimRef)
+		upper.addClaim("next", "disks", volume)
+		if claim := lower.Claim("default", "next"); claim == nil || claim.Spec.VolumeName != disk {
+			t.Errorf("the next claim has lower claim %v, want one with volume %s", claim, disk)
 		}
 	})
 }

@@ -70,17 +70,17 @@ func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
 
 // objection is why a retired volume cannot be taken, if it cannot. claim is the very one that it records, or nil.
 func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim *pvc) string {
-	upper, disk := r.upper.ClaimOf(volume), r.lower.Volumes[cluster.Named(stored.LowerVolume.Name)]
+	upper, disk := r.upper.ClaimOf(volume), r.diskOf(stored)
 	switch {
 	case record.Terminating(volume) || claim != nil && record.Terminating(claim):
 		return "it or its lower claim is being deleted"
 	case claim != nil && record.OwnerOf(claim) != "" && (record.OwnerOf(claim) != r.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name):
 		return fmt.Sprintf("its lower claim is owned by %q, for another volume", record.OwnerOf(claim))
 	case claim != nil && record.OwnerOf(claim) == "" && (upper == nil || r.MapNamespace(upper.Namespace) != claim.Namespace):
-		return "its claim has gone since, and its lower claim may have other users: offer that to a new claim"
+		return "its claim has gone, and its lower claim may have other users: offer that to a new claim"
 	case stored.LowerVolume.Name == "" && (claim != nil || stored.Unprovisioned):
 		return "" // It had no disk yet.
-	case disk == nil || !stored.LowerVolume.Is(disk):
+	case disk == nil:
 		return "its disk is gone: offer a lower claim that has the data to its claim"
 	case record.DiskOwnerOf(disk) != "" && record.DiskOwnerOf(disk) != r.Owner:
 		return fmt.Sprintf("its disk is owned by %q", record.DiskOwnerOf(disk))
@@ -88,6 +88,22 @@ func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim 
 		return "its disk has been given to another lower claim, or freed for one: offer that claim to its claim"
 	}
 	return ""
+}
+
+// diskOf returns the recorded disk or, if none was recorded, the one that names the recorded lower claim. It may be nil.
+func (r *reinstatement) diskOf(stored *record.UpperVolume) *pv {
+	if name := stored.LowerVolume.Name; name != "" {
+		if disk := r.lower.Volumes[cluster.Named(name)]; disk != nil && stored.LowerVolume.Is(disk) {
+			return disk
+		}
+		return nil
+	}
+	for _, disk := range r.lower.Volumes {
+		if stored.LowerClaim.Is(disk.Spec.ClaimRef) {
+			return disk
+		}
+	}
+	return nil
 }
 
 // takeProjection marks the lower claim first: a projected volume of ours that has no such claim is deleted.
