@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -93,12 +94,9 @@ func Retain(w *World) Decision {
 	return PatchVolume(RetainDisk, w.Disk, func(v *pv) { markDisk(w, v, w.claimOfDisk()) })
 }
 
-// markDisk sets Retain, and notes the policy that this replaces, and what must outlast the lower claim.
-func markDisk(w *World, v *pv, claim record.ClaimID) {
-	var stored record.Disk
-	if w.DiskRecord != nil {
-		stored = *w.DiskRecord
-	}
+// diskRecordFor is the disk's record, brought up to date with what must outlast its lower claim.
+func (w *World) diskRecordFor(claim record.ClaimID) record.Disk {
+	stored := ptr.Deref(w.DiskRecord, record.Disk{})
 	stored.Leaving = stored.Leaving && stored.LowerClaim == claim
 	stored.UpperVolume, stored.LowerClaim = w.Name, claim
 	if w.Lower != nil {
@@ -107,6 +105,12 @@ func markDisk(w *World, v *pv, claim record.ClaimID) {
 			stored.Leaving, stored.Copies = true, w.Lower.Record.Copies
 		}
 	}
+	return stored
+}
+
+// markDisk sets Retain, and notes the policy that this replaces.
+func markDisk(w *World, v *pv, claim record.ClaimID) {
+	stored := w.diskRecordFor(claim)
 	if !record.Retained(v) {
 		stored.FormerPolicy = v.Spec.PersistentVolumeReclaimPolicy
 	}

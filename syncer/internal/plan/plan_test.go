@@ -443,6 +443,15 @@ func TestEachPhaseOfAProjectionHasItsSteps(t *testing.T) {
 	}
 }
 
+func TestHolderThatLeavesWithRetainChangesOnlyTheFormerPolicy(t *testing.T) {
+	kept := edits{noClaim, upperRetain, shared, ourRetain, leaving, noLower, volumeDeleted, func(w *world) {
+		diskRecord(func(r *record.Disk) { r.Copies = []record.ClaimID{{Namespace: "ns", Name: "clone", UID: "cc"}} })(w)
+		w.Disk.Annotations[record.AnnDiskRecord] = `{"unknown":1,` + w.Disk.Annotations[record.AnnDiskRecord][1:]
+		w.DiskRecord, _ = record.NewReader().Disk(w.Disk)
+	}}
+	row{reads: above, step: plan.KeepDisk, writes: "disk -disk-record.formerPolicy"}.check(t, kept, plan.Next)
+}
+
 func TestEachStepHasARuleAndARow(t *testing.T) {
 	tested := map[plan.Step]bool{}
 	for _, some := range append(slices.Collect(maps.Values(rows)), projectionRows) {

@@ -112,7 +112,8 @@ func releaseShared(w *World, keep bool) Decision {
 		// Retain wins. Without the note of the former policy, the holder that stays cannot undo it.
 		return PatchVolume(KeepDisk, w.Disk, func(v *pv) {
 			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-			stored := record.Disk{UpperVolume: w.Name, LowerClaim: w.claimOfDisk(), Holders: w.Holders()}
+			stored := w.diskRecordFor(w.claimOfDisk())
+			stored.FormerPolicy = ""
 			stored.Mark(&v.ObjectMeta, w.Owner)
 		}).In(Releasing)
 	case deleted:
