@@ -25,7 +25,7 @@ func (w *World) hasCopies() bool {
 // awaitCopies is the wait that takes the place of deleting a source.
 func awaitCopies(w *World) Decision {
 	source, clone := w.Lower.ID().ObjectName(), slices.Concat(w.Copies, w.Lower.Record.Copies)[0].ObjectName()
-	if w.Lower.Spec.VolumeName == "" && ClassWaits(w.LowerClass) && SelectedNode(w.Lower.PersistentVolumeClaim) == "" {
+	if w.lowerAwaitsPod() && SelectedNode(w.Lower.PersistentVolumeClaim) == "" {
 		return Resting(Releasing).Warn(ReasonUnservable,
 			"lower claim %s was given up before any pod had used it, so it has no disk to fill its clone %s from: delete the clone's upper claim", source, clone)
 	}
@@ -46,15 +46,14 @@ func (w *World) snapshotGone() bool {
 	return !w.Source.Held || named == nil || named.Name != w.Source.Lower.Name
 }
 
-// sourceReplaced reports whether the claim's data source now names other data than when its volume was made.
-func (w *World) sourceReplaced() bool {
-	return w.Record.Source != "" && DataSourceOf(&w.Claim.Spec) != nil && w.Record.UpperClaimUID == w.Claim.UID &&
-		!w.Source.Pending && w.Source.Volume != w.Record.Source
-}
-
-// sourceForgotten reports whether an unfilled volume has gone to a claim that would not fill it with the same data.
+// sourceForgotten reports whether the claim of an unfilled volume would not fill it with the data that it was made for.
 func (w *World) sourceForgotten() bool {
 	return w.Record.Source != "" && !w.Source.Pending && w.Source.Volume != w.Record.Source
+}
+
+// sourceReplaced is sourceForgotten for the very claim that the volume was made for, whose source now names other data.
+func (w *World) sourceReplaced() bool {
+	return w.sourceForgotten() && w.Record.UpperClaimUID == w.Claim.UID && DataSourceOf(&w.Claim.Spec) != nil
 }
 
 // boundUnfilled reports whether a lower claim with a data source has got a volume that was not made for it. The binder

@@ -13,63 +13,92 @@ const inUseFinalizer = "kubernetes.io/pvc-protection"
 // Each of the two is decided anew, and carries the claim's version, so it fails if the claim has been bound, or has
 // got another holder or a copy, since we looked.
 func dropLowerClaim(w *World, keep bool) Decision {
+	if d, held := holdLowerClaim(w); held {
+		return d
+	}
+	if d := keepDisk(w, keep); d.Step != NoStep {
+		return d.In(Releasing)
+	}
+	if keep {
+		if d, awaited := awaitDisk(w); awaited {
+			return d
+		}
+		if d := recordDisk(w); d.Step != NoStep {
+			return d.In(Releasing)
+		}
+	}
+	return endLowerClaim(w, keep)
+}
+
+// holdLowerClaim returns the wait, if the lower claim may not go yet, whatever is to become of its disk.
+func holdLowerClaim(w *World) (_ Decision, held bool) {
 	deleted, bound := record.Terminating(w.Lower), w.Lower.Spec.VolumeName != ""
 	young := w.Lower.CreationTimestamp.Add(w.Patience).Sub(w.Now)
 	comesBack := deleted && w.Record != nil && w.InUse() && w.madeForThisName() // It is made again under its name.
 	switch {
 	case deleted && !w.Lower.protected(), !w.mayProtect():
-		return Resting(Releasing)
-
+		return Resting(Releasing), true
 	case w.hasCopies() && !comesBack:
-		return awaitCopies(w)
-
+		return awaitCopies(w), true
 	case !deleted && !bound && young > 0 && young <= 2*w.Patience && classRetains(w.LowerClass) && !ClassWaits(w.LowerClass):
 		// Its disk is probably being made, and would stay behind with no mark of ours. The upper bound is for a lower
 		// cluster whose clock is ahead.
-		return Resting(Releasing).After(young)
+		return Resting(Releasing).After(young), true
 	}
+	return Decision{}, false
+}
 
-	if d := keepDisk(w, keep); d.Step != NoStep {
-		return d.In(Releasing)
-	}
-	if keep && !bound && w.Record != nil && w.Record.LowerVolume.Name != "" && (!w.diskOurs() || !record.Retained(w.Disk)) {
+// awaitDisk returns the wait, if the lower claim is unbound and may have a disk all the same. That can be kept only
+// once it is bound.
+func awaitDisk(w *World) (_ Decision, awaited bool) {
+	lower, unbound := w.Lower.ID().ObjectName(), w.Record != nil && w.Lower.Spec.VolumeName == ""
+	if unbound && w.Record.LowerVolume.Name != "" && (!w.diskOurs() || !record.Retained(w.Disk)) {
 		// A restore of the lower etcd has undone the binding, and the provisioner may yet find the disk again.
 		return Resting(Releasing).Warn(ReasonDeletedBelow,
 			"lower claim %s had volume %s and is Pending again, so it stays until that disk is back and can be kept: if the disk is gone for good, delete the claim and remove its finalizer %s",
-			w.Lower.ID().ObjectName(), w.Record.LowerVolume.Name, record.ClaimFinalizer)
+			lower, w.Record.LowerVolume.Name, record.ClaimFinalizer), true
 	}
-	begun := !deleted && !bound && w.Record != nil && SelectedNode(w.Lower.PersistentVolumeClaim) != "" && !w.Failing
-	if keep && (begun || w.DiskComing) {
-		// Its disk may have been made and used before a restore of the lower etcd. Once it is bound, that can be kept.
-		return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until the disk that was begun for it is bound, and can be kept: see its Events in the lower cluster",
-			w.Lower.ID().ObjectName())
+	begun := unbound && !record.Terminating(w.Lower) && SelectedNode(w.Lower.PersistentVolumeClaim) != "" && !w.Failing
+	if begun || w.DiskComing {
+		// Its disk may have been made and used before a restore of the lower etcd.
+		return Resting(Releasing).Tell(ReasonWaiting,
+			"lower claim %s stays until the disk that was begun for it is bound, and can be kept: see its Events in the lower cluster", lower), true
 	}
-	if keep && w.Record != nil && w.Record.LowerVolume.Name == "" && (w.DiskBound() || w.Record.Unprovisioned == bound) {
-		// The lower claim is the only way to the disk, so the record must first name it, or say that there is none.
+	return Decision{}, false
+}
+
+// recordDisk has the upper volume name the disk, or say that there is none, in the present format. Until then the lower
+// claim is the only way to the disk.
+func recordDisk(w *World) Decision {
+	switch bound := w.Lower.Spec.VolumeName != ""; {
+	case w.Record == nil:
+	case w.Record.LowerVolume.Name == "" && (w.DiskBound() || w.Record.Unprovisioned == bound):
 		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
 			stored := *w.Record
 			if stored.Unprovisioned = !bound; w.DiskBound() {
 				stored.LowerVolume = record.DiskOf(w.Disk)
 			}
 			stored.Mark(&v.ObjectMeta, w.Owner)
-		}).In(Releasing)
+		})
+	case w.Record.Old():
+		return rewriteVolume(w)
 	}
-	if keep && w.Record != nil && w.Record.Old() {
-		return rewriteVolume(w).In(Releasing)
-	}
+	return Decision{}
+}
 
-	switch diskStays := bound && (keep || !w.diskOurs()); {
-	case !deleted && diskStays:
-		return Decision{Step: DeleteLowerClaim, Claim: w.Lower.PersistentVolumeClaim, State: Releasing}
-	case !deleted:
-		return Decision{Step: DestroyLowerClaim, Claim: w.Lower.PersistentVolumeClaim, State: Releasing}
-	case slices.Contains(w.Lower.Finalizers, inUseFinalizer):
-		// While a pod still has the disk, a change of mind upstairs is in time.
-		return Resting(Releasing)
-	case diskStays:
-		return unprotectClaim(LetLowerClaimGo, w.Lower.PersistentVolumeClaim)
+// endLowerClaim deletes the claim, or takes our finalizer off one that is deleted.
+func endLowerClaim(w *World, keep bool) Decision {
+	deletion, removal := DestroyLowerClaim, LetDiskGo
+	if diskStays := w.Lower.Spec.VolumeName != "" && (keep || !w.diskOurs()); diskStays {
+		deletion, removal = DeleteLowerClaim, LetLowerClaimGo
 	}
-	return unprotectClaim(LetDiskGo, w.Lower.PersistentVolumeClaim)
+	switch {
+	case !record.Terminating(w.Lower):
+		return Decision{Step: deletion, Claim: w.Lower.PersistentVolumeClaim, State: Releasing}
+	case slices.Contains(w.Lower.Finalizers, inUseFinalizer):
+		return Resting(Releasing) // While a pod still has the disk, a change of mind upstairs is in time.
+	}
+	return unprotectClaim(removal, w.Lower.PersistentVolumeClaim)
 }
 
 // keepDisk retains a disk that is to stay. Just before the lower claim can go, it also writes on the disk what must

@@ -31,8 +31,8 @@ func (w *World) Listed() bool {
 	return found
 }
 
-// WritesBelow reports whether this cluster's requests and metadata go down. Of two holders, only the later's do.
-func (w *World) WritesBelow() bool {
+// writesBelow reports whether this cluster's requests and metadata go down. Of two holders, only the later's do.
+func (w *World) writesBelow() bool {
 	return !record.OtherCluster(w.Holders().Latest().Cluster, w.UpperCluster)
 }
 
@@ -147,7 +147,7 @@ func warnOfSharing(w *World) Decision {
 	switch {
 	case !w.Shared():
 		return Decision{}
-	case !w.WritesBelow():
+	case !w.writesBelow():
 		return Decision{}.Warn(ReasonShared,
 			"upper cluster %s came to lower claim %s later, so this claim's changes do not go down: delete the claim where it is not needed, or drop that holder if its cluster is gone for good",
 			w.otherHolders(), w.Lower.ID().ObjectName())

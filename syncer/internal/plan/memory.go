@@ -81,7 +81,7 @@ func (w *World) seenDeleted() (gone Objects) {
 	if w.Record == nil {
 		return 0
 	}
-	if w.Reserved() && w.Deleted.Claim == w.Volume.Spec.ClaimRef.UID {
+	if w.reserved() && w.Deleted.Claim == w.Volume.Spec.ClaimRef.UID {
 		gone |= TheUpperClaim
 	}
 	if w.Lower == nil && w.Deleted.LowerClaim != "" && w.Deleted.LowerClaim == w.Record.LowerClaim.UID {

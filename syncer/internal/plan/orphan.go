@@ -13,8 +13,7 @@ func Orphan(w *World) Decision {
 	d := Resting(Orphaned).Warn(ReasonOrphaned,
 		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, create that claim with volumeName %s, or offer it to another with the annotation %s. Deleting the lower claim gives up its data",
 		lower, upper, w.Owner, w.Name, record.AnnOffer)
-	claimed := w.Claim != nil && (w.Claim.Spec.VolumeName == w.Name || record.IDOf(w.Claim) == w.Lower.Record.UpperClaim)
-	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.Volume != nil || claimed || w.OrphanBrake ||
+	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.wantedAbove() || w.OrphanBrake ||
 		w.Lower.Restored() || w.Lower.Annotations[record.AnnOffer] != "" {
 		return d
 	}
@@ -26,4 +25,10 @@ func Orphan(w *World) Decision {
 		return drop.Tell(ReasonOrphanDeleted, "deleted lower claim %s, which was an orphan for %s", lower, w.DeleteOrphansAfter)
 	}
 	return drop
+}
+
+// wantedAbove reports whether anything upstairs may still lead to the lower claim: a volume of its name, a claim that
+// names that volume, or the claim that it was made for.
+func (w *World) wantedAbove() bool {
+	return w.Volume != nil || w.Claim != nil && (w.Claim.Spec.VolumeName == w.Name || record.IDOf(w.Claim) == w.Lower.Record.UpperClaim)
 }

@@ -147,9 +147,9 @@ func phaseWithoutClaim(w *World) Phase {
 	switch {
 	case claimRestored(w):
 		return ClaimRestored
-	case w.released(), record.Terminating(w.Volume) && !w.Reserved():
+	case w.released(), record.Terminating(w.Volume) && !w.reserved():
 		return Released
-	case w.Reserved():
+	case w.reserved():
 		return AwaitingBinder
 	}
 	return Spare
@@ -161,7 +161,7 @@ func claimRestored(w *World) bool {
 	if w.Claim == nil || w.Claim.Spec.VolumeName != w.Name || record.Terminating(w.Volume) {
 		return false
 	}
-	if !w.Reserved() {
+	if !w.reserved() {
 		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
 		return w.Claim.Annotations[volumehelper.AnnBindCompleted] != ""
 	}

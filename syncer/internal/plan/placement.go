@@ -35,7 +35,7 @@ func cannotServe(w *World, d Decision) Decision {
 	if w.Volume != nil || w.Placement != PlacedHere || w.Claim.Spec.VolumeName != "" || w.ForPod || w.Source.Here() && w.Group == Ungrouped {
 		return d
 	}
-	if left := w.patienceLeft(); w.HandBacks > 0 && left > 0 {
+	if left := w.backoffLeft(); w.HandBacks > 0 && left > 0 {
 		return d.After(left)
 	}
 	back := handBack(w, d)
@@ -47,15 +47,15 @@ func cannotServe(w *World, d Decision) Decision {
 
 // cannotServeForLong is cannotServe for a wait that often ends by itself.
 func cannotServeForLong(w *World, d Decision) Decision {
-	if left := w.patienceLeft(); left > 0 {
+	if left := w.backoffLeft(); left > 0 {
 		return d.After(left)
 	}
 	return cannotServe(w, d)
 }
 
-// patienceLeft doubles each time that the claim was handed back to the scheduler, so that a claim with nowhere else to
-// go costs fewer and fewer requests.
-func (w *World) patienceLeft() time.Duration {
+// backoffLeft is patienceLeft, with a patience that doubles each time that the claim was handed back to the scheduler,
+// so that a claim with nowhere else to go costs fewer and fewer requests.
+func (w *World) backoffLeft() time.Duration {
 	return w.Since.Add(Backoff(w.Patience, w.HandBacks)).Sub(w.Now)
 }
 
@@ -89,10 +89,13 @@ func steer(w *World) Decision {
 		Tell(ReasonSteered, "node %s was chosen for this claim, but its data source is behind node %s, where it is served instead", SelectedNode(w.Claim), w.VirtualNode)
 }
 
-// awaitSteering gives the syncer that has a claim's source the time to take the claim.
+// awaitSteering gives the syncer that has a claim's source, if any, the time to take the claim, without a warning.
 func awaitSteering(w *World, d Decision) Decision {
-	if left := w.patienceLeft(); w.Source.OtherOwner != "" && left > 0 {
-		return Resting(Pending).After(left)
+	if w.Source.OtherOwner == "" {
+		return cannotServe(w, d)
 	}
-	return cannotServe(w, d)
+	if w.backoffLeft() > 0 {
+		d.Notice = Notice{}
+	}
+	return cannotServeForLong(w, d)
 }

@@ -9,7 +9,7 @@ func Next(w *World) Decision {
 		return phases[phase](w)
 	}
 	// These concern other lower claims than the volume's own, whatever its phase.
-	others := FirstOf(w, Unknown, LetDuplicatesGo, planStrays, syncCopies)
+	others := FirstOf(w, Unknown, letDuplicatesGo, planStrays, syncCopies)
 	if others.Step != NoStep {
 		return Checked(w, others)
 	}
@@ -65,9 +65,12 @@ func FirstOf(w *World, s State, steps ...func(*World) Decision) Decision {
 	return idle
 }
 
+// patienceLeft is the time until the present wait has lasted for Patience.
+func (w *World) patienceLeft() time.Duration { return w.Since.Add(w.Patience).Sub(w.Now) }
+
 // waiting says why a claim waits, once it has waited for longer than is usual.
 func waiting(w *World, format string, args ...any) Decision {
-	if left := w.Since.Add(w.Patience).Sub(w.Now); left > 0 {
+	if left := w.patienceLeft(); left > 0 {
 		return Resting(Pending).After(left)
 	}
 	return Resting(Pending).After(w.Patience).Tell(ReasonWaiting, format, args...)

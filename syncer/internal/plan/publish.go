@@ -4,9 +4,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -57,11 +55,9 @@ func planOnlyDiskLeft(w *World) Decision {
 		Tell(ReasonRecovered, "volume %s was missing, and is made again for lower volume %s, which was kept for this claim", w.Name, w.Disk.Name)
 }
 
-// publishWhenReady makes the upper volume once the disk exists. Without a placeholder it does so at once if the disk
-// waits for a pod: upstairs that pod waits for the volume. A pod that is on its way down needs the volume too, as the
-// lock on the claim.
+// publishWhenReady makes the upper volume once the lower claim is fit for it, is ready, and cannot lose its source.
 func publishWhenReady(w *World) Decision {
-	lower, unbound := w.Lower.ID().ObjectName(), w.Lower.Spec.VolumeName == ""
+	lower := w.Lower.ID().ObjectName()
 	if why := unfit(w); why != "" {
 		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
 			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", lower, why))
@@ -70,27 +66,55 @@ func publishWhenReady(w *World) Decision {
 		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
 			"lower claim %s was not filled from its data source, because it got the free lower volume %s: create this claim again, with a class that has no free volumes below", lower, w.Disk.Name))
 	}
-	needsPod := unbound && ClassWaits(w.LowerClass)
+	if !w.readyToPublish() {
+		return awaitReadiness(w)
+	}
+	if w.sourceUnheld() {
+		return awaitSourceHeld(w)
+	}
+	if w.snapshotGone() {
+		return waiting(w, "the snapshot that lower claim %s is to be filled from is not ready, is being deleted, or was replaced: if that lasts, create this claim again", lower)
+	}
+	return publish(w)
+}
+
+// readyToPublish reports whether the disks of the claim's pod exist, or the upper volume cannot wait for them. Without a
+// placeholder, a disk may wait for a pod that upstairs waits for the volume. A pod that is on its way down needs the
+// volume too, as the lock on the claim.
+func (w *World) readyToPublish() bool {
+	return !w.lowerAwaitsMatch() &&
+		(w.ForPod || w.lowerAwaitsPod() && w.Group == Ungrouped || w.DiskBound() && w.Group != Split && w.Group != Gathering)
+}
+
+func (w *World) lowerAwaitsPod() bool {
+	return w.Lower.Spec.VolumeName == "" && ClassWaits(w.LowerClass)
+}
+
+func (w *World) lowerAwaitsMatch() bool {
+	return w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector != nil && !w.LowerMatch
+}
+
+// awaitSourceHeld is for a clone whose source has yet to record it.
+func awaitSourceHeld(w *World) Decision {
+	if w.Source.Volume == "" && w.hasNoDisk() && w.Claim.Spec.VolumeName == "" {
+		return withdraw(w) // Its source went before it could be kept. The next lower claim is for whichever has that name.
+	}
+	return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
+}
+
+// awaitReadiness gives the first reason that holds, and hands the claim back in time if waiting may not help.
+func awaitReadiness(w *World) Decision {
+	lower := w.Lower.ID().ObjectName()
 	switch {
-	case unbound && w.Lower.Spec.Selector != nil && !w.LowerMatch:
+	case w.lowerAwaitsMatch():
 		return cannotServeForLong(w, waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", lower))
-	case w.ForPod, needsPod && w.Group == Ungrouped, w.DiskBound() && w.Group != Split && w.Group != Gathering:
-		if w.sourceUnheld() && w.Source.Volume == "" && w.hasNoDisk() && w.Claim.Spec.VolumeName == "" {
-			return withdraw(w) // Its source went before it could be kept. The next lower claim is for whichever has that name.
-		} else if w.sourceUnheld() {
-			return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
-		}
-		if w.snapshotGone() {
-			return waiting(w, "the snapshot that lower claim %s is to be filled from is not ready, is being deleted, or was replaced: if that lasts, create this claim again", lower)
-		}
-		return publish(w)
 	case w.Group == Split:
 		return cannotServeForLong(w, waiting(w, "waiting for the other new claims of its pod to choose the lower cluster of %q too", w.Owner))
-	case w.Group == NoPod && needsPod:
+	case w.Group == NoPod && w.lowerAwaitsPod():
 		return cannotServeForLong(w, waiting(w, "waiting for a pod that uses this claim, because the class of lower claim %s waits for one", lower))
 	case w.DiskBound():
 		return waiting(w, "waiting for the other disks of its pod: see the Events of the pod's other claims")
-	case w.Failing && unbound:
+	case w.Failing && w.Lower.Spec.VolumeName == "":
 		return cannotServeForLong(w, Resting(Pending)) // The lower cluster's own warning has said why.
 	}
 	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", lower)
@@ -113,27 +137,6 @@ func publish(w *World) Decision {
 		return Decision{Step: CreateUpperVolume, Volume: newUpperVolume(w), State: Pending}
 	}
 	return Decision{Step: RecreateUpperVolume, Volume: newUpperVolume(w), State: Pending}
-}
-
-// marksLost reports whether the upper volume, which has no owner, is the one that we made for the lower claim. In a
-// chain of clusters, a syncer of format version 1 overwrote the marks of the one below it.
-func (w *World) marksLost() bool {
-	if record.OwnerOf(w.Volume) != "" || w.Volume.Annotations[record.AnnRetiredBy] != "" ||
-		w.Volume.Annotations[volumehelper.AnnDynamicallyProvisioned] != record.Provisioner {
-		return false
-	}
-	own, listed := w.Holders().In(w.UpperCluster)
-	return w.volumeIsHolder() || listed && own.Volume == "" && !w.Lower.Record.Unpublished() &&
-		equality.Semantic.DeepEqual(w.Volume.Spec.NodeAffinity, w.Affinity)
-}
-
-func planMarksLost(w *World) Decision {
-	stored := record.UpperVolume{UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster, LowerClaim: w.Lower.ID(), UpperClaimUID: w.Lower.Record.UpperClaim.UID}
-	if w.ForeignRecord != nil {
-		stored = *w.ForeignRecord
-	}
-	return PatchVolume(RemarkUpperVolume, w.Volume, func(v *pv) { stored.Mark(&v.ObjectMeta, w.Owner) }).In(Pending).
-		Tell(ReasonRecovered, "volume %s had lost the marks of %q, and has them again", w.Name, w.Owner)
 }
 
 // unfit says how the lower claim, as the lower cluster admitted it, falls short of the upper one.

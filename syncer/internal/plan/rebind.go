@@ -25,10 +25,10 @@ func planRebind(w *World) Decision {
 		if w.sourceForgotten() {
 			return lost(w, "its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it")
 		}
-		if source := CloneSourceOf(w.Claim); source != "" && w.Source.Pending && !w.Now.Before(w.Since.Add(w.Patience)) {
+		if source := CloneSourceOf(w.Claim); source != "" && w.Source.Pending && w.patienceLeft() <= 0 {
 			return lost(w, "its lower claim was deleted before it had been filled, and claim "+source+", which it clones, is gone or has no disk")
 		}
-		if w.Source.Snapshot && w.Source.Why != "" && !w.Now.Before(w.Since.Add(w.Patience)) {
+		if w.Source.Snapshot && w.Source.Why != "" && w.patienceLeft() <= 0 {
 			return lost(w, "its lower claim was deleted before it had been filled, and its snapshot is gone or not ready")
 		}
 		d = CreateLower(w, newLowerClaim, true)

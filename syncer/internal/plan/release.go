@@ -139,7 +139,7 @@ func planSpare(w *World) Decision {
 	case w.diskOurs() && !w.DiskReplaced(), w.Record.Unprovisioned, w.Lower != nil && w.Record.LowerVolume.Name == "":
 		return FirstOf(w, Retained, syncDiskPolicy, syncVolume)
 	case w.Lower != nil:
-	case w.Record.LostInUse && w.Reserved(), w.Deleted.Disk != "" && w.Deleted.Disk == w.Record.LowerVolume.UID:
+	case w.Record.LostInUse && w.reserved(), w.Deleted.Disk != "" && w.Deleted.Disk == w.Record.LowerVolume.UID:
 		return removeVolume(w)
 	}
 	return lost(w, "the lower volume that "+w.Name+" kept is gone, or is another claim's")

@@ -23,7 +23,7 @@ func SyncMetadata(w *World) Decision {
 	stored, metadata := &w.Lower.Record, record.MetadataOf(w.Claim, w.CopyKey)
 	// The binder looks at a claim when it changes, and otherwise only every 15 seconds. Clearing Binding is that change.
 	bound := stored.Binding && w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound
-	if !w.WritesBelow() {
+	if !w.writesBelow() {
 		if !bound {
 			return Decision{}
 		}
@@ -45,7 +45,7 @@ func SyncMetadata(w *World) Decision {
 // syncRequest sends a larger request down, or a smaller one that takes back a resize that has not happened.
 func syncRequest(w *World) Decision {
 	lower, want := w.Lower, w.Claim.Spec.Resources.Requests.Storage()
-	if !w.WritesBelow() || lower.Status.Phase != corev1.ClaimBound || want.String() == lower.Record.Sent.Request ||
+	if !w.writesBelow() || lower.Status.Phase != corev1.ClaimBound || want.String() == lower.Record.Sent.Request ||
 		want.Cmp(*lower.Status.Capacity.Storage()) <= 0 {
 		return Decision{}
 	}
@@ -58,7 +58,7 @@ func syncRequest(w *World) Decision {
 func syncAttributeClass(w *World) Decision {
 	want := record.AttributeClassOf(&w.Claim.Spec)
 	switch {
-	case !w.WritesBelow() || w.Lower.Status.Phase != corev1.ClaimBound:
+	case !w.writesBelow() || w.Lower.Status.Phase != corev1.ClaimBound:
 		return Decision{}
 	case want == w.Lower.Record.Sent.AttributeClass && want != "" && record.AttributeClassOf(&w.Lower.Spec) == "":
 		return Decision{}.Warn(ReasonUnservable, "the lower cluster dropped attribute class %q: enable VolumeAttributesClass there", w.AttributeClasses[want])

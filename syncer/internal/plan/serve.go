@@ -46,7 +46,7 @@ func warnOfNoDisk(w *World) Decision {
 	if !w.DiskOverdue() {
 		return Decision{}
 	}
-	if left := w.Since.Add(w.Patience).Sub(w.Now); left > 0 {
+	if left := w.patienceLeft(); left > 0 {
 		return Decision{}.After(left)
 	}
 	return Decision{}.Warn(ReasonNoDisk, "this claim is Bound, but lower claim %s has no disk yet: see the Events of its pod in the lower cluster, which may be full",

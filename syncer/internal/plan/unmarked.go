@@ -1,10 +1,33 @@
 package plan
 
 import (
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
+
+// marksLost reports whether the upper volume, which has no owner, is the one that we made for the lower claim. In a
+// chain of clusters, a syncer of format version 1 overwrote the marks of the one below it.
+func (w *World) marksLost() bool {
+	if record.OwnerOf(w.Volume) != "" || w.Volume.Annotations[record.AnnRetiredBy] != "" ||
+		w.Volume.Annotations[volumehelper.AnnDynamicallyProvisioned] != record.Provisioner {
+		return false
+	}
+	own, listed := w.Holders().In(w.UpperCluster)
+	return w.volumeIsHolder() || listed && own.Volume == "" && !w.Lower.Record.Unpublished() &&
+		equality.Semantic.DeepEqual(w.Volume.Spec.NodeAffinity, w.Affinity)
+}
+
+func planMarksLost(w *World) Decision {
+	stored := record.UpperVolume{UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster, LowerClaim: w.Lower.ID(), UpperClaimUID: w.Lower.Record.UpperClaim.UID}
+	if w.ForeignRecord != nil {
+		stored = *w.ForeignRecord
+	}
+	return PatchVolume(RemarkUpperVolume, w.Volume, func(v *pv) { stored.Mark(&v.ObjectMeta, w.Owner) }).In(Pending).
+		Tell(ReasonRecovered, "volume %s had lost the marks of %q, and has them again", w.Name, w.Owner)
+}
 
 // planLabelLost puts our label back. The UID says that the claim is ours, and its record still names its holders.
 func planLabelLost(w *World) Decision {

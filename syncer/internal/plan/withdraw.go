@@ -58,7 +58,7 @@ func planClaimMoved(w *World) Decision {
 	switch {
 	case w.Placement == PlacedOnMissingNode && w.Claim.Spec.VolumeName == "":
 		// The node may have been ours, and may come back. If it does not, nobody else would ask for another.
-		if left := w.Since.Add(w.Patience).Sub(w.Now); left > 0 {
+		if left := w.patienceLeft(); left > 0 {
 			return Resting(Pending).After(left)
 		}
 		return handBack(w, Resting(Pending).Warn(ReasonUnservable, "node %s does not exist, so the scheduler is asked to choose again", SelectedNode(w.Claim)))
@@ -71,8 +71,7 @@ func planClaimMoved(w *World) Decision {
 // planWithdrawing lets a deleted lower claim go that no upper volume of ours needs. Its disk follows its policy,
 // unless something upstairs may still want it.
 func planWithdrawing(w *World) Decision {
-	claimed := w.Claim != nil && (w.Claim.Spec.VolumeName == w.Name || record.IDOf(w.Claim) == w.Lower.Record.UpperClaim)
-	return letGoUnheld(w, w.Lower.Record.Retain || w.Volume != nil || claimed)
+	return letGoUnheld(w, w.Lower.Record.Retain || w.wantedAbove())
 }
 
 // letGoUnheld takes the next step towards taking our finalizer off a lower claim that has no upper volume here.
@@ -114,8 +113,8 @@ func planStrays(w *World) Decision {
 	return Decision{}
 }
 
-// LetDuplicatesGo takes our finalizer off a deleted claim that is not ours, which nothing else would.
-func LetDuplicatesGo(w *World) Decision {
+// letDuplicatesGo takes our finalizer off a deleted claim that is not ours, which nothing else would.
+func letDuplicatesGo(w *World) Decision {
 	for _, claim := range w.Duplicates {
 		if record.Terminating(claim) && slices.Contains(claim.Finalizers, record.ClaimFinalizer) {
 			return unprotectClaim(LetDuplicateGo, claim)

@@ -102,13 +102,13 @@ func (w *World) InUse() bool {
 		(w.Claim.Spec.VolumeName == "" || w.Claim.Spec.VolumeName == w.Name)
 }
 
-// Reserved reports whether the upper volume names one particular claim, existing or not.
-func (w *World) Reserved() bool {
+// reserved reports whether the upper volume names one particular claim, existing or not.
+func (w *World) reserved() bool {
 	return w.Volume.Spec.ClaimRef != nil && w.Volume.Spec.ClaimRef.UID != ""
 }
 
 // released does not trust the phase alone, which lags behind an edit of the claimRef.
 func (w *World) released() bool {
 	phase := w.Volume.Status.Phase
-	return w.Reserved() && !w.InUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
+	return w.reserved() && !w.InUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
 }
