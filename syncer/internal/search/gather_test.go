@@ -12,8 +12,8 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// This file follows volume/gather.go and volume/gather_provision.go function by function. It leaves out what no
-// scenario has: damaged records, format version 1, projections, removed marks, offers, free volumes and missing namespaces.
+// This file follows volume/gather*.go function by function. It leaves out what no scenario has: damaged records, format
+// version 1, projections, removed marks, offers, free volumes, missing namespaces, snapshots, capacity and placeholders.
 
 type pass struct {
 	*model
@@ -61,6 +61,9 @@ func (p *pass) gather() *plan.World {
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
+		if mapped := w.MappedSource(); mapped != "" {
+			w.Source = plan.Source{Volume: mapped}
+		}
 	}
 	for _, object := range []plan.Objects{plan.TheUpperClaim, plan.TheUpperVolume, plan.TheLowerClaim, plan.TheLowerVolume} {
 		if p.asked[object]&^p.sight.answered == 0 {
@@ -342,7 +345,7 @@ func usable(w *plan.World) bool {
 	case w.Name != record.ProvisionedName(record.IDOf(w.Claim)) && w.Claim.Annotations[volumehelper.AnnBindCompleted] == "":
 		return false
 	case w.Record.LowerVolume.Name == "":
-		return w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost
+		return w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost && !w.GotWrongDisk()
 	}
 	return w.DiskBound() && !w.DiskReplaced()
 }
