@@ -130,7 +130,7 @@ func (c *checker) checkPairing() {
 	var volumes, fromHere, claims, forHere int
 	var otherOwner string
 	for _, volume := range c.upper.volumes {
-		stored := c.volumeRecord(volume, "")
+		stored := c.records.OwnUpperVolume(volume, "")
 		switch here := stored != nil && !record.OtherCluster(stored.LowerCluster, c.lower.id); {
 		case stored != nil && record.OwnerOf(volume) == owner:
 			if volumes++; here {
@@ -141,7 +141,7 @@ func (c *checker) checkPairing() {
 		}
 	}
 	for _, claim := range c.lower.claims {
-		if stored := c.claimRecord(claim, owner); stored != nil {
+		if stored := c.records.OwnLowerClaim(claim, owner); stored != nil {
 			claims++
 			if _, listed := stored.Holders.In(c.upper.id); listed {
 				forHere++

@@ -81,7 +81,7 @@ func (p *pair) addLower(d *Description) *plan.World {
 	c, name := &d.Summary, record.VolumeNameOf(d.UpperClaim)
 	owner := c.Owner
 	for _, lower := range p.marked[name] {
-		if stored := p.claimRecord(lower, ""); stored != nil && stored.UpperClaim.ObjectName() == cache.MetaObjectToName(d.UpperClaim) {
+		if stored := p.records.OwnLowerClaim(lower, ""); stored != nil && stored.UpperClaim.ObjectName() == cache.MetaObjectToName(d.UpperClaim) {
 			owner = cmp.Or(owner, record.OwnerOf(lower))
 		}
 	}

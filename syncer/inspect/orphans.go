@@ -60,7 +60,7 @@ func (p *pair) orphanedClaims(owner string) (all []Orphan) {
 	for _, name := range slices.Sorted(maps.Keys(p.marked)) {
 		owners := sets.New[string]()
 		for _, claim := range p.marked[name] {
-			if found := record.OwnerOf(claim); ownedBy(found, owner) {
+			if found := record.OwnerOf(claim); record.OwnedBy(found, owner) {
 				owners.Insert(found)
 			}
 		}
@@ -91,7 +91,7 @@ func orphanedClaim(w *plan.World, claim *plan.LowerClaim, wayBack Advice) Orphan
 func (p *pair) orphanedDisks(owner string) (all []Orphan) {
 	for _, disk := range p.lower.volumes.sorted() {
 		found, phase := record.DiskOwnerOf(disk), disk.Status.Phase
-		if !ownedBy(found, owner) || phase != corev1.VolumeReleased && phase != corev1.VolumeFailed || record.Terminating(disk) {
+		if !record.OwnedBy(found, owner) || phase != corev1.VolumeReleased && phase != corev1.VolumeFailed || record.Terminating(disk) {
 			continue
 		}
 		stored, _ := p.records.Disk(disk) // Its marks say nothing if they cannot be read.

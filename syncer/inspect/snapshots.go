@@ -62,7 +62,7 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	for _, content := range contents.sorted() {
 		found := content.GetLabels()[record.LabelDiskOwner]
 		stored, _ := p.records.LowerContent(content) // Its marks say nothing if they cannot be read.
-		if ownedBy(found, owner) && stored != nil && !record.Terminating(content) && (len(stored.Holders) == 0 || slices.ContainsFunc(stored.Holders, vanished)) {
+		if record.OwnedBy(found, owner) && stored != nil && !record.Terminating(content) && (len(stored.Holders) == 0 || slices.ContainsFunc(stored.Holders, vanished)) {
 			listed.Insert(content.GetName())
 			all = append(all, orphanedContent(content, found))
 		}
@@ -70,7 +70,7 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	for _, snapshot := range snapshots.sorted() {
 		found := snapshot.GetLabels()[record.LabelOwner]
 		cluster, maker, _ := strings.Cut(snapshot.GetAnnotations()[record.AnnUpperContent], "/")
-		if !ownedBy(found, owner) || record.Terminating(snapshot) || !vanished(record.ContentHolder{Cluster: types.UID(cluster), Name: maker}) ||
+		if !record.OwnedBy(found, owner) || record.Terminating(snapshot) || !vanished(record.ContentHolder{Cluster: types.UID(cluster), Name: maker}) ||
 			listed.Has(field(snapshot, "status", "boundVolumeSnapshotContentName")) {
 			continue
 		}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -17,6 +15,8 @@ import (
 
 	borrow "github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/migrate"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -32,11 +32,7 @@ type objects[T metav1.Object] map[cache.ObjectName]T
 // named returns an object that has no namespace, or nil.
 func (all objects[T]) named(name string) T { return all[cache.ObjectName{Name: name}] }
 
-func (all objects[T]) sorted() []T {
-	return slices.SortedFunc(maps.Values(all), func(a, b T) int {
-		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
-	})
-}
+func (all objects[T]) sorted() []T { return record.Sorted(all) }
 
 func list[T metav1.Object, L runtime.Object](ctx context.Context, options metav1.ListOptions, page func(context.Context, metav1.ListOptions) (L, error)) (objects[T], error) {
 	all := objects[T]{}
@@ -56,6 +52,10 @@ type survey struct {
 	claims  objects[*pvc]
 	volumes objects[*pv]
 	classes objects[*storagev1.StorageClass]
+}
+
+func (s survey) inventory() cluster.Inventory {
+	return cluster.Inventory{ID: s.id, Claims: s.claims, Volumes: s.volumes}
 }
 
 func readError(side Side, err error) error {
@@ -135,45 +135,12 @@ func newPair(upper, lower survey) *pair {
 // swapped returns what shows that the clusters have changed places, or "". Two syncers may serve in opposite
 // directions, so without an owner it asks that nothing points the given way.
 func (p *pair) swapped(owner string) string {
-	sign := p.signOfService(p.lower, p.upper, owner)
-	if p.upper.id == p.lower.id || owner == "" && p.signOfService(p.upper, p.lower, "") != "" {
+	if owner == "" && p.signOfService(p.upper, p.lower, "") != "" {
 		return ""
 	}
-	return sign
+	return p.signOfService(p.lower, p.upper, owner)
 }
 
-// signOfService names an object which records that above was served from below, or returns "".
 func (p *pair) signOfService(above, below survey, owner string) string {
-	for _, volume := range above.volumes.sorted() {
-		if stored := p.volumeRecord(volume, owner); stored != nil && stored.UpperCluster == above.id && stored.LowerCluster == below.id {
-			return "upper volume " + volume.Name
-		}
-	}
-	for _, claim := range below.claims.sorted() {
-		if stored := p.claimRecord(claim, owner); stored != nil && slices.Contains(stored.Holders.Clusters(), above.id) {
-			return "lower claim " + cache.MetaObjectToName(claim).String()
-		}
-	}
-	return ""
-}
-
-// ownedBy takes the empty owner for any.
-func ownedBy(found, owner string) bool { return found != "" && (owner == "" || found == owner) }
-
-// volumeRecord returns nil for a volume that is not the owner's, or whose record cannot be read.
-func (p *pair) volumeRecord(volume *pv, owner string) *record.UpperVolume {
-	if volume == nil || !ownedBy(record.OwnerOf(volume), owner) {
-		return nil
-	}
-	stored, _ := p.records.UpperVolume(volume) // Claims shows the damage.
-	return stored
-}
-
-// claimRecord is volumeRecord for a lower claim.
-func (p *pair) claimRecord(claim *pvc, owner string) *record.LowerClaim {
-	if !ownedBy(record.OwnerOf(claim), owner) {
-		return nil
-	}
-	stored, _ := p.records.LowerClaim(claim) // Describe shows the damage.
-	return stored
+	return migrate.SignOfService(p.records, owner, above.inventory(), below.inventory())
 }

@@ -103,7 +103,7 @@ func (a Advice) reserve(side Side, volume *pv, claim cache.ObjectName) Advice {
 func (p *pair) upperClassFor(lower *pvc, owner string) (name string, served bool) {
 	lowerClass := volumehelper.GetPersistentVolumeClaimClass(lower)
 	for _, volume := range p.upper.volumes.sorted() {
-		stored, class := p.volumeRecord(volume, owner), volumehelper.GetPersistentVolumeClass(volume)
+		stored, class := p.records.OwnUpperVolume(volume, owner), volumehelper.GetPersistentVolumeClass(volume)
 		if stored == nil || p.upper.classes.named(class) == nil {
 			continue
 		}

@@ -34,7 +34,7 @@ func (p *Pair) Adopt(ctx context.Context, dryRun bool) ([]Result, error) {
 	}
 	var t tally
 	paired := map[cache.ObjectName]bool{}
-	for _, volume := range sortedValues(upper.Volumes) {
+	for _, volume := range record.Sorted(upper.Volumes) {
 		if !markedByTensileKube(volume) || record.OwnerOf(volume) == p.Owner {
 			continue
 		}
@@ -56,7 +56,7 @@ func (p *Pair) Adopt(ctx context.Context, dryRun bool) ([]Result, error) {
 		}
 		t.add(result, err)
 	}
-	for _, claim := range sortedValues(lower.Claims) {
+	for _, claim := range record.Sorted(lower.Claims) {
 		if name := cache.MetaObjectToName(claim); markedByTensileKube(claim) && record.OwnerOf(claim) == "" && !paired[name] {
 			t.add(Result{LowerClaim: name, Skipped: "no upper volume with tensile-kube's mark is bound to a claim of this name"}, nil)
 		}

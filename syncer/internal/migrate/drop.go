@@ -47,14 +47,14 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, er
 			return nil, fmt.Errorf("nothing is dropped: list what has been restored into upper cluster %s: %w", answering, err)
 		}
 	}
-	for _, claim := range sortedValues(lower.Claims) {
+	for _, claim := range record.Sorted(lower.Claims) {
 		if stored := p.claimRecord(claim); stored != nil {
 			for _, id := range d.among(stored.Holders) {
 				d.note(d.dropClaim(ctx, claim, stored, id))
 			}
 		}
 	}
-	for _, disk := range sortedValues(lower.Volumes) {
+	for _, disk := range record.Sorted(lower.Volumes) {
 		if stored := d.diskRecord(disk); stored != nil && !d.hasClaim(disk) {
 			for _, id := range d.among(stored.Holders) {
 				d.note(DropResult{UpperCluster: id, UpperVolume: stored.UpperVolume, LowerVolume: disk.Name, Err: d.dropFromDisk(ctx, disk, id, false)})

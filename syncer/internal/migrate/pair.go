@@ -1,15 +1,11 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
@@ -78,10 +74,4 @@ func (t *tally) done(call string) ([]Result, error) {
 		return t.results, fmt.Errorf("%s is incomplete, and can be repeated: %w", call, errors.Join(t.errs...))
 	}
 	return t.results, nil
-}
-
-func sortedValues[T metav1.Object](objs map[cache.ObjectName]T) []T {
-	return slices.SortedFunc(maps.Values(objs), func(a, b T) int {
-		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
-	})
 }

@@ -16,42 +16,43 @@ import (
 func (p *Pair) CheckNotSwapped() error { return p.swapped(p.Upper.Cached(), p.Lower.Cached()) }
 
 func (p *Pair) swapped(upper, lower cluster.Inventory) error {
-	if upper.ID == lower.ID || upper.ID == "" || lower.ID == "" {
-		return nil
-	}
-	report := func(kind string, name cache.ObjectName, side string) error {
-		return fmt.Errorf("the clusters are swapped: %s %s of %q is in the cluster that was given as the %s one: exchange the two, or use another owner for this direction",
-			kind, name, p.Owner, side)
-	}
-	for name, volume := range lower.Volumes {
-		if stored := p.volumeRecord(volume); stored != nil && stored.UpperCluster == lower.ID && stored.LowerCluster == upper.ID {
-			return report("upper volume", name, "lower")
-		}
-	}
-	for name, claim := range upper.Claims {
-		if stored := p.claimRecord(claim); stored != nil && slices.Contains(stored.Holders.Clusters(), lower.ID) {
-			return report("lower claim", name, "upper")
-		}
+	if sign := SignOfService(p.Records, p.Owner, lower, upper); sign != "" {
+		return fmt.Errorf("the clusters are swapped, as %s of %q shows: exchange the two, or use another owner for this direction", sign, p.Owner)
 	}
 	return nil
 }
 
-// volumeRecord returns the record of an upper volume that is or was ours, or nil.
-func (p *Pair) volumeRecord(volume *pv) *record.UpperVolume {
-	if record.OwnerOf(volume) != p.Owner && (volume.Annotations[record.AnnRetiredBy] != p.Owner || record.HasOldDiskMarks(volume)) {
-		return nil
+// SignOfService names an object which records that above was served from below, by the owner or, if that is empty, by
+// any. It returns "" if there is none, or the two IDs do not tell the clusters apart.
+func SignOfService(records *record.Reader, owner string, above, below cluster.Inventory) string {
+	if above.ID == below.ID || above.ID == "" || below.ID == "" {
+		return ""
 	}
-	stored, _ := p.Records.UpperVolume(volume) // The controller reports a damaged record.
+	for _, volume := range record.Sorted(above.Volumes) {
+		if stored := ownOrRetired(records, volume, owner); stored != nil && stored.UpperCluster == above.ID && stored.LowerCluster == below.ID {
+			return "upper volume " + volume.Name
+		}
+	}
+	for _, claim := range record.Sorted(below.Claims) {
+		if stored := records.OwnLowerClaim(claim, owner); stored != nil && slices.Contains(stored.Holders.Clusters(), above.ID) {
+			return "lower claim " + cache.MetaObjectToName(claim).String()
+		}
+	}
+	return ""
+}
+
+// ownOrRetired returns the record of an upper volume that is or was the owner's, or nil.
+func ownOrRetired(records *record.Reader, volume *pv, owner string) *record.UpperVolume {
+	if !record.OwnedBy(volume.Annotations[record.AnnRetiredBy], owner) || record.HasOldDiskMarks(volume) {
+		return records.OwnUpperVolume(volume, owner)
+	}
+	stored, _ := records.UpperVolume(volume) // Reinstate reports a damaged record.
 	return stored
 }
 
-// claimRecord returns the record of a lower claim that is ours, or nil.
+// claimRecord returns the record of a lower claim that is ours, or nil. The controller reports a damaged one.
 func (p *Pair) claimRecord(claim *pvc) *record.LowerClaim {
-	if record.OwnerOf(claim) != p.Owner {
-		return nil
-	}
-	stored, _ := p.Records.LowerClaim(claim) // The controller reports a damaged record.
-	return stored
+	return p.Records.OwnLowerClaim(claim, p.Owner)
 }
 
 // mismatch says why the two clusters are not the pair that the owner serves, or returns nil.
@@ -62,7 +63,7 @@ func (p *Pair) mismatch(upper, lower cluster.Inventory) error {
 	var volumes, fromHere, claims, forHere int
 	var otherOwner string
 	for _, volume := range upper.Volumes {
-		if stored := p.volumeRecord(volume); stored != nil {
+		if stored := ownOrRetired(p.Records, volume, p.Owner); stored != nil {
 			if volumes++; !record.OtherCluster(stored.LowerCluster, lower.ID) {
 				fromHere++
 			}

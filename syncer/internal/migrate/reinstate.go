@@ -23,7 +23,7 @@ func (p *Pair) Reinstate(ctx context.Context, dryRun bool) ([]Result, error) {
 		return nil, fmt.Errorf("nothing is reinstated: %w", err)
 	}
 	r := reinstatement{Pair: p, dryRun: dryRun, upper: upper, lower: lower}
-	for _, volume := range sortedValues(upper.Volumes) {
+	for _, volume := range record.Sorted(upper.Volumes) {
 		switch disk := lower.Volumes[cluster.Named(record.ProjectedVolumeName(p.Owner, volume.Name))]; {
 		case record.OwnerOf(volume) != "":
 		case volume.Annotations[record.AnnRetiredBy] == p.Owner:
@@ -46,7 +46,7 @@ type reinstatement struct {
 // takeVolume marks the lower claim first. If the process dies in between, that claim is an orphan which is never
 // deleted, since its upper volume exists.
 func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
-	stored := r.volumeRecord(volume)
+	stored := ownOrRetired(r.Records, volume, r.Owner)
 	if stored == nil {
 		r.add(Result{UpperVolume: volume.Name, Skipped: "it has no record of its disk: offer a lower claim to its claim"}, nil)
 		return

@@ -55,7 +55,7 @@ type retirement struct {
 }
 
 func (r *retirement) letUpperGo(ctx context.Context) {
-	for _, volume := range sortedValues(r.upper.Volumes) {
+	for _, volume := range record.Sorted(r.upper.Volumes) {
 		if record.OwnerOf(volume) != r.Owner {
 			continue
 		}
@@ -69,7 +69,7 @@ func (r *retirement) letUpperGo(ctx context.Context) {
 		}
 		r.add(result, edit(ctx, r.dryRun, r.Upper.Volumes, volume, r.retiredVolume(stored)))
 	}
-	for _, claim := range sortedValues(r.upper.Claims) {
+	for _, claim := range record.Sorted(r.upper.Claims) {
 		if claim.Annotations[record.AnnProjectedTo] == r.Owner {
 			r.fail(edit(ctx, r.dryRun, r.Upper.Claims, claim, func(c *pvc) { delete(c.Annotations, record.AnnProjectedTo) }))
 		}
@@ -90,7 +90,7 @@ func (r *retirement) retiredVolume(stored *record.UpperVolume) func(*pv) {
 }
 
 func (r *retirement) letLowerGo(ctx context.Context) {
-	for _, claim := range sortedValues(r.lower.Claims) {
+	for _, claim := range record.Sorted(r.lower.Claims) {
 		if record.OwnerOf(claim) != r.Owner {
 			continue
 		}
@@ -101,7 +101,7 @@ func (r *retirement) letLowerGo(ctx context.Context) {
 			r.add(result, err)
 		}
 	}
-	for _, disk := range sortedValues(r.lower.Volumes) {
+	for _, disk := range record.Sorted(r.lower.Volumes) {
 		if record.DiskOwnerOf(disk) != r.Owner {
 			continue
 		}

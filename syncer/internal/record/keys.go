@@ -68,6 +68,9 @@ func DiskOwnerOf(volume *pv) string {
 	return volume.Labels[LabelDiskOwner]
 }
 
+// OwnedBy reports whether the owner that was found on an object is the wanted one. The empty owner stands for any.
+func OwnedBy(found, wanted string) bool { return found != "" && (wanted == "" || found == wanted) }
+
 // HasOldDiskMarks reports whether a volume was marked as a lower volume in format version 1, which used an upper
 // volume's keys for that. Only AnnUpperVolume tells the two roles apart.
 func HasOldDiskMarks(volume *pv) bool { return volume.Annotations[AnnUpperVolume] != "" }

@@ -1,12 +1,15 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 )
 
@@ -18,6 +21,13 @@ type (
 
 // Terminating reports whether an object has been deleted, and is held by a finalizer.
 func Terminating(obj metav1.Object) bool { return obj.GetDeletionTimestamp() != nil }
+
+// Sorted returns objects in the order of their namespaces and names.
+func Sorted[T metav1.Object](objs map[cache.ObjectName]T) []T {
+	return slices.SortedFunc(maps.Values(objs), func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+}
 
 // Keeps reports whether a volume's data is to outlive its claim. It treats Recycle like Retain: a stand-in cannot be
 // scrubbed, and in doubt the data stays.

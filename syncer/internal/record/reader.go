@@ -57,6 +57,25 @@ func (r *Reader) Disk(volume *pv) (*Disk, error) {
 	return &old, nil
 }
 
+// OwnLowerClaim is LowerClaim for a caller that leaves damage to be reported elsewhere. It also returns nil for a claim
+// that is not [OwnedBy] the owner.
+func (r *Reader) OwnLowerClaim(claim *pvc, owner string) *LowerClaim {
+	if !OwnedBy(OwnerOf(claim), owner) {
+		return nil
+	}
+	stored, _ := r.LowerClaim(claim)
+	return stored
+}
+
+// OwnUpperVolume is OwnLowerClaim for an upper volume.
+func (r *Reader) OwnUpperVolume(volume *pv, owner string) *UpperVolume {
+	if !OwnedBy(OwnerOf(volume), owner) {
+		return nil
+	}
+	stored, _ := r.UpperVolume(volume)
+	return stored
+}
+
 // textOf is a cache key. Its type keeps the kinds of record apart.
 type textOf[R stored] string
 
