@@ -20,7 +20,7 @@ var ErrStartAfresh = cluster.ErrStartAfresh
 func (s *Syncer) Check(ctx context.Context) error {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
-		return fmt.Errorf("syncer: %w", err)
+		return prefixed(err)
 	}
 	defer leave()
 	check := func(side string, checker *cluster.Checker) error {

@@ -26,10 +26,7 @@ func pairResults(results []migrate.Result, err error) (all []PairResult, _ error
 	for _, r := range results {
 		all = append(all, PairResult(r))
 	}
-	if err != nil {
-		err = fmt.Errorf("syncer: %w", err)
-	}
-	return all, err
+	return all, prefixed(err)
 }
 
 // AdoptOptions configure Syncer.Adopt.
@@ -126,8 +123,5 @@ func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all
 	for _, r := range results {
 		all = append(all, DropResult(r))
 	}
-	if err != nil {
-		err = fmt.Errorf("syncer: %w", err)
-	}
-	return all, err
+	return all, prefixed(err)
 }

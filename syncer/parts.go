@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,15 +11,21 @@ import (
 
 	"github.com/tandem/tandem/syncer/internal/capacity"
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/migrate"
 	"github.com/tandem/tandem/syncer/internal/placeholder"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/projection"
+	"github.com/tandem/tandem/syncer/internal/record"
 	"github.com/tandem/tandem/syncer/internal/snapshot"
 	"github.com/tandem/tandem/syncer/internal/volume"
 )
 
-// parts are a Syncer's controllers. All but volumes are nil unless the host has asked for them.
+// parts do a Syncer's work. The controllers other than volumes are nil unless the host has asked for them.
 type parts struct {
+	upper, lower *cluster.Cluster
+	requests     cluster.Counters
+	pair         migrate.Pair
+
 	volumes      *volume.Controller
 	capacity     *capacity.Controller
 	placeholders *placeholder.Controller
@@ -26,28 +33,46 @@ type parts struct {
 }
 
 // wire makes the parts. They do not import each other, so each is given the calls that it needs of the others.
-func (p *parts) wire(upper, lower *cluster.Cluster, o Options) (err error) {
-	nodes := cluster.VirtualNodes{Names: o.Nodes, Selector: o.NodeSelector, Lister: upper.Nodes}
-	if p.volumes, err = volume.New(upper, lower, o.volumeConfig(nodes, lower.Namespace)); err != nil {
+// Call detach even if it fails.
+func (p *parts) wire(upper, lower Cluster, o Options) (err error) {
+	var lowerErr error
+	p.upper, err = cluster.New(upper.Client, upper.Namespace, upper.informers(true), o.Clock, &p.requests)
+	p.lower, lowerErr = cluster.New(lower.Client, lower.Namespace, lower.informers(false), o.Clock, &p.requests)
+	if err = errors.Join(err, lowerErr); err != nil {
+		return err
+	}
+	p.pair = migrate.Pair{
+		Upper: p.upper, Lower: p.lower, Records: record.NewReader(),
+		Owner: o.Owner, ServeNamespace: o.ServeNamespace, MapNamespace: o.MapNamespace, CopyKey: o.CopyKey,
+		DisableLowerFinalizer: o.DisableLowerFinalizer,
+	}
+	nodes := cluster.VirtualNodes{Names: o.Nodes, Selector: o.NodeSelector, Lister: p.upper.Nodes}
+	if p.volumes, err = volume.New(p.upper, p.lower, o.volumeConfig(nodes, lower.Namespace)); err != nil {
 		return err
 	}
 	if o.Capacity != nil {
-		if p.capacity, err = capacity.New(upper, lower, capacity.Config{
-			Owner: o.Owner, Namespace: o.Capacity.Namespace, Classes: o.Classes, Nodes: nodes, Patience: o.Patience, Clock: o.Clock,
-			Returnable: p.volumes.Returnable,
-		}); err != nil {
+		if p.capacity, err = capacity.New(p.upper, p.lower, p.capacityConfig(nodes, o)); err != nil {
 			return err
 		}
 		p.volumes.Capacity = p.capacity
 	}
 	if o.Placeholder != nil {
-		if p.placeholders, err = placeholder.New(upper, lower, p.placeholderConfig(o)); err != nil {
+		if p.placeholders, err = placeholder.New(p.upper, p.lower, p.placeholderConfig(o)); err != nil {
 			return err
 		}
 		p.volumes.Placeholders = p.placeholders
 	}
+	if len(o.SnapshotClasses) > 0 {
+		if p.snapshots, err = snapshot.New(p.upper, p.lower, p.snapshotConfig(upper.Dynamic, lower.Dynamic, o)); err != nil {
+			return err
+		}
+		p.volumes.Snapshots = p.snapshots
+	}
 	return nil
 }
+
+// detach removes every handler from the host's informers.
+func (p *parts) detach() error { return errors.Join(p.upper.Close(), p.lower.Close()) }
 
 func (o Options) volumeConfig(nodes cluster.VirtualNodes, lowerScope string) volume.Config {
 	var projector projection.Projector
@@ -67,21 +92,18 @@ func (o Options) volumeConfig(nodes cluster.VirtualNodes, lowerScope string) vol
 	}
 }
 
+func (p *parts) capacityConfig(nodes cluster.VirtualNodes, o Options) capacity.Config {
+	return capacity.Config{
+		Owner: o.Owner, Namespace: o.Capacity.Namespace, Classes: o.Classes, Nodes: nodes, Patience: o.Patience, Clock: o.Clock,
+		Returnable: p.volumes.Returnable,
+	}
+}
+
 func (p *parts) placeholderConfig(o Options) placeholder.Config {
 	config := placeholder.Config{
 		Owner: o.Owner, Image: o.Placeholder.Image, Patience: o.Patience, Workers: o.Workers, Clock: o.Clock,
 		Standing: p.volumes.Standing, Reconsider: p.volumes.Reconsider,
-		RoomShownFor: func(claim *corev1.PersistentVolumeClaim) time.Duration {
-			if p.capacity == nil {
-				return 0
-			}
-			return p.capacity.ShownFor(volumehelper.GetPersistentVolumeClaimClass(claim))
-		},
-		Refused: func(claim *corev1.PersistentVolumeClaim) {
-			if p.capacity != nil {
-				p.capacity.Refused(volumehelper.GetPersistentVolumeClaimClass(claim))
-			}
-		},
+		RoomShownFor: p.roomShownFor, Refused: p.refused,
 	}
 	if place := o.Placeholder.Place; place != nil {
 		config.Place = func(ctx context.Context, upper *corev1.Pod) (placeholder.Placement, error) {
@@ -90,6 +112,19 @@ func (p *parts) placeholderConfig(o Options) placeholder.Config {
 		}
 	}
 	return config
+}
+
+func (p *parts) roomShownFor(claim *corev1.PersistentVolumeClaim) time.Duration {
+	if p.capacity == nil {
+		return 0
+	}
+	return p.capacity.ShownFor(volumehelper.GetPersistentVolumeClaimClass(claim))
+}
+
+func (p *parts) refused(claim *corev1.PersistentVolumeClaim) {
+	if p.capacity != nil {
+		p.capacity.Refused(volumehelper.GetPersistentVolumeClaimClass(claim))
+	}
 }
 
 func (p *parts) snapshotConfig(upper, lower dynamic.Interface, o Options) snapshot.Config {

@@ -3,7 +3,6 @@ package syncer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -43,11 +42,7 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 		return errAlreadyRun
 	}
 	defer close(s.stopped)
-	defer func() {
-		if err = errors.Join(err, s.detach()); err != nil {
-			err = fmt.Errorf("syncer: %w", err)
-		}
-	}()
+	defer func() { err = prefixed(errors.Join(err, s.detach())) }()
 	var all sync.WaitGroup
 	defer all.Wait()
 	defer stop()

@@ -10,9 +10,7 @@ import (
 
 	"github.com/tandem/tandem/finalizer"
 	"github.com/tandem/tandem/syncer/internal/cluster"
-	"github.com/tandem/tandem/syncer/internal/migrate"
 	"github.com/tandem/tandem/syncer/internal/record"
-	"github.com/tandem/tandem/syncer/internal/snapshot"
 )
 
 // StandInDriver is the CSI driver that upper volumes name, and that nothing runs. An upper storage class names it as
@@ -29,13 +27,10 @@ const OfferAnnotation = record.AnnOffer
 
 // Syncer serves an upper cluster's claims from one lower cluster. Its methods are safe for concurrent use.
 type Syncer struct {
-	owner        string
-	clock        clock.WithTicker
-	upper, lower *cluster.Cluster
-	requests     cluster.Counters
-	recorder     finalizer.Recorder
+	owner    string
+	clock    clock.WithTicker
+	recorder finalizer.Recorder
 	parts
-	pair migrate.Pair
 	// The checkers are set before Ready is closed.
 	upperChecker, lowerChecker *cluster.Checker
 
@@ -60,26 +55,16 @@ func New(upper, lower Cluster, options Options) (*Syncer, error) {
 		o.ServeNamespace = func(namespace string) bool { return namespace == upper.Namespace && serve(namespace) }
 	}
 	s := &Syncer{owner: o.Owner, clock: o.Clock, recorder: o.Recorder, stopped: make(chan struct{})}
-	var upperErr, lowerErr error
-	s.upper, upperErr = cluster.New(upper.Client, upper.Namespace, upper.informers(true), o.Clock, &s.requests)
-	s.lower, lowerErr = cluster.New(lower.Client, lower.Namespace, lower.informers(false), o.Clock, &s.requests)
-	err := errors.Join(upperErr, lowerErr)
-	if err == nil {
-		err = s.wire(s.upper, s.lower, o)
-	}
-	if err == nil && len(o.SnapshotClasses) > 0 {
-		s.snapshots, err = snapshot.New(s.upper, s.lower, s.snapshotConfig(upper.Dynamic, lower.Dynamic, o))
-		s.volumes.Snapshots = s.snapshots
-	}
-	if err != nil {
-		return nil, fmt.Errorf("syncer: %w", errors.Join(err, s.detach()))
-	}
-	s.pair = migrate.Pair{
-		Upper: s.upper, Lower: s.lower, Records: record.NewReader(),
-		Owner: o.Owner, ServeNamespace: o.ServeNamespace, MapNamespace: o.MapNamespace, CopyKey: o.CopyKey,
-		DisableLowerFinalizer: o.DisableLowerFinalizer,
+	if err := s.wire(upper, lower, o); err != nil {
+		return nil, prefixed(errors.Join(err, s.detach()))
 	}
 	return s, nil
 }
 
-func (s *Syncer) detach() error { return errors.Join(s.upper.Close(), s.lower.Close()) }
+// prefixed names this package in an error, which may be nil.
+func prefixed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("syncer: %w", err)
+}

@@ -36,8 +36,8 @@ func (p *Pair) Retire(ctx context.Context, dryRun bool, capabilities []func(cont
 	default:
 		r.letLowerGo(ctx)
 	}
-	for _, retire := range capabilities {
-		if !dryRun {
+	if !dryRun {
+		for _, retire := range capabilities {
 			r.fail(retire(ctx))
 		}
 	}
