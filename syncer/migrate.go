@@ -37,6 +37,7 @@ type AdoptOptions struct {
 
 // Adopt takes over the volumes that tensile-kube made from this lower cluster, which must no longer be running.
 // It takes a pair only if names, volumes and claim references agree in both clusters, and changes metadata alone.
+// A lower claim that another upper cluster has adopted under the same owner gets this one as a second holder.
 //
 // Adopt reads both clusters live, so it works before Run as well as beside it, and it can be repeated. The results
 // list every object with tensile-kube's mark that is not ours yet, and are valid beside an error.
@@ -50,9 +51,10 @@ type RetireOptions struct {
 	DryRun bool
 }
 
-// Retire lets go of the lower cluster and keeps every disk and snapshot. It stops Run, sets the upper volumes and the lower volumes
-// to Retain, and takes our finalizer and marks off everything. It deletes only the capacity and placeholders that the options
-// ask for. Stop other replicas first. A lower claim that another upper cluster holds too stays marked for that one.
+// Retire lets go of the lower cluster and keeps every disk and snapshot. It stops Run, sets the upper volumes and the
+// lower volumes to Retain, and takes our finalizer and marks off everything. It deletes only the capacity and
+// placeholders that the options ask for. Stop other replicas first. A lower claim that another upper cluster holds too
+// stays marked for that one.
 //
 // If the lower cluster is unreachable, the upper volumes are still let go, and the error says so. If the clusters and
 // the owner do not belong together, nothing is changed. Retire reads both clusters live and can be repeated. The
@@ -113,8 +115,9 @@ type DropResult struct {
 // One is skipped if this Syncer's upper cluster answers, and has its volume or a claim that waits for it.
 // The snapshots are kept, and listed by SnapshotOrphans.
 //
-// The upper cluster of this Syncer need not be reachable, and its ID is refused if it is. DropHolder reads the lower
-// cluster live and can be repeated. The results are valid beside an error.
+// The upper cluster of this Syncer need not be reachable, and its ID is refused if it is. Any failure to read that ID
+// within ten seconds counts as unreachable, and nothing is then skipped for that cluster's sake. DropHolder reads the
+// lower cluster live and can be repeated. The results are valid beside an error.
 func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all []DropResult, _ error) {
 	results, err := s.pair.DropHolder(ctx, options.UpperCluster)
 	if err == nil && options.UpperCluster != "" && s.snapshots != nil {

@@ -26,7 +26,7 @@ func (s *Syncer) Ready() <-chan struct{} { return s.volumes.Ready() }
 
 // Run serves claims until ctx is done or Retire is called, then returns nil and leaves no goroutine or handler.
 // Stopping changes nothing in either cluster. If what is stored in them shows that the two clusters are swapped, Run
-// returns an error instead of serving.
+// returns an error instead of serving. It does not wait for a hook that goes on after its 30 seconds.
 //
 // A Syncer runs once: make a new one to start again. To discard one that never ran, call Run with a context that is done.
 func (s *Syncer) Run(ctx context.Context) (err error) {

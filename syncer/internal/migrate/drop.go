@@ -152,7 +152,8 @@ func (d *dropping) outlasts(id record.ClaimID, gone types.UID) bool {
 }
 
 // dropFromDisk takes the holder off a lower volume, which may be nil. A Retain may have been that holder's, and becomes
-// one that no syncer will undo. With the last holder go our marks.
+// one that no syncer will undo. Our marks go with the last holder. A projection has none, and keeps the marks by which
+// a controller deletes it.
 func (d *dropping) dropFromDisk(ctx context.Context, disk *pv, id types.UID, keep bool) error {
 	if disk == nil {
 		return nil

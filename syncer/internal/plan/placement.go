@@ -9,7 +9,7 @@ import (
 // Group is how far a claim's pod is from having all its new disks. Those are published together or not at all.
 type Group uint8
 
-// The groups. With several pods, the last that holds for any of them counts.
+// The groups. For a claim with several pods, the one that comes last here counts.
 const (
 	Ungrouped Group = iota // The host has no placeholders, or this claim needs none.
 	NoPod                  // No pod that waits for the scheduler uses the claim.

@@ -25,7 +25,7 @@ type Provisioning struct {
 	Target     Target
 	Source     Source
 	Group      Group
-	// RoomShownFor is for how long the class shows its room whatever is refused.
+	// RoomShownFor is how long the scheduler would go on seeing room for the class after a refusal.
 	RoomShownFor time.Duration
 	// VirtualNode is one of ours, if the claim has to be steered to its source.
 	VirtualNode string
@@ -65,7 +65,7 @@ type Target struct {
 // Source is the claim or snapshot that a new claim is to be filled from.
 type Source struct {
 	Lower cache.ObjectName // Set if it is in our lower cluster.
-	// Volume is the upper volume that Lower serves, or a snapshot's handle.
+	// Volume is the upper volume that Lower serves, a snapshot's handle, or World.MappedSource.
 	Volume string
 	// Pending is set if it does not exist or is not bound yet.
 	Pending bool

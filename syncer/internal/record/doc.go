@@ -1,5 +1,5 @@
-// Package record defines all that the syncer stores in clusters: keys, names, and the JSON records on three kinds of
-// object. It also has the few readings of an API object that every other part shares.
+// Package record defines all that the syncer stores in clusters: keys, names, and the JSON records on claims,
+// volumes and snapshot contents. It also has the few readings of an API object that every other part shares.
 //
 // Invariants:
 //   - Every release reads all that an earlier one stored. docs/format.md describes the format, and

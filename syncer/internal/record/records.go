@@ -47,7 +47,7 @@ type LowerClaim struct {
 	// Route is the clusters that the claim came through before the holders', in a chain.
 	Route  []types.UID `json:"route,omitempty"`
 	Origin Origin      `json:"origin,omitempty"`
-	// Retain is set if the upper class said Retain.
+	// Retain is set if the upper class said Retain, or the upper volume did when the claim was taken over.
 	Retain bool `json:"retain,omitempty"`
 	// Binding is set while a claim that names its volume waits for that volume to name it back.
 	Binding bool `json:"binding,omitempty"`
@@ -81,7 +81,8 @@ type UpperVolume struct {
 	LowerVolume  DiskID    `json:"lowerVolume,omitzero"`
 	// UpperClaimUID is the claim that the volume last served.
 	UpperClaimUID types.UID `json:"upperClaimUID,omitempty"`
-	// Source is the upper volume that this one was made as a clone of, if it was made before its disk.
+	// Source is what the disk is to be filled from, until it exists: the upper volume that this one is a clone of, a
+	// snapshot's handle, or the group, kind, namespace and name of another data source.
 	Source string `json:"source,omitempty"`
 	// Unprovisioned is set if the lower claim was let go before it had a disk. Only then may a new one be empty.
 	Unprovisioned bool `json:"unprovisioned,omitempty"`
