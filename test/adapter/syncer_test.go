@@ -29,15 +29,14 @@ func TestSyncersShareTheManagersInformersUnderTheirManifests(t *testing.T) {
 	t.Cleanup(below.Stop)
 	var lowerRecorder harness.Recorder
 	account := func(c *harness.Cluster, manifest string, recorder *harness.Recorder) *rest.Config {
-		r.ok(c.Apply(r.ctx, manifest))
-		config, _, err := c.ServiceAccount(r.ctx, "tandem", "syncer")
+		config, _, err := c.Deploy(r.ctx, manifest)
 		r.ok(err)
 		return recorder.Wrap(config)
 	}
 	r.options.Cache.DefaultNamespaces = map[string]cache.Config{r.namespace: {}}
-	r.mgr, err = controllerruntime.NewManager(account(server, "../../deploy/upper.yaml", &r.recorder), r.options)
+	r.mgr, err = controllerruntime.NewManager(account(server, "upper", &r.recorder), r.options)
 	r.ok(err)
-	lower, err := controllerruntime.NewCluster(account(below, "../../deploy/lower.yaml", &lowerRecorder))
+	lower, err := controllerruntime.NewCluster(account(below, "lower", &lowerRecorder))
 	r.ok(err)
 	s, err := controllerruntime.AddSyncer(r.ctx, r.mgr, lower, syncerOptions)
 	r.ok(err)

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/test/harness"
 )
 
 func TestAdviceForATakenNameKeepsTheData(t *testing.T) {
@@ -40,7 +42,7 @@ func TestManualReservesARetainedDiskForOneClaim(t *testing.T) {
 	volume, data := f.provision("old")
 	f.up.deleteClaim("old")
 	r.awaitRetained(1)
-	f.up.shell(strings.ReplaceAll(f.commandsIn("syncer.md", "Reclaiming")[0], `"shop"`, `"`+f.id+`"`), "VOLUME="+volume)
+	f.up.shell(strings.ReplaceAll(harness.Blocks(t, "syncer.md", "Reclaiming")[0], `"shop"`, `"`+f.id+`"`), "VOLUME="+volume)
 	f.up.awaitPhase(volume, corev1.VolumeAvailable)
 
 	stranger := f.up.in(upper.Namespace(t))

@@ -61,11 +61,6 @@ func (s *site) start(ctx context.Context, options harness.Options, manifests ...
 	if s.Cluster, err = harness.Start(ctx, options); err != nil {
 		return err
 	}
-	for _, name := range manifests {
-		if err := s.Apply(ctx, "../../deploy/"+name+".yaml"); err != nil {
-			return err
-		}
-	}
-	s.syncer, s.kubeconfig, err = s.ServiceAccount(ctx, "tandem", "syncer")
+	s.syncer, s.kubeconfig, err = s.Deploy(ctx, manifests...)
 	return err
 }

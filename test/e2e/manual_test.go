@@ -1,10 +1,7 @@
 package e2e
 
 import (
-	"bytes"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -16,45 +13,16 @@ import (
 
 // The helpers here let a test do just what the manual or an Event says, with the real kubectl.
 
-var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
-
-// commandsIn returns the blocks of commands under a heading of a page in docs/.
-func (f *fixture) commandsIn(page, heading string) (blocks []string) {
-	f.Helper()
-	text, err := os.ReadFile(filepath.Join("../../docs", page))
-	f.must(err)
-	_, section, _ := strings.Cut(string(text), "# "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n#")
-	for _, match := range shellBlock.FindAllStringSubmatch(section, -1) {
-		blocks = append(blocks, match[1])
-	}
-	if len(blocks) == 0 {
-		f.Fatalf("%s has no commands under %q", page, heading)
-	}
-	return blocks
-}
-
 // shell runs a script in which kubectl reaches this side's cluster, and returns its output.
 func (s side) shell(script string, variables ...string) string {
 	s.t.Helper()
-	assets, err := filepath.Abs(harness.Assets())
-	s.must(err)
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(s.t.Context(), "/bin/sh", "-ec", script)
-	cmd.Env = append([]string{"PATH=" + assets, "HOME=" + s.t.TempDir(), "KUBECONFIG=" + s.Kubeconfig}, variables...)
-	cmd.Stderr = &stderr
-	output, err := cmd.Output()
-	if err != nil {
-		s.t.Fatalf("%s: %v\n%s", script, err, &stderr)
-	}
-	return string(output)
+	return harness.Shell(s.t, script, append(variables, "KUBECONFIG="+s.Kubeconfig)...)
 }
 
 // runbook runs one block of a runbook for the claim db. A variable given here replaces the fixture's.
 func (f *fixture) runbook(heading string, block int, variables ...string) string {
 	f.Helper()
-	script := f.commandsIn("runbooks.md", "Runbooks")[0] + f.commandsIn("runbooks.md", heading)[block]
-	return f.up.shell(script, append([]string{
+	return harness.Shell(f, harness.Runbook(f, heading, block), append([]string{
 		"UPPER=" + f.up.Kubeconfig, "LOWER=" + f.down.Kubeconfig, "OWNER=" + f.options.Owner, "NS=" + f.id, "CLAIM=db",
 	}, variables...)...)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -52,6 +53,16 @@ func (c *Cluster) Apply(ctx context.Context, yamlPaths ...string) error {
 		}
 	}
 	return nil
+}
+
+// Deploy applies manifests of deploy/, named without .yaml, and returns the syncer's credentials as ServiceAccount does.
+func (c *Cluster) Deploy(ctx context.Context, manifests ...string) (*rest.Config, string, error) {
+	for _, name := range manifests {
+		if err := c.Apply(ctx, filepath.Join(repository, "deploy", name+".yaml")); err != nil {
+			return nil, "", err
+		}
+	}
+	return c.ServiceAccount(ctx, "tandem", "syncer")
 }
 
 // ServiceAccount returns a config, and the path of a kubeconfig file, that hold a token of an existing service

@@ -9,22 +9,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// WriteKubeconfig writes config's address and credentials to a new file and returns its path. Main removes the file;
-// a program that does not use Main calls the cluster's method of this name.
-func WriteKubeconfig(config *rest.Config) (string, error) {
-	dir, err := scratchDir()
-	if err != nil {
-		return "", err
-	}
-	return writeKubeconfig(dir, config)
-}
-
 // WriteKubeconfig writes config's address and credentials to a new file, which Stop removes, and returns its path.
 func (c *Cluster) WriteKubeconfig(config *rest.Config) (string, error) {
-	return writeKubeconfig(c.dir, config)
-}
-
-func writeKubeconfig(dir string, config *rest.Config) (string, error) {
 	const name = "tandem"
 	data, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
@@ -37,7 +23,7 @@ func writeKubeconfig(dir string, config *rest.Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	file, err := os.CreateTemp(dir, "*.kubeconfig")
+	file, err := os.CreateTemp(c.dir, "*.kubeconfig")
 	if err != nil {
 		return "", err
 	}

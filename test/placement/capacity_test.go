@@ -94,8 +94,11 @@ func TestRetireRemovesItsOwnCapacityAndPlaceholders(t *testing.T) {
 // This test runs alone, as it changes the upper cluster's one CSIDriver.
 func TestPodsStaySchedulableAtEachStepOfAnUpgrade(t *testing.T) {
 	f := setUpAlone(t)
-	turnOn := func() { f.must(upper.Apply(f.Context(), manifest("upper-capacity-on"))) }
-	defer turnOn()
+	deploy := func(manifests ...string) {
+		_, _, err := upper.Deploy(f.Context(), manifests...)
+		f.must(err)
+	}
+	defer deploy("upper-capacity-on")
 	need(upper.Client.StorageV1().CSIDrivers().Patch(f.Context(), syncer.StandInDriver, types.MergePatchType,
 		[]byte(`{"spec":{"storageCapacity":false}}`), metav1.PatchOptions{}))(f)
 	old := f.id + "-old"
@@ -113,7 +116,7 @@ func TestPodsStaySchedulableAtEachStepOfAnUpgrade(t *testing.T) {
 	upgraded := l.options
 	l.options.Capacity, l.options.Placeholder = nil, nil
 	l.start()
-	f.must(upper.Apply(f.Context(), manifest("upper"), manifest("upper-capacity"), manifest("upper-placeholder")))
+	deploy("upper", "upper-capacity", "upper-placeholder")
 	schedule("manifests")
 
 	l.stop()
@@ -121,7 +124,7 @@ func TestPodsStaySchedulableAtEachStepOfAnUpgrade(t *testing.T) {
 	l.start()
 	schedule("publishing")
 
-	turnOn()
+	deploy("upper-capacity-on")
 	schedule("heeded")
 	f.check("capacities of the class with the old provisioner", is(len(l.published(old)), 0))
 }

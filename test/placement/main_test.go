@@ -48,18 +48,11 @@ func TestMain(m *testing.M) {
 	})
 }
 
-func manifest(name string) string { return "../../deploy/" + name + ".yaml" }
-
 func (s *site) start(ctx context.Context, assets string, manifests ...string) (err error) {
 	if s.Cluster, err = harness.Start(ctx, harness.Options{Assets: assets}); err != nil {
 		return err
 	}
-	for _, name := range manifests {
-		if err := s.Apply(ctx, manifest(name)); err != nil {
-			return err
-		}
-	}
-	s.syncer, _, err = s.ServiceAccount(ctx, "tandem", "syncer")
+	s.syncer, _, err = s.Deploy(ctx, manifests...)
 	return err
 }
 

@@ -56,22 +56,10 @@ func (d *desk) must(err error) {
 	}
 }
 
-var codeBlock = regexp.MustCompile("(?ms)^( *)```(?:sh|yaml)\n(.*?)^ *```")
-
 // blocks returns the blocks of code under a heading of the page.
-func (d *desk) blocks(heading string) (all []string) {
+func (d *desk) blocks(heading string) []string {
 	d.Helper()
-	page, err := os.ReadFile("../../docs/production.md")
-	d.must(err)
-	_, section, _ := strings.Cut(string(page), "## "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	for _, match := range codeBlock.FindAllStringSubmatch(section, -1) {
-		all = append(all, strings.ReplaceAll("\n"+match[2], "\n"+match[1], "\n"))
-	}
-	if len(all) == 0 {
-		d.Fatalf("the page has no commands under %q", heading)
-	}
-	return all
+	return harness.Blocks(d, "production.md", heading)
 }
 
 // try runs a script after the page's definitions, and returns its standard output.

@@ -56,15 +56,10 @@ func (s *site) start(ctx context.Context, options harness.Options, storage *harn
 	if s.Cluster, err = harness.Start(ctx, options); err != nil {
 		return err
 	}
-	for _, name := range manifests {
-		if err := s.Apply(ctx, "../../deploy/"+name+".yaml"); err != nil {
-			return err
-		}
-	}
 	if s.dynamic, err = dynamic.NewForConfig(s.Config); err != nil {
 		return err
 	}
-	if s.syncer, _, err = s.ServiceAccount(ctx, "tandem", "syncer"); err != nil || storage == nil {
+	if s.syncer, _, err = s.Deploy(ctx, manifests...); err != nil || storage == nil {
 		return err
 	}
 	if s.storage, err = s.StartStorage(ctx, *storage); err != nil {

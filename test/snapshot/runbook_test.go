@@ -1,11 +1,6 @@
 package snapshot
 
 import (
-	"bytes"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -13,36 +8,12 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
-var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
-
-// runbook runs one block of commands under a heading of docs/runbooks.md, with the real kubectl.
+// runbook runs one block of a runbook for the claim db. A variable given here replaces the fixture's.
 func (f *fixture) runbook(heading string, block int, variables ...string) string {
 	f.Helper()
-	page, err := os.ReadFile("../../docs/runbooks.md")
-	must(f, err)
-	commands := func(heading string, block int) string {
-		_, section, _ := strings.Cut(string(page), "# "+heading+"\n")
-		section, _, _ = strings.Cut(section, "\n#")
-		blocks := shellBlock.FindAllStringSubmatch(section, -1)
-		if block >= len(blocks) {
-			f.Fatalf("the runbook %q has no block %d", heading, block)
-		}
-		return blocks[block][1]
-	}
-	assets, err := filepath.Abs(harness.Assets())
-	must(f, err)
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(f.Context(), "/bin/sh", "-ec", commands("Runbooks", 0)+commands(heading, block))
-	cmd.Env = append([]string{
-		"PATH=" + assets, "HOME=" + f.TempDir(), "UPPER=" + upper.Kubeconfig, "LOWER=" + lower.Kubeconfig,
-		"NS=" + f.id, "CLAIM=db", "SNAPSHOT=monday", "SNAPSHOT_CLASS=" + f.id,
-	}, variables...)
-	cmd.Stderr = &stderr
-	output, err := cmd.Output()
-	if err != nil {
-		f.Fatalf("%s: %v\n%s", heading, err, &stderr)
-	}
-	return string(output)
+	return harness.Shell(f, harness.Runbook(f, heading, block), append([]string{
+		"UPPER=" + upper.Kubeconfig, "LOWER=" + lower.Kubeconfig, "NS=" + f.id, "CLAIM=db", "SNAPSHOT=monday", "SNAPSHOT_CLASS=" + f.id,
+	}, variables...)...)
 }
 
 func TestRunbooksTakeRestoreKeepAndBringBack(t *testing.T) {
