@@ -52,3 +52,14 @@ func TestManualReservesARetainedDiskForOneClaim(t *testing.T) {
 	f.up.awaitBound("db")
 	f.down.assertHolds(r.lowerName(f.up, "db"), data)
 }
+
+// A terminal goes on after a command has failed, unlike the sh -e that runs the runbooks elsewhere.
+func TestRunbooksDeleteNothingIfRetainCannotBeSet(t *testing.T) {
+	const refusingKubectl = `set +e; kubectl() { echo "$*"; case "$*" in *Retain*) return 1;; esac; }` + "\n"
+	for _, heading := range []string{"Bring a snapshot back", "Move a claim to another lower cluster"} {
+		calls := harness.Shell(t, refusingKubectl+harness.Runbook(t, heading, 0)+"true")
+		if !strings.Contains(calls, "Retain") || strings.Contains(calls, " delete ") {
+			t.Errorf("%s: want a patch to Retain and no delete, got:\n%s", heading, calls)
+		}
+	}
+}
