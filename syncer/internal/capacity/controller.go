@@ -22,7 +22,7 @@ import (
 
 const (
 	probeTimeout = 10 * time.Second
-	// outageAfter probes in a row have failed if the lower cluster counts as not answering.
+	// outageAfter is how many probes in a row must fail before the lower cluster counts as not answering.
 	outageAfter = 2
 
 	indexByClass = "class"
@@ -50,7 +50,7 @@ type Controller struct {
 	mu sync.Mutex
 	// known is set once claims are served, and the lower reports have been read or cannot be.
 	known bool
-	// outage is why the lower cluster counts as not answering.
+	// outage is the last probe's error while the lower cluster counts as not answering.
 	outage error
 	pauses map[string]pause
 }
@@ -75,7 +75,7 @@ func New(upper, lower *cluster.Cluster, config Config) (_ *Controller, err error
 		return nil, err
 	}
 	return c, errors.Join(
-		c.published.Watch(cluster.Handler[*storageCapacity]{Changed: func(*storageCapacity, cluster.Change) {}}), // See the package comment.
+		c.published.Watch(cluster.Handler[*storageCapacity]{Changed: func(*storageCapacity, cluster.Change) {}}), // The next probe undoes a change.
 		c.reports.Watch(cluster.Handler[*storageCapacity]{Changed: func(*storageCapacity, cluster.Change) { c.enqueueAll() }}),
 		upper.WatchClasses(func(*storagev1.StorageClass, cluster.Change) { c.enqueueAll() }),
 	)

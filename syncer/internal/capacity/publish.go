@@ -94,7 +94,7 @@ func (c *Controller) handBack(ctx context.Context, class string, outage error) (
 			err = errors.Join(err, failed)
 			continue
 		}
-		// The key is the volume's, with whose track the Event is forgotten.
+		// Under the volume's key, the Event is forgotten when the volume is.
 		c.events.Say(record.VolumeNameOf(claim), engine.Warning(*record.IDOf(claim).Ref(), plan.ReasonUnreachable,
 			"the lower cluster of %q does not answer, so the scheduler is asked to choose again: %v", c.Owner, outage))
 	}

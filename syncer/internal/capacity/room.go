@@ -71,7 +71,7 @@ type pause struct {
 	length time.Duration
 }
 
-// turnLeft is how much is left of the time after the pause, in which no refusal starts another.
+// turnLeft is how much longer room is shown whatever is refused. Each pause is followed by one patience of that.
 func (p pause) turnLeft(now time.Time, patience time.Duration) time.Duration {
 	if now.Before(p.until) {
 		return 0

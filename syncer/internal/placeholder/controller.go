@@ -25,7 +25,7 @@ const (
 	indexByUpperPod = "upper-pod"
 )
 
-// Config is what syncer.Options says of placeholders, and the way to the other parts.
+// Config is what syncer.Options says of placeholders, and the calls that this package needs of the other parts.
 type Config struct {
 	Owner, Image string
 	// Place may be nil.
@@ -34,6 +34,7 @@ type Config struct {
 	Workers  int
 	Clock    clock.WithTicker
 
+	// Standing describes an upper claim from the caches, and Reconsider queues its volume.
 	Standing   func(*pvc) plan.Standing
 	Reconsider func(*pvc)
 	// Refused hears of a claim that is handed back because its placeholder has failed.
@@ -162,7 +163,7 @@ func (c *Controller) groupOf(p *pod) group {
 			claims = append(claims, c.Standing(claim))
 		}
 	}
-	return groupOf(claims)
+	return newGroup(claims)
 }
 
 // Retire deletes the placeholders. It works without Run.

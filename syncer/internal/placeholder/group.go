@@ -37,7 +37,7 @@ type group struct {
 	settled []*pvc
 }
 
-func groupOf(claims []plan.Standing) (g group) {
+func newGroup(claims []plan.Standing) (g group) {
 	for _, s := range claims {
 		// The clone of another new claim can be made only after that is Bound, and so forms the next group.
 		afterSource := slices.ContainsFunc(claims, func(other plan.Standing) bool { return other.New && other.Claim.Name == plan.CloneSourceOf(s.Claim) })
@@ -58,7 +58,7 @@ func (g group) has(claim *pvc) bool {
 	return slices.ContainsFunc(g.members, func(s plan.Standing) bool { return s.Claim.UID == claim.UID && s.Claim.Name == claim.Name })
 }
 
-// stage leaves the placeholder out of account.
+// stage judges by the claims alone. GroupOf also waits for the placeholder to go.
 func (g group) stage() plan.Group {
 	switch {
 	case len(g.members) == 0:
@@ -96,8 +96,8 @@ func placeholderName(owner string, upper *pod, claims []*pvc) string {
 	return record.PlaceholderName(owner, upper.Name, attempt...)
 }
 
-// unschedulable returns the lower scheduler's reason for not placing a pod, or "".
-func unschedulable(p *pod) string {
+// failureOf says why a placeholder cannot be scheduled or has failed, or returns "".
+func failureOf(p *pod) string {
 	for _, condition := range p.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse && condition.Reason == corev1.PodReasonUnschedulable {
 			return "it cannot be scheduled: " + condition.Message

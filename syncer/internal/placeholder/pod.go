@@ -27,9 +27,10 @@ type Placement struct {
 }
 
 const (
-	// runsFor ends the container should the syncer be down. It counts from when a node has the pod, and so the disks.
-	runsFor = 600
-	nobody  = 65534
+	// deadlineSeconds ends the container if the syncer is down. It counts from when the pod is on a node, by which time
+	// the disks exist.
+	deadlineSeconds = 600
+	nobodyUID       = 65534
 )
 
 // newPod describes a placeholder that passes the restricted Pod Security Standard.
@@ -48,11 +49,11 @@ func newPod(owner, image string, upper *pod, claims []*pvc, p Placement) *pod {
 			EnableServiceLinks:            new(false),
 			RestartPolicy:                 corev1.RestartPolicyNever,
 			TerminationGracePeriodSeconds: new(int64(0)),
-			ActiveDeadlineSeconds:         new(int64(runsFor)),
+			ActiveDeadlineSeconds:         new(int64(deadlineSeconds)),
 			// It is never Ready, so a Service that selects the real pod's labels sends it nothing.
 			ReadinessGates: []corev1.PodReadinessGate{{ConditionType: record.LabelPlaceholder}},
 			SecurityContext: &corev1.PodSecurityContext{
-				RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)),
+				RunAsNonRoot: new(true), RunAsUser: new(int64(nobodyUID)),
 				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			},
 			Containers: []corev1.Container{{

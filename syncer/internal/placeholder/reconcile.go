@@ -17,7 +17,7 @@ import (
 
 // attempt is what is remembered of an upper pod. Losing it costs a wait.
 type attempt struct {
-	// stage, hasPlaceholder and claims are as of the last look. The claims are woken when the first two change.
+	// stage, hasPlaceholder and claims are as of the last reconcile. The claims are woken when the first two change.
 	stage          plan.Group
 	hasPlaceholder bool
 	claims         []*pvc
@@ -44,11 +44,15 @@ func (c *Controller) reconcile(ctx context.Context, key string) (recheck time.Du
 	if name, err := cache.ParseObjectName(key); err == nil {
 		upper = c.pods.Get(name)
 	}
-	defer c.wake(key, upper)
-	if err := c.handBack(ctx, key, c.groupOf(upper)); err != nil {
+	g := c.groupOf(upper)
+	if why := c.update(key, func(*attempt) {}).goingBack; why != "" {
+		err = c.handBack(ctx, key, g, why)
+		g = c.groupOf(upper) // The claims that went back have lost their selected node.
+	}
+	defer c.wake(key, g)
+	if err != nil {
 		return 0, err
 	}
-	g := c.groupOf(upper)
 	failure, err := c.converge(ctx, key, upper, g.placeholderClaims())
 	if err != nil {
 		return 0, err
@@ -90,10 +94,9 @@ func (c *Controller) reconcile(ctx context.Context, key string) (recheck time.Du
 }
 
 // handBack comes before the placeholder is deleted, which would let a claim that has its disk be published alone.
-func (c *Controller) handBack(ctx context.Context, key string, g group) error {
-	why := c.update(key, func(*attempt) {}).goingBack
+func (c *Controller) handBack(ctx context.Context, key string, g group, why string) error {
 	for _, s := range g.members {
-		if why == "" || !s.Waits || s.Placement != plan.PlacedHere {
+		if !s.Waits || s.Placement != plan.PlacedHere {
 			continue
 		}
 		if _, err := c.upper.Claims.Patch(ctx, s.Claim, plan.HandBackPatch, cluster.Deliver); err != nil {
@@ -109,7 +112,8 @@ func (c *Controller) handBack(ctx context.Context, key string, g group) error {
 	return nil
 }
 
-// converge leaves the pod with the placeholder for these lower claims, or with none. It returns why that gets nowhere.
+// converge leaves the pod with the placeholder for these lower claims, or with none. failure says why that
+// placeholder cannot be created or scheduled.
 func (c *Controller) converge(ctx context.Context, key string, upper *pod, claims []*pvc) (failure string, _ error) {
 	var present *pod
 	for _, p := range c.placeholdersOf(key) {
@@ -125,7 +129,7 @@ func (c *Controller) converge(ctx context.Context, key string, upper *pod, claim
 	case claims == nil:
 		return "", nil
 	case present != nil:
-		return unschedulable(present), nil
+		return failureOf(present), nil
 	}
 	err := c.create(ctx, upper, claims)
 	if engine.Refused(err) {
@@ -149,9 +153,9 @@ func (c *Controller) placeholdersOf(key string) []*pod {
 	return slices.DeleteFunc(c.placeholders.ByIndex(indexByUpperPod, key), func(p *pod) bool { return !isPlaceholder(p) })
 }
 
-// wake has the pod's claims looked at again if what they wait for has changed, and forgets a pod that is done with.
-func (c *Controller) wake(key string, upper *pod) {
-	g := c.groupOf(upper)
+// wake has the pod's claims looked at again if what they wait for has changed, and forgets a pod that has
+// neither new claims nor a placeholder.
+func (c *Controller) wake(key string, g group) {
 	stage, hasPlaceholder := g.stage(), len(c.placeholdersOf(key)) > 0
 	var claims, woken []*pvc
 	for _, s := range g.members {
