@@ -17,19 +17,15 @@ import (
 	"github.com/tandem/tandem/syncer"
 )
 
-// The host has these. The examples need an API server, so they are only compiled.
-var (
-	config, lowerConfig *rest.Config
-	mgr                 manager.Manager
-	reconciler          reconcile.Reconciler
-)
+// The examples need an API server, so they are only compiled.
 
 func ExampleNewManager() {
+	var config *rest.Config // Yours.
 	mgr, err := controllerruntime.NewManager(config, manager.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	// Whatever the reconciler writes with mgr.GetClient(), it reads at once.
+	var reconciler reconcile.Reconciler // Yours. Whatever it writes with mgr.GetClient(), it reads at once.
 	if err := builder.ControllerManagedBy(mgr).For(&appsv1.Deployment{}).Owns(&corev1.ConfigMap{}).Complete(reconciler); err != nil {
 		log.Fatal(err)
 	}
@@ -40,8 +36,14 @@ func ExampleNewManager() {
 
 // Only the watch of the children skips here, so the controller's writes to a Deployment still wake it.
 func ExampleOwnWrites() {
+	var config *rest.Config // Yours.
+	mgr, err := controllerruntime.NewManager(config, manager.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	var reconciler reconcile.Reconciler // Yours.
 	var own controllerruntime.OwnWrites
-	err := builder.ControllerManagedBy(mgr).
+	err = builder.ControllerManagedBy(mgr).
 		For(&appsv1.Deployment{}).
 		Owns(&corev1.ConfigMap{}, builder.WithPredicates(own.Skip())).
 		Complete(own.Track(reconciler))
@@ -53,6 +55,11 @@ func ExampleOwnWrites() {
 // A service account stays while pods run as it.
 func ExampleAddGuard() {
 	ctx := context.Background()
+	var config *rest.Config // Yours.
+	mgr, err := controllerruntime.NewManager(config, manager.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	accountOf := func(pod *corev1.Pod) []toolscache.ObjectName {
 		return []toolscache.ObjectName{{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}}
 	}
@@ -68,6 +75,11 @@ func ExampleAddGuard() {
 }
 
 func ExampleAddSyncer() {
+	var config, lowerConfig *rest.Config // Yours.
+	mgr, err := controllerruntime.NewManager(config, manager.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	lower, err := controllerruntime.NewCluster(lowerConfig)
 	if err != nil {
 		log.Fatal(err)

@@ -5,8 +5,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// An answer tells two things that the assume cache has no call for. They travel as marks on the recorded copy, which no
-// reader sees.
+// An answer can tell two things for which the assume cache has no method. Each is stored as a mark on the recorded
+// copy, and is removed before a reader sees that.
 const (
 	// deselectedMark is the self link, which no server sets any more, of an object outside the informer's selectors.
 	// Recording a delete instead would keep the object hidden after a later write brought it back.

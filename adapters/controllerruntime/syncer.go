@@ -24,6 +24,9 @@ import (
 // The syncer uses the informers of their caches, so nothing is watched twice. A cache with a selector on one of the
 // syncer's kinds is refused, and so is one that holds claims of several namespaces but not of all. A transform cannot
 // be checked: it must keep all that syncer.Transform keeps.
+//
+// Nothing here calls the syncer's Check. Without it, a restore of etcd goes unnoticed: call it, and stop the manager
+// on syncer.ErrStartAfresh.
 func AddSyncer(ctx context.Context, mgr manager.Manager, lower cluster.Cluster, options syncer.Options) (*syncer.Syncer, error) {
 	up, err := syncerCluster(ctx, mgr, true)
 	if err != nil {
