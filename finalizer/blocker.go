@@ -13,7 +13,7 @@ import (
 // A Blocker holds terminating objects. It must arrange for a held object to be looked at again: through Watch,
 // through [Hold.RetryAfter], or through the host's own event handlers.
 type Blocker[T Object] struct {
-	// Cached answers from memory, without a request. It is optional, and its "free" is only leave to ask Live.
+	// Cached answers from memory, without a request. It is optional. If it says "free", Live is still asked.
 	Cached func(ctx context.Context, obj T) (Hold, error)
 
 	// Live answers from the source of truth. It is required, and is asked only when no blocker's Cached holds obj.

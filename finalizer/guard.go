@@ -198,14 +198,14 @@ func (g *Guard[T]) prepare(ctx context.Context, obj T) (Outcome, error) {
 	if hold, err := g.runCleanups(ctx, obj); err != nil || hold.holds() {
 		return Outcome{CleanupPending, hold}, err
 	}
-	// Live reads and cleanups take time, and a last look at the caches is free.
+	// A referrer may have come during the live reads and cleanups, and asking the caches again costs no request.
 	if hold, err := g.askCaches(ctx, obj); err != nil || hold.holds() {
 		return Outcome{Blocked, hold}, err
 	}
 	return Outcome{}, nil
 }
 
-// release removes the finalizer, and asks nobody.
+// release removes the finalizer, without asking blockers or running cleanups.
 func (g *Guard[T]) release(ctx context.Context, obj T) (T, Outcome, error) {
 	key := cache.MetaObjectToName(obj)
 	latest, gone, err := g.write(ctx, obj, g.others(obj))

@@ -64,7 +64,7 @@ type References[T Object] struct {
 	mu     sync.Mutex // Never held during a request or a call to the host.
 	closed bool
 	index  index
-	// owned has the referrers again that their target owns, under the target's ownerKey.
+	// owned lists, under a target's ownerKey, those of its referrers that it owns.
 	owned     index
 	watchers  []*func(cache.ObjectName) // Replaced, never modified.
 	questions map[cache.ObjectName]*question

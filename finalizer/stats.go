@@ -1,8 +1,6 @@
 package finalizer
 
-import (
-	"errors"
-)
+import "errors"
 
 // Stats are a guard's counts, for the host's metrics.
 type Stats struct {

@@ -116,7 +116,7 @@ func (g *Guard[T]) sweepOne(ctx context.Context, obj T, options SweepOptions) (O
 	case careful && !options.DryRun:
 		return g.Reconcile(ctx, obj)
 	case careful:
-		step = g.foretell
+		step = g.predict
 	case options.DryRun:
 		return Outcome{State: Released}, nil
 	}
@@ -132,7 +132,7 @@ func (g *Guard[T]) sweepOne(ctx context.Context, obj T, options SweepOptions) (O
 	return outcome, err
 }
 
-func (g *Guard[T]) foretell(ctx context.Context, obj T) (Outcome, error) {
+func (g *Guard[T]) predict(ctx context.Context, obj T) (Outcome, error) {
 	if hold, err := g.askBlockers(ctx, obj); err != nil || hold.holds() {
 		return Outcome{Blocked, hold}, err
 	}

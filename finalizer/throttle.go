@@ -1,8 +1,6 @@
 package finalizer
 
-import (
-	"time"
-)
+import "time"
 
 const (
 	minEventGap = 5 * time.Second

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -57,6 +57,6 @@ func whileLeading(ctx context.Context, upper *rest.Config, c config, serve func(
 		if err := serve(serving); err != nil || ctx.Err() != nil {
 			return err
 		}
-		return errors.New("lost the lease")
+		return fmt.Errorf("lost the lease %s/%s: check that the upper cluster is reachable, and start again", c.leaseNamespace, name)
 	}
 }
