@@ -10,17 +10,20 @@ apidiff=$tools/apidiff-$version/apidiff
 GOFLAGS="$(go env GOFLAGS) -race"
 export GOFLAGS
 
+records=internal/released/testdata
 status=0
-for released in internal/released/testdata/*; do
-  package=$(basename "$released")
+for record in $(find . -name '.?*' -prune -o -path "*/$records/*" -name api.go -print | LC_ALL=C sort); do
+  module=${record%%/"$records"/*}
+  package=$(dirname "./${record#*/"$records"/}")
+  name=$(cd "$module" && go list "$package")
   # apidiff exits with 0 whatever it finds.
-  changes=$("$apidiff" -incompatible -allow-internal "./$released" "./$package")
+  changes=$(cd "$module" && "$apidiff" -incompatible -allow-internal "./$records/$package" "$package")
   if [[ -n $changes ]]; then
-    say "FAIL: $package breaks its released API:"
+    say "FAIL: $name breaks its released API:"
     say "$changes"
     status=1
   else
-    say "$package keeps its released API"
+    say "$name keeps its released API"
   fi
 done
 exit "$status"

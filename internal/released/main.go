@@ -20,20 +20,32 @@ import (
 	"strings"
 )
 
+// packages has the public packages of each module. A module keeps its own record, which needs its dependencies.
+var packages = map[string][]string{
+	".":                          {"assumecache", "finalizer", "syncer", "syncer/inspect", "versioncache"},
+	"adapters/controllerruntime": {".", "metrics"},
+}
+
 func main() {
-	for _, name := range []string{"assumecache", "finalizer", "syncer", "versioncache"} {
-		source, err := stub(name)
-		folder := filepath.Join("internal", "released", "testdata", name)
-		if err == nil {
-			err = os.MkdirAll(folder, 0o755)
-		}
-		if err == nil {
-			err = os.WriteFile(filepath.Join(folder, "api.go"), source, 0o644)
-		}
-		if err != nil {
-			log.Fatalf("%s: %v", name, err)
+	for module, names := range packages {
+		for _, name := range names {
+			if err := record(module, name); err != nil {
+				log.Fatalf("%s: %v", filepath.Join(module, name), err)
+			}
 		}
 	}
+}
+
+func record(module, name string) error {
+	source, err := stub(filepath.Join(module, name))
+	if err != nil {
+		return err
+	}
+	folder := filepath.Join(module, "internal", "released", "testdata", name)
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(folder, "api.go"), source, 0o644)
 }
 
 // stub returns the exported declarations of the package in a folder, and the unexported types that they mention.
