@@ -42,14 +42,17 @@ func BenchmarkTargets(b *testing.B) {
 	benchreport.Under("syncer", "own heap a claim, indexes included, at 10,000", median(small, ownHeap), 1000, " bytes")
 	benchreport.Under("syncer", "own heap a claim, indexes included, at 100,000", median(big, ownHeap), 1000, " bytes")
 	benchreport.AtMost("syncer", "a restart with 100,000 claims, against its informers alone", median(big, func(f footprint) float64 { return f.restart / f.informersSync }), 1.5, "x")
+	benchreport.Note("syncer", "the same until it is ready, before it has looked at any", median(big, func(f footprint) float64 { return f.ready / f.informersSync }), "x")
 	benchreport.AtMost("syncer", "reconciles by the 49 syncers that 100 claims do not concern", float64(bystanderReconciles(b, 50, 100, waitFor)), 0, "")
 }
+
+const defaultPatience = 15 * time.Second
 
 // footprint is in microseconds or bytes for one claim.
 type footprint struct {
 	elapsed, ownTime, clustersTime float64
 	ownHeap                        float64
-	restart, informersSync         float64
+	restart, ready, informersSync  float64
 }
 
 func waitFor(done func() bool) {
@@ -59,7 +62,7 @@ func waitFor(done func() bool) {
 }
 
 // measure serves n claims, starts plain informers of the same objects, and starts a second syncer. The syncer's own
-// heap is what is in use with the first, less what is with the plain informers.
+// heap is what is in use with the first at rest, less what is with the plain informers.
 func measure(b *testing.B, n int) (f footprint) {
 	upper, stopUpper := newCluster(b, syncer.StandInDriver, storagev1.VolumeBindingImmediate)
 	lower, stopLower := newCluster(b, driver, storagev1.VolumeBindingImmediate)
@@ -81,6 +84,10 @@ func measure(b *testing.B, n int) (f footprint) {
 		})
 		f.ownTime = timeIn("-focus=tandem/(syncer/internal|assumecache|versioncache)", "-ignore=fakecluster") / float64(n)
 		f.clustersTime = timeIn("-focus=fakecluster") / float64(n)
+		// Each claim that had to wait has left a timer, and is looked at once more when its patience runs out.
+		for reconciles := uint64(0); reconciles != s.Stats().Reconciles; time.Sleep(defaultPatience) {
+			reconciles = s.Stats().Reconciles
+		}
 		return benchreport.Heap()
 	}()
 
@@ -104,6 +111,7 @@ func measure(b *testing.B, n int) (f footprint) {
 	began := time.Now()
 	s, stop := serve(b, connect(upper, transform), connect(lower, transform), validOptions())
 	defer stop()
+	f.ready = since(began)
 	waitFor(func() bool { return s.Stats().Bound == n })
 	f.restart = since(began)
 	fmt.Printf("  ... %d claims in memory, each in µs or bytes: %+.0f\n", n, f)

@@ -21,7 +21,7 @@ type pointerTo[R stored] interface {
 
 // parsedRecords is how many parsed records a Reader keeps. Keeping one for every converged claim would double the
 // syncer's heap, to save work on resyncs alone.
-const parsedRecords = 2048
+const parsedRecords = 512
 
 // Reader parses records, and remembers the results, so that the many looks at one version of an object cost one
 // parse. It is safe for concurrent use.
