@@ -91,7 +91,7 @@ func measureLimitedAndIdle(b *testing.B, claims int) {
 	defer pair.stop()
 	time.Sleep(time.Duration(float32(rest.DefaultBurst)/rest.DefaultQPS) * time.Second) // The informers' lists drew on the burst.
 	took := timeToBound(b, pair.upper, claims)
-	// Each of the two clients makes one write before a claim is Bound, and they work side by side.
+	// Each client must make one write before a claim is Bound. The lower one also records the holders of earlier claims.
 	imposed := float64(claims-rest.DefaultBurst) / float64(rest.DefaultQPS)
 	benchreport.AtMost("syncer", fmt.Sprintf("%d claims at 5 requests a second, against the rate limit alone", claims), took.Seconds()/imposed, 1.3, "x")
 
