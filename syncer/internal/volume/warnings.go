@@ -35,8 +35,13 @@ func (c *Controller) watchWarnings(ctx context.Context) {
 			fields.OneTermEqualSelector("type", corev1.EventTypeWarning)).String()
 	})
 	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerDetailedFuncs[*corev1.Event]{
-		AddFunc:    c.lowerWarned,
-		UpdateFunc: func(_, event *corev1.Event) { c.lowerWarned(event, false) },
+		AddFunc: c.lowerWarned,
+		UpdateFunc: func(old, event *corev1.Event) {
+			// A relist delivers every Event again. client-go's fake sets no versions, and does not relist.
+			if event.ResourceVersion == "" || event.ResourceVersion != old.ResourceVersion {
+				c.lowerWarned(event, false)
+			}
+		},
 	}); err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot follow the lower cluster's Events")
 		return
@@ -45,7 +50,7 @@ func (c *Controller) watchWarnings(ctx context.Context) {
 }
 
 // lowerWarned passes on a warning. Of those from before the start, it passes only the ones that may still hold.
-func (c *Controller) lowerWarned(event *corev1.Event, old bool) {
+func (c *Controller) lowerWarned(event *corev1.Event, beforeStart bool) {
 	about := &event.InvolvedObject
 	claim := c.lower.Claims.Get(cache.NewObjectName(about.Namespace, about.Name))
 	name := c.upperVolumeOf(claim)
@@ -57,7 +62,7 @@ func (c *Controller) lowerWarned(event *corev1.Event, old bool) {
 		return
 	}
 	unbound := claim.Spec.VolumeName == ""
-	if old && !unbound {
+	if beforeStart && !unbound {
 		return // A resize that is still failing shows in the conditions.
 	}
 	x := warning{
