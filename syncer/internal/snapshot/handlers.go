@@ -72,9 +72,11 @@ func (c *Controller) addHandlers() error {
 			if volume.Spec.ClaimRef != nil {
 				c.enqueue(c.upperContents.ByIndex(indexBySource, releasedIn(volume.Spec.ClaimRef.Namespace)))
 			}
-			if volume.Spec.CSI != nil {
-				c.enqueue(c.upperContents.ByIndex(indexBySource, ofVolume(volume.Spec.CSI.VolumeHandle)))
-			}
+			c.enqueueUntaken(volume)
+		}),
+		// A content finds its volume through the claim, whose informer may be the last to show the binding.
+		c.upper.Claims.Observe(func(claim *corev1.PersistentVolumeClaim, _ cluster.Change) {
+			c.enqueueUntaken(c.upper.Volumes.Get(cluster.Named(claim.Spec.VolumeName)))
 		}),
 		c.lower.Claims.Observe(func(claim *corev1.PersistentVolumeClaim, change cluster.Change) {
 			c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerClaim(claim.Namespace, claim.Name)))
@@ -98,6 +100,13 @@ func (c *Controller) enqueue(all []*content) {
 		if upper.Spec.Driver == record.StandInDriver {
 			c.inbox.Add(upper.Name)
 		}
+	}
+}
+
+// enqueueUntaken queues the contents that ask for a snapshot of an upper volume, which may be nil.
+func (c *Controller) enqueueUntaken(volume *corev1.PersistentVolume) {
+	if volume != nil && volume.Spec.CSI != nil {
+		c.enqueue(c.upperContents.ByIndex(indexBySource, ofVolume(volume.Spec.CSI.VolumeHandle)))
 	}
 }
 
