@@ -61,9 +61,6 @@ func (p *pass) gather() *plan.World {
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
-		if mapped := w.MappedSource(); mapped != "" {
-			w.Source = plan.Source{Volume: mapped}
-		}
 	}
 	for _, object := range []plan.Objects{plan.TheUpperClaim, plan.TheUpperVolume, plan.TheLowerClaim, plan.TheLowerVolume} {
 		if p.asked[object]&^p.sight.answered == 0 {
@@ -240,18 +237,25 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	default:
 		w.Placement = plan.PlacedElsewhere
 	}
+	if w.Lower == nil {
+		if above := p.ours(w.Claim); above != nil {
+			w.Route = slices.Concat(above.Record.Route, above.Record.Holders.Clusters())
+		}
+		w.Target = p.targetFor(w)
+	}
+	p.gatherSource(w)
+}
+
+func (p *pass) gatherSource(w *plan.World) {
 	if w.Lower != nil {
 		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
 			w.Source = p.sourceOf(w.Lower, name)
 		}
-		return
-	}
-	if above := p.ours(w.Claim); above != nil {
-		w.Route = slices.Concat(above.Record.Route, above.Record.Holders.Clusters())
-	}
-	w.Target = p.targetFor(w)
-	if name := plan.CloneSourceOf(w.Claim); name != "" {
+	} else if name := plan.CloneSourceOf(w.Claim); name != "" {
 		w.Source = p.sourceNamed(name, w.RecordedSource())
+	}
+	if mapped := w.MappedSource(); mapped != "" {
+		w.Source = plan.Source{Volume: mapped}
 	}
 }
 

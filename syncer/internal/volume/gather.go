@@ -65,9 +65,6 @@ func (p *pass) gather() *plan.World {
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
-		if mapped := w.MappedSource(); mapped != "" {
-			w.Source = plan.Source{Volume: mapped}
-		}
 	}
 	for _, v := range p.views() {
 		if v.Live() {

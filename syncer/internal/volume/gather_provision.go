@@ -3,6 +3,7 @@ package volume
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
@@ -15,41 +16,64 @@ import (
 func (p *pass) gatherForProvisioning(w *plan.World) {
 	class := volumehelper.GetPersistentVolumeClaimClass(w.Claim)
 	w.UpperClass = p.upper.Class(class)
-	w.Placement = p.PlacementOf(w.Claim)
+	w.Placement = p.placementOf(w.Claim)
 	if p.Capacity != nil {
 		w.RoomShownFor = p.Capacity.ShownFor(class)
 	}
 	w.StaticMatch = w.Volume == nil && w.Claim.Spec.VolumeName == "" && p.binderHasVolumeFor(w)
+	if w.Lower != nil {
+		p.gatherLowerProgress(w)
+	} else {
+		w.Route, w.Target = p.routeOf(w.Claim), p.targetFor(w)
+	}
+	p.gatherSource(w)
+	if w.Lower == nil && w.Source.Here() && w.Placement == plan.PlacedElsewhere {
+		w.VirtualNode = p.Nodes.First()
+	}
+}
+
+// gatherLowerProgress adds what tells whether a lower claim is likely to get its disk.
+func (p *pass) gatherLowerProgress(w *plan.World) {
+	lower := w.Lower.PersistentVolumeClaim
+	w.Progress = p.tracker.recallProgress()
+	if p.Placeholders != nil && w.Volume == nil && w.Claim.Spec.VolumeName == "" && !w.Lower.Record.Holders.NameAVolume() {
+		w.Group = p.Placeholders.GroupOf(w.Claim, lower)
+	}
+	if lower.Spec.Selector != nil && lower.Spec.VolumeName == "" {
+		p.await(plan.TheLowerVolume, anyFreeVolume)
+		w.LowerMatch = hasVolumeFor(p.lower, lower, false)
+	}
+}
+
+// gatherSource describes the claim's data source: a snapshot of ours, a claim, or one that the host maps.
+func (p *pass) gatherSource(w *plan.World) {
 	if source := plan.DataSourceOf(&w.Claim.Spec); source != nil && p.Snapshots != nil {
 		p.await(theUpperSnapshot, cache.NewObjectName(w.Claim.Namespace, source.Name))
 		w.Source = p.Snapshots.Source(w.Claim, w.MapsDataSources)
 	}
 	if w.Lower != nil {
-		w.Progress = p.tracker.recallProgress()
-		if p.Placeholders != nil && w.Volume == nil && w.Claim.Spec.VolumeName == "" && !w.Lower.Record.Holders.NameAVolume() {
-			w.Group = p.Placeholders.GroupOf(w.Claim, w.Lower.PersistentVolumeClaim)
-		}
-		if lower := w.Lower.PersistentVolumeClaim; lower.Spec.Selector != nil && lower.Spec.VolumeName == "" {
-			p.await(plan.TheLowerVolume, anyFreeVolume)
-			w.LowerMatch = hasVolumeFor(p.lower, lower, false)
-		}
 		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
 			w.Source = p.sourceOf(w.Lower, cache.NewObjectName(w.Lower.Namespace, name))
 		}
-		return
-	}
-	if record.OwnerOf(w.Claim) != "" {
-		if above, _ := p.records.LowerClaim(w.Claim); above != nil { // The syncer above reports a damaged record.
-			w.Route = slices.Concat(above.Route, above.Holders.Clusters())
-		}
-	}
-	w.Target = p.targetFor(w)
-	if name := plan.CloneSourceOf(w.Claim); name != "" {
+	} else if name := plan.CloneSourceOf(w.Claim); name != "" {
 		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name), w.RecordedSource())
 	}
-	if w.Source.Here() && w.Placement == plan.PlacedElsewhere {
-		w.VirtualNode = p.Nodes.First()
+	// This comes last, because the host may have mapped its source to a lower claim, which is not ours to hold.
+	if mapped := w.MappedSource(); mapped != "" {
+		w.Source = plan.Source{Volume: mapped}
 	}
+}
+
+// routeOf returns the clusters that a claim has come through, if it is the lower claim of a syncer above.
+func (c *Controller) routeOf(claim *pvc) []types.UID {
+	if record.OwnerOf(claim) == "" {
+		return nil
+	}
+	above, _ := c.records.LowerClaim(claim) // The syncer above reports a damaged record.
+	if above == nil {
+		return nil
+	}
+	return slices.Concat(above.Route, above.Holders.Clusters())
 }
 
 // binderHasVolumeFor reports whether an upper volume names the claim, or fits one that the binder has not yet passed on
@@ -73,7 +97,7 @@ func hasVolumeFor(in *cluster.Cluster, claim *pvc, reservedOnly bool) bool {
 
 func (p *pass) targetFor(w *plan.World) plan.Target {
 	claim, namespace := record.IDOf(w.Claim), p.MapNamespace(w.Claim.Namespace)
-	p.await(0, cluster.Named(namespace))
+	p.await(theLowerNamespace, cluster.Named(namespace))
 	at := func(name cache.ObjectName) plan.Target {
 		p.await(plan.TheLowerClaim, name)
 		t := plan.Target{Name: name, NamespaceMissing: p.lower.Namespaces.Get(cluster.Named(namespace)) == nil, Occupant: p.lower.Claims.Get(name)}

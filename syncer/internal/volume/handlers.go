@@ -28,9 +28,6 @@ func (c *Controller) addHandlers() error {
 	)
 }
 
-// theUpperSnapshot is a kind of interest beyond the four objects.
-const theUpperSnapshot = plan.TheLowerVolume << 1
-
 // SnapshotChanged queues the claims that are to be restored from an upper snapshot.
 func (c *Controller) SnapshotChanged(name cache.ObjectName) {
 	c.tracker.wake(interest{theUpperSnapshot, name}, nil)
@@ -77,7 +74,7 @@ func (c *Controller) concernsUs(claim *pvc) bool {
 	if !c.Serves(claim) {
 		return false
 	}
-	if where := c.PlacementOf(claim); where != plan.Unplaced {
+	if where := c.placementOf(claim); where != plan.Unplaced {
 		return where == plan.PlacedHere || plan.DataSourceOf(&claim.Spec) != nil // Its source may be here.
 	}
 	return !plan.ClassWaits(c.upper.Class(volumehelper.GetPersistentVolumeClaimClass(claim)))
@@ -152,7 +149,7 @@ func claimRefChanged(old, now *pv) bool {
 }
 
 func (c *Controller) lowerNamespaceChanged(namespace *corev1.Namespace, _ cluster.Change) {
-	c.tracker.wake(interest{0, cluster.Named(namespace.Name)}, nil)
+	c.tracker.wake(interest{theLowerNamespace, cluster.Named(namespace.Name)}, nil)
 }
 
 func (c *Controller) upperClassChanged(class *storagev1.StorageClass, _ cluster.Change) {

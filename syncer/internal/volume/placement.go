@@ -28,8 +28,8 @@ type Placeholders interface {
 	HandedBack(*pvc)
 }
 
-// PlacementOf says where the upper scheduler wants a claim.
-func (c *Controller) PlacementOf(claim *pvc) plan.Placement {
+// placementOf says where the upper scheduler wants a claim.
+func (c *Controller) placementOf(claim *pvc) plan.Placement {
 	switch node := plan.SelectedNode(claim); {
 	case node == "":
 		return plan.Unplaced
@@ -49,7 +49,7 @@ func (c *Controller) affinity() *corev1.VolumeNodeAffinity {
 // Standing describes a claim from the caches, for the capabilities that place claims.
 func (c *Controller) Standing(claim *pvc) plan.Standing {
 	name := record.VolumeNameOf(claim)
-	s := plan.Standing{Claim: claim, Placement: c.PlacementOf(claim), Waits: plan.ClassWaits(c.upper.Class(volumehelper.GetPersistentVolumeClaimClass(claim)))}
+	s := plan.Standing{Claim: claim, Placement: c.placementOf(claim), Waits: plan.ClassWaits(c.upper.Class(volumehelper.GetPersistentVolumeClaimClass(claim)))}
 	s.New = claim.Spec.VolumeName == "" && c.Serves(claim) && !record.Terminating(claim) && c.upper.Volumes.Get(cluster.Named(name)) == nil
 	for _, candidate := range c.lower.Claims.ByIndex(indexByUpperVolume, name) {
 		// The volume's own reconcile reports a damaged record.

@@ -39,10 +39,15 @@ type track struct {
 
 // interest is an object that a track waits for, though the object does not name the track's volume.
 type interest struct {
-	// object is zero for a lower namespace.
 	object plan.Objects
 	name   cache.ObjectName
 }
+
+// The kinds that an interest can have beyond the plan's four.
+const (
+	theUpperSnapshot = plan.TheLowerVolume << (iota + 1)
+	theLowerNamespace
+)
 
 // tracker holds the tracks, and connects the event handlers with the workers.
 type tracker struct {
