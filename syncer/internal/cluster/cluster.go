@@ -79,7 +79,7 @@ func (c *Cluster) KindsSynced() []cache.DoneChecker {
 	return []cache.DoneChecker{c.informers.Claims.HasSyncedChecker(), c.informers.Volumes.HasSyncedChecker(), c.informers.Namespaces.HasSyncedChecker()}
 }
 
-// Close removes every handler. Requests still work afterwards, and cached reads do not.
+// Close removes every handler. Requests still work afterwards, but cached reads no longer show their answers.
 func (c *Cluster) Close() (err error) {
 	for _, detach := range slices.Backward(c.detach) {
 		err = errors.Join(err, detach())

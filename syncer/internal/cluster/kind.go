@@ -41,8 +41,8 @@ type Client[T Object] interface {
 // Kind is one kind of object in one cluster. Every answer goes into the assume cache, so that a stale informer never
 // causes a second write, and every write through the version cache, so that its event causes no second reconcile.
 //
-// The assume cache refuses only nameless objects, or when it is closed. Adopt and Retire run on closed caches, and
-// read nothing from them, so those errors are dropped.
+// The assume cache takes any real answer unless it is closed. Adopt and Retire run on closed caches, and read nothing
+// from them, so its errors are dropped.
 type Kind[T Object] struct {
 	client   func(namespace string) Client[T]
 	informer cache.SharedIndexInformer
@@ -84,7 +84,7 @@ func (k *Kind[T]) Get(name cache.ObjectName) T {
 
 // List returns all that the cache has.
 func (k *Kind[T]) List() []T {
-	objs, _ := k.cache.List() // The only error is a closed cache.
+	objs, _ := k.cache.List() // The only error is an informer of another kind.
 	return objs
 }
 
@@ -134,7 +134,7 @@ func (k *Kind[T]) Create(ctx context.Context, obj T) (T, error) {
 	return k.versions.Create(ctx, obj, versioncache.Skip, func(ctx context.Context) (T, error) { return k.send(ctx, obj) })
 }
 
-// Ensure creates an object that several workers may want at once, unless one of them has.
+// Ensure creates an object unless the cache has it. Workers that want it at the same time make one request.
 func (k *Kind[T]) Ensure(ctx context.Context, obj T) error {
 	var none T
 	name := cache.MetaObjectToName(obj)
@@ -159,22 +159,20 @@ func (k *Kind[T]) send(ctx context.Context, obj T) (answer T, err error) {
 	return answer, err
 }
 
-// Event says what becomes of the watch event of a patch.
-type Event = versioncache.Mode
-
-// Skip is for a writer that goes on from the answer, and Deliver for a write that others wait for.
+// What becomes of a patch's watch event. Skip is for a writer that goes on from the answer, and Deliver for a write that
+// others wait for.
 const (
 	Skip    = versioncache.Skip
 	Deliver = versioncache.Deliver
 )
 
 // Patch applies a merge patch to this very version of base, or fails with a conflict.
-func (k *Kind[T]) Patch(ctx context.Context, base T, patch string, event Event, subresources ...string) (T, error) {
+func (k *Kind[T]) Patch(ctx context.Context, base T, patch string, mode versioncache.Mode, subresources ...string) (T, error) {
 	body, err := withPreconditions(patch, base)
 	if err != nil {
 		return base, err
 	}
-	return k.versions.Update(ctx, base, event, func(ctx context.Context) (answer T, err error) {
+	return k.versions.Update(ctx, base, mode, func(ctx context.Context) (answer T, err error) {
 		err = k.write(ctx, func(ctx context.Context) error {
 			options := metav1.PatchOptions{FieldManager: FieldManager}
 			if answer, err = k.client(base.GetNamespace()).Patch(ctx, base.GetName(), types.MergePatchType, body, options, subresources...); err == nil {

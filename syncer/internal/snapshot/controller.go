@@ -80,9 +80,9 @@ func (c *Controller) Run(ctx context.Context, events *engine.Events) {
 		all.Go(func() { run(ctx) })
 	}
 	report := events.NewReport()
-	// The workers start with the first verdict on the lower cluster, so that they can show its error on the contents.
-	work := sync.OnceFunc(func() { all.Go(func() { queue.Run(ctx, c.Workers, c.reconcile, c.reconcile) }) })
-	defer work() // Only that ends the queue's goroutine.
+	// The workers start once the informers have synced, or a lower one has failed: they then show its error on the contents.
+	startWorkers := sync.OnceFunc(func() { all.Go(func() { queue.Run(ctx, c.Workers, c.reconcile, c.reconcile) }) })
+	defer startWorkers() // Also if ctx ends first, because only queue.Run shuts the queue down.
 	failed := func(side string, then func()) func(error) {
 		return func(err error) {
 			err = fmt.Errorf("%q cannot watch snapshots in the %s cluster: %w: install the snapshot CRDs there, and apply deploy/%[2]s-snapshots.yaml", c.Owner, side, err)
@@ -91,7 +91,7 @@ func (c *Controller) Run(ctx context.Context, events *engine.Events) {
 			then()
 		}
 	}
-	above, below := failed("upper", func() {}), failed("lower", work)
+	above, below := failed("upper", func() {}), failed("lower", startWorkers)
 	if c.upperSnapshots.AwaitSync(ctx, above) && c.upperContents.AwaitSync(ctx, above) && c.lowerSnapshots.AwaitSync(ctx, below) && c.lowerContents.AwaitSync(ctx, below) {
 		report.Set(nil)
 		c.setUnavailable(nil)
@@ -111,6 +111,16 @@ func (c *Controller) whyUnavailable() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.unavailable
+}
+
+func (c *Controller) setState(name string, state State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.counts[c.states[name]]--
+	c.counts[state]++
+	if c.states[name] = state; state == NotOurs {
+		delete(c.states, name)
+	}
 }
 
 // Counts returns the number of upper contents in each state but NotOurs.

@@ -56,7 +56,7 @@ func (c *Controller) Orphans() (all []Orphan) {
 	return all
 }
 
-// present takes the contents of another upper cluster to exist.
+// present reports whether an upper content exists. Those of another upper cluster cannot be seen, and count as existing.
 func (c *Controller) present(upperCluster types.UID, content string) bool {
 	return upperCluster != c.upper.ID() || c.upperContents.Get(cluster.Named(content)) != nil
 }

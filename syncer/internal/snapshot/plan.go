@@ -176,7 +176,7 @@ func planTaking(w *world) decision {
 	return decision{state: Pending}
 }
 
-// lasting leaves out the lost races that the snapshot controller reports as errors, and retries at once.
+// lasting reports whether there is an error other than a conflict, which the snapshot controller retries at once.
 func lasting(f failure) bool {
 	return f.Message != "" && !strings.Contains(f.Message, "the object has been modified")
 }

@@ -23,24 +23,11 @@ func (c *Controller) reconcile(ctx context.Context, name string) (_ time.Duratio
 	p := c.newPass(name)
 	w, d, err := p.takeSteps(ctx)
 	if engine.Refused(err) {
-		// The status stays as it is until the step succeeds, so the retries write nothing more.
-		refusal := decision{state: d.state}.say(corev1.EventTypeWarning, plan.ReasonRefused, "%v: remove the cause", err)
-		if status := fail(w, "%s", refusal.notice.Message); d.step == takeSnapshot {
-			if refusal.state = Failed; status.step != noStep {
-				err = errors.Join(err, p.carryOut(ctx, w, status))
-			}
-		}
-		d = refusal
+		d, err = p.refused(ctx, w, d, err)
 	} else if err != nil {
 		return 0, err
 	}
-	c.mu.Lock()
-	c.counts[c.states[name]]--
-	c.counts[d.state]++
-	if c.states[name] = d.state; d.state == NotOurs {
-		delete(c.states, name)
-	}
-	c.mu.Unlock()
+	c.setState(name, d.state)
 	switch {
 	case w == nil || d.state == NotOurs:
 		c.events.Forget(eventKey(name))
@@ -55,7 +42,20 @@ func (c *Controller) reconcile(ctx context.Context, name string) (_ time.Duratio
 	return 0, err
 }
 
-// takeSteps is where a step is refused without its live reads: the plan is made again from the answers.
+// refused returns the warning for a step that was refused, and the error to retry on. If the snapshot cannot be taken,
+// the content shows that too. Its status then stays as it is until the step succeeds, so the retries write nothing more.
+func (p *pass) refused(ctx context.Context, w *world, d decision, err error) (decision, error) {
+	refusal := decision{state: d.state}.say(corev1.EventTypeWarning, plan.ReasonRefused, "%v: remove the cause", err)
+	if d.step != takeSnapshot {
+		return refusal, err
+	}
+	if status := fail(w, "%s", refusal.notice.Message); status.step != noStep {
+		err = errors.Join(err, p.carryOut(ctx, w, status))
+	}
+	return refusal.in(Failed), err
+}
+
+// takeSteps takes steps until there is none. If one lacks its live reads, it makes them and plans again instead.
 func (p *pass) takeSteps(ctx context.Context) (w *world, d decision, _ error) {
 	for range maxSteps {
 		if w = p.gather(); w == nil {

@@ -105,7 +105,7 @@ func destroyData(w *world) decision {
 	return decision{step: destroy, content: w.lower, state: Releasing}
 }
 
-// leave takes the content off the holders. Its Retain outlives it: those that stay can no longer destroy the data.
+// leave takes the content off the holders. If its policy is Retain, those that stay can no longer destroy the data.
 func leave(w *world) decision {
 	others := slices.DeleteFunc(slices.Clone(w.holders()), w.sameName)
 	for i := range others {

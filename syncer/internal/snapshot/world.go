@@ -80,12 +80,13 @@ func (w *world) marked() bool {
 // released reports whether the content is deleted, and no snapshot needs it any more.
 func (w *world) released() bool { return record.Terminating(w.upper) && (w.asked() || w.user == nil) }
 
-// asked reports whether a deletion is one that a driver would act on.
+// asked reports whether csi-snapshotter would act on the content's deletion: the snapshot controller has asked for it, or
+// the content came with its handle and was never bound.
 func (w *world) asked() bool {
 	return metav1.HasAnnotation(w.upper.ObjectMeta, annBeingDeleted) || w.upper.Spec.Source.Snapshot != "" && w.upper.Spec.Ref.UID == ""
 }
 
-// ownName needs the record.
+// ownName is the name of the content's own lower snapshot. The record must be set.
 func (w *world) ownName() cache.ObjectName {
 	source := w.upper.Spec.Source
 	return cache.NewObjectName(w.record.LowerNamespace, record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot, w.record.LowerNamespace))

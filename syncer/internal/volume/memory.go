@@ -64,8 +64,8 @@ func (p *pass) succeeded(w *plan.World, d plan.Decision) {
 	}
 }
 
-// failed has the object read live before anything else is decided, since the write may have been applied. A first
-// conflict was not, and the event that explains it is on its way.
+// failed notes a write that may have been applied all the same, so that its object is read live before anything else is
+// decided. A first conflict needs no read: the write was not applied, and the informer is about to deliver the change.
 func (p *pass) failed(w *plan.World, d plan.Decision, err error) {
 	rule, failures := d.Step.Rule(), p.queue.Failures(p.name)
 	p.tracker.update(p.name, func(tr *track) {

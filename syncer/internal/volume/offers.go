@@ -91,10 +91,8 @@ func (c *Controller) reportOffers(ctx context.Context) {
 		var warnings []engine.Event
 		for _, offered := range c.lower.Claims.ByIndex(indexOffers, anyOffer) {
 			if about, why := c.unreachableOffer(offered); why != "" {
-				warnings = append(warnings, engine.Event{
-					About: about, Type: corev1.EventTypeWarning, Reason: plan.ReasonOfferRefused,
-					Message: fmt.Sprintf("the offer of lower claim %s is not taken: %s", cache.MetaObjectToName(offered), why),
-				})
+				warnings = append(warnings, engine.Warning(about, plan.ReasonOfferRefused,
+					"the offer of lower claim %s is not taken: %s", cache.MetaObjectToName(offered), why))
 			}
 		}
 		report.Set(warnings)

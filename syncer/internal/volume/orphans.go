@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -72,8 +71,8 @@ func (c *Controller) sweepOrphans(ctx context.Context) {
 		var present []engine.Event
 		report := func(o Orphan, format string, args ...any) {
 			about := volumeRef(o.UpperVolume, c.upper.Volumes.Get(cluster.Named(o.UpperVolume)))
-			message := fmt.Sprintf(format, args...) + " with the annotation " + record.AnnOffer + ". Deleting it gives up its data"
-			present = append(present, engine.Event{About: about, Type: corev1.EventTypeWarning, Reason: plan.ReasonOrphaned, Message: message})
+			present = append(present, engine.Warning(about, plan.ReasonOrphaned,
+				"%s with the annotation %s. Deleting it gives up its data", fmt.Sprintf(format, args...), record.AnnOffer))
 		}
 		for _, o := range c.tracker.orphanedClaims() {
 			c.tracker.enqueue(o.UpperVolume, false, nil)
@@ -160,7 +159,8 @@ func (t *tracker) orphanSince(name string) time.Time {
 	return time.Time{}
 }
 
-// braking counts what has not been reconciled yet as orphaned, or the first orphans after a start would slip through.
+// braking reports whether more than maxShare of the lower claims are orphans. What has not been reconciled yet counts
+// as orphaned, or the first orphans after a start would be deleted before the share was known.
 func (t *tracker) braking(maxShare float64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()

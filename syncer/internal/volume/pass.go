@@ -58,8 +58,8 @@ type view interface {
 	Forget()
 }
 
-// views is in the order of live reads. The upper objects come last, so that they are the freshest: it is on their word
-// that a disk is given up.
+// views is in the order of live reads. The upper objects come last, so that they are the freshest: they decide whether
+// a disk is destroyed.
 func (p *pass) views() [4]objectView {
 	return [...]objectView{
 		{plan.TheLowerClaim, &p.lowerClaimView}, {plan.TheLowerVolume, &p.diskView},

@@ -80,7 +80,7 @@ func (c *Controller) prepareVolume(ctx context.Context, pod *corev1.Pod, lowerNa
 		return fmt.Errorf("claim %s does not exist yet", name)
 	}
 	if volume.Ephemeral != nil {
-		// This passes if the claim is an earlier pod's, which the garbage collector is about to delete.
+		// The error is transient: the claim may be an earlier pod's, which the garbage collector is about to delete.
 		if err := ephemeral.VolumeIsForPod(pod, claim); err != nil {
 			return err
 		}

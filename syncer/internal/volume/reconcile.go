@@ -65,7 +65,7 @@ func (p *pass) takeSteps(ctx context.Context) (w *plan.World, d plan.Decision, e
 	for range maxSteps {
 		before := w
 		if w = p.gather(); before != nil && !lowerClaimDeleted(before) && lowerClaimDeleted(w) {
-			// The look upstairs on which a deleted claim is let go must come after the deletion, whoever made that.
+			// Our finalizer comes off only on live reads of the upper objects that were made after this deletion.
 			p.claimView.Forget()
 			p.volumeView.Forget()
 			w = p.gather()
