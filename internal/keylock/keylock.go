@@ -39,23 +39,14 @@ type waiter struct {
 // Lock waits until nobody else holds key. If ctx has ended, or ends first, it returns ctx.Err(). Calling unlock a
 // second time does nothing.
 func (m *Map[K]) Lock(ctx context.Context, key K) (unlock func(), err error) {
-	return m.hold(ctx, key, Exclusive)
-}
-
-// RLock is Lock for holders that exclude only the callers of Lock, not each other.
-func (m *Map[K]) RLock(ctx context.Context, key K) (unlock func(), err error) {
-	return m.hold(ctx, key, Shared)
-}
-
-func (m *Map[K]) hold(ctx context.Context, key K, mode Mode) (unlock func(), err error) {
-	if err := m.Acquire(ctx, key, mode); err != nil {
+	if err := m.Acquire(ctx, key, Exclusive); err != nil {
 		return nil, err
 	}
 	var once sync.Once
 	return func() { once.Do(func() { m.Release(key) }) }, nil
 }
 
-// Acquire is Lock or RLock for a caller that sees to exactly one Release itself. It allocates only if it has to wait.
+// Acquire is Lock, in either mode, for a caller that sees to exactly one Release itself. It allocates only to wait.
 func (m *Map[K]) Acquire(ctx context.Context, key K, mode Mode) error {
 	if err := ctx.Err(); err != nil {
 		return err

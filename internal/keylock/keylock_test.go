@@ -11,6 +11,15 @@ import (
 
 type lockFunc func(context.Context, string) (func(), error)
 
+func shared(m *Map[string]) lockFunc {
+	return func(ctx context.Context, key string) (func(), error) {
+		if err := m.Acquire(ctx, key, Shared); err != nil {
+			return nil, err
+		}
+		return func() { m.Release(key) }, nil
+	}
+}
+
 func mustLock(t *testing.T, lock lockFunc, key string) func() {
 	t.Helper()
 	unlock, err := lock(t.Context(), key)
@@ -49,7 +58,7 @@ func TestWaitersAreServedInOrderAndReadersTogether(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var m Map[string]
 		var requests []chan func()
-		for _, lock := range []lockFunc{m.Lock, m.RLock, m.RLock, m.Lock, m.RLock} {
+		for _, lock := range []lockFunc{m.Lock, shared(&m), shared(&m), m.Lock, shared(&m)} {
 			requests = append(requests, enqueue(t.Context(), lock))
 		}
 		mustLock(t, m.Lock, "another key")()
@@ -72,9 +81,9 @@ func TestWaitersAreServedInOrderAndReadersTogether(t *testing.T) {
 func TestWaiterThatGivesUpLetsThoseBehindItIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var m Map[string]
-		defer mustLock(t, m.RLock, "a")()
+		defer mustLock(t, shared(&m), "a")()
 		ctx, cancel := context.WithCancel(t.Context())
-		requests := []chan func(){enqueue(ctx, m.Lock), enqueue(t.Context(), m.RLock)}
+		requests := []chan func(){enqueue(ctx, m.Lock), enqueue(t.Context(), shared(&m))}
 		wantAnswered(t, requests)
 		cancel()
 		wantAnswered(t, requests, 0, 1)
