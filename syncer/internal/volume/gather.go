@@ -41,19 +41,7 @@ func (p *pass) gather() *plan.World {
 	p.gatherLowerClaims(w, tr.attempted)
 	p.gatherDisk(w)
 	p.gatherCopies(w)
-
-	name := tr.claim
-	switch {
-	case (w.Record != nil || w.Lower == nil) && w.Volume != nil && w.Volume.Spec.ClaimRef != nil:
-		name = cache.NewObjectName(w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
-	case w.Record != nil:
-		name = cache.ObjectName{}
-	case w.Lower != nil:
-		name = w.Lower.Record.UpperClaim.ObjectName()
-	}
-	if name.Namespace != "" && name.Name != "" {
-		w.Claim = p.claimView.Get(name)
-	}
+	p.gatherClaim(w, tr.claim)
 	w.ForPod = w.Claim != nil && (w.ForPod || p.forPod != nil && *p.forPod == record.IDOf(w.Claim))
 	if name := w.ComingDisk(); name != "" {
 		disk := p.diskView.Get(cluster.Named(name))
@@ -75,6 +63,27 @@ func (p *pass) gather() *plan.World {
 		w.Live &^= plan.TheLowerVolume
 	}
 	return w
+}
+
+// gatherClaim finds the upper claim. name is the one to take if neither the volume nor the lower claim names any.
+func (p *pass) gatherClaim(w *plan.World, name cache.ObjectName) {
+	switch {
+	case (w.Record != nil || w.Lower == nil) && w.Volume != nil && w.Volume.Spec.ClaimRef != nil:
+		name = cache.NewObjectName(w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
+	case w.Record != nil:
+		return
+	case w.Lower != nil:
+		name = w.Lower.Record.UpperClaim.ObjectName()
+	}
+	if name.Namespace == "" || name.Name == "" {
+		return
+	}
+	w.Claim = p.claimView.Get(name)
+	if w.Record != nil && w.InUse() && record.VolumeNameOf(w.Claim) != p.name {
+		// The claim does not name this volume yet, so nothing else leads from its events to us.
+		p.await(plan.TheUpperClaim, name)
+		w.Claim = p.claimView.Get(name)
+	}
 }
 
 // ours returns a lower claim with its record, or nil if it is not ours.
