@@ -103,7 +103,7 @@ func (c *Cluster) Class(name string) *storagev1.StorageClass {
 
 // EnsureNamespace creates a namespace with the owner's label, unless it exists.
 func (c *Cluster) EnsureNamespace(ctx context.Context, name, owner string) error {
-	return c.Namespaces.Ensure(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{record.LabelOwner: owner}}})
+	return c.Namespaces.ensure(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{record.LabelOwner: owner}}})
 }
 
 // Named is the name of an object that has no namespace.

@@ -134,8 +134,8 @@ func (k *Kind[T]) Create(ctx context.Context, obj T) (T, error) {
 	return k.versions.Create(ctx, obj, versioncache.Skip, func(ctx context.Context) (T, error) { return k.send(ctx, obj) })
 }
 
-// Ensure creates an object unless the cache has it. Workers that want it at the same time make one request.
-func (k *Kind[T]) Ensure(ctx context.Context, obj T) error {
+// ensure creates an object unless the cache has it. Workers that want it at the same time make one request.
+func (k *Kind[T]) ensure(ctx context.Context, obj T) error {
 	var none T
 	name := cache.MetaObjectToName(obj)
 	lock, err := k.versions.Lock(ctx, name)
