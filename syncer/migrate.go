@@ -104,6 +104,8 @@ type DropResult struct {
 	LowerVolume string
 	// Destroys is set if the disk is deleted, with its data.
 	Destroys bool
+	// Doubt is why that cluster may still be in use. If it is set, no disk is destroyed, whatever its policy.
+	Doubt string
 	// Skipped is why the lower claim was left as it is.
 	Skipped string
 	// Err is a request that failed. Repeating the call tries it again.
@@ -115,9 +117,11 @@ type DropResult struct {
 // One is skipped if this Syncer's upper cluster answers, and has its volume or a claim that waits for it.
 // The snapshots are kept, and listed by SnapshotOrphans.
 //
-// The upper cluster of this Syncer need not be reachable, and its ID is refused if it is. Any failure to read that ID
-// within ten seconds counts as unreachable, and nothing is then skipped for that cluster's sake. DropHolder reads the
-// lower cluster live and can be repeated. The results are valid beside an error.
+// Disks are destroyed only if this Syncer's upper cluster has taken the other's place: it answers within ten seconds,
+// has a volume from this lower cluster, and came to no shared disk before the other. Otherwise they are set to Retain,
+// and DropResult.Doubt says why. The upper cluster's own ID is an error, and so is its refusal to tell that ID.
+//
+// DropHolder reads both clusters live and can be repeated. The results are valid beside an error.
 func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all []DropResult, _ error) {
 	results, err := s.pair.DropHolder(ctx, options.UpperCluster)
 	if err == nil && options.UpperCluster != "" && s.snapshots != nil {

@@ -80,7 +80,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.BoolVar(&c.adopt, "adopt", false, "take over tensile-kube's volumes, then serve")
 	flags.BoolVar(&c.retire, "retire", false, "let go of all volumes, keep every disk, and exit")
 	flags.BoolVar(&c.reinstate, "reinstate", false, "undo --retire, then serve")
-	flags.BoolFunc("drop-holder", "list what upper clusters that are gone still hold, and exit; as --drop-holder=ID, give up that cluster's disks", c.setDropHolder)
+	flags.BoolFunc("drop-holder", "list what other upper clusters hold, and exit; as --drop-holder=ID, give up the disks of one that is gone", c.setDropHolder)
 	flags.BoolVar(&c.dryRun, "dry-run", false, "with --adopt, --retire, --reinstate or --drop-holder: list what would be done, and exit")
 	klog.InitFlags(flags)
 

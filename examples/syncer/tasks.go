@@ -45,7 +45,11 @@ func dropHolder(ctx context.Context, out io.Writer, s *syncer.Syncer, c config) 
 	dryRun := options.UpperCluster == ""
 	results, err := s.DropHolder(ctx, options)
 	results = slices.DeleteFunc(results, func(r syncer.DropResult) bool { return c.goneCluster != "" && r.UpperCluster != c.goneCluster })
+	var doubts []string
 	for _, r := range results {
+		if doubt := fmt.Sprintf("cluster %s may still be in use, since %s", r.UpperCluster, r.Doubt); r.Doubt != "" && !slices.Contains(doubts, doubt) {
+			doubts = append(doubts, doubt)
+		}
 		fate := "keeping disk " + r.LowerVolume
 		if r.LowerVolume == "" {
 			fate = "which has no disk"
@@ -53,6 +57,9 @@ func dropHolder(ctx context.Context, out io.Writer, s *syncer.Syncer, c config) 
 			fate = "DESTROYING disk " + r.LowerVolume
 		}
 		fmt.Fprintf(out, "drop holder %s of %s, %s: %s\n", r.UpperCluster, pairName(r.UpperVolume, r.LowerClaim), fate, outcome(dryRun, r.Skipped, r.Err))
+	}
+	for _, doubt := range doubts {
+		fmt.Fprintln(out, doubt+": for that reason its disks are kept, whatever their policy")
 	}
 	switch {
 	case err != nil:

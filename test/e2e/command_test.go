@@ -32,6 +32,13 @@ func (f *fixture) finish(flags ...string) string {
 	return p.Output()
 }
 
+func (f *fixture) assertSays(output, text string) {
+	f.Helper()
+	if !strings.Contains(output, text) {
+		f.Errorf("want output with %q, got:\n%s", text, output)
+	}
+}
+
 func (f *fixture) awaitOutput(p *harness.Process, text string) {
 	f.Helper()
 	harness.Eventually(f.T, "output with "+text, func() error {

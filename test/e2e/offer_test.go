@@ -171,18 +171,14 @@ func TestCommandDropsAHolderOnlyWhenGivenItsID(t *testing.T) {
 	r.awaitQuiet()
 	r.stop()
 
-	system, err := upper.Client.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceSystem, metav1.GetOptions{})
-	f.must(err)
-	id, proxy := string(system.UID), upper.Proxy(t)
-	gone := proxy.Kubeconfig(upper.syncer)
-	proxy.Cut()
+	id := f.up.clusterID()
 	assertUnchanged := f.freeze(f.down)
 	refused := f.command("--drop-holder=" + id)
 	f.assertFails(refused.Wait(t.Context()), "exit status 1")
 	f.awaitOutput(refused, "answers, so it is not gone")
 	for _, flags := range [][]string{
 		{"--drop-holder", "--upper-kubeconfig", third.kubeconfig},
-		{"--drop-holder=" + id, "--dry-run", "--upper-kubeconfig", gone},
+		{"--drop-holder=" + id, "--dry-run", "--upper-kubeconfig", third.kubeconfig},
 	} {
 		lines := slices.DeleteFunc(strings.Split(f.finish(flags...), "\n"), func(line string) bool { return !strings.HasPrefix(line, "drop holder ") })
 		want := []string{"doomed, DESTROYING disk " + doomed.volume, "kept, keeping disk " + kept.volume, "moved, keeping disk " + moved.volume}
@@ -194,7 +190,7 @@ func TestCommandDropsAHolderOnlyWhenGivenItsID(t *testing.T) {
 	}
 	assertUnchanged()
 
-	f.finish("--drop-holder="+id, "--upper-kubeconfig", gone)
+	f.finish("--drop-holder="+id, "--upper-kubeconfig", third.kubeconfig)
 	doomed.awaitDestroyed()
 	f.down.awaitPhase(kept.volume, corev1.VolumeReleased)
 	kept.assertIntact()

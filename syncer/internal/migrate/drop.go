@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,9 +14,6 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// upperTimeout is how long DropHolder waits to hear whether the upper cluster answers. Usually it does not.
-const upperTimeout = 10 * time.Second
-
 // DropResult is syncer.DropResult.
 type DropResult struct {
 	UpperCluster types.UID
@@ -25,15 +21,17 @@ type DropResult struct {
 	LowerClaim   cache.ObjectName
 	LowerVolume  string
 	Destroys     bool
+	Doubt        string
 	Skipped      string
 	Err          error
 }
 
 // DropHolder does the work of syncer.Syncer.DropHolder.
 func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, error) {
-	brief, cancel := context.WithTimeout(ctx, upperTimeout)
-	answering, _ := p.Upper.ReadID(brief) // An error is what a cluster that is gone gives.
-	cancel()
+	answering, err := p.answeringUpper(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("nothing is dropped: %w", err)
+	}
 	if gone != "" && gone == answering {
 		return nil, fmt.Errorf("nothing is dropped: upper cluster %s answers, so it is not gone: delete its claims there, or retire the lower cluster", gone)
 	}
@@ -47,6 +45,7 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, er
 			return nil, fmt.Errorf("nothing is dropped: list what has been restored into upper cluster %s: %w", answering, err)
 		}
 	}
+	d.succession = p.successionOf(d.upper, lower)
 	for _, claim := range record.Sorted(lower.Claims) {
 		if stored := p.claimRecord(claim); stored != nil {
 			for _, id := range d.among(stored.Holders) {
@@ -71,10 +70,12 @@ type dropping struct {
 	tally
 	upper, lower    cluster.Inventory // upper is empty unless it answers.
 	gone, answering types.UID
+	succession      succession
 	dropped         []DropResult
 }
 
 func (d *dropping) note(r DropResult) {
+	r.Doubt = d.succession.doubt(r.UpperCluster)
 	d.dropped = append(d.dropped, r)
 	d.fail(r.Err)
 }
@@ -107,9 +108,13 @@ func others(holders record.Holders, id types.UID) record.Holders {
 func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.LowerClaim, id types.UID) DropResult {
 	r := DropResult{UpperCluster: id, UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: cache.MetaObjectToName(claim), LowerVolume: claim.Spec.VolumeName}
 	disk, left := d.lower.VolumeOf(claim), others(stored.Holders, id)
+	inDoubt := d.succession.doubt(id) != ""
 	switch {
 	case len(left) > 0:
-		if r.Err = d.dropFromDisk(ctx, disk, id, false); r.Err == nil {
+		// If this upper cluster is the one that is left, its own volume goes on deciding. A holder that was in use after
+		// all is put back by its syncer.
+		_, stays := left.In(d.answering)
+		if r.Err = d.dropFromDisk(ctx, disk, id, inDoubt && !stays); r.Err == nil {
 			r.Err = edit(ctx, d.gone == "", d.Lower.Claims, claim, func(c *pvc) {
 				rest := *stored
 				rest.Holders = left
@@ -125,7 +130,7 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
 		r.Skipped = "it is being bound: repeat the call"
 	default:
-		keep := stored.Retain || stored.Origin == record.OriginProjected
+		keep := inDoubt || stored.Retain || stored.Origin == record.OriginProjected
 		r.Destroys = disk != nil && !keep && !record.Retained(disk)
 		if r.Err = d.dropFromDisk(ctx, disk, id, keep); r.Err == nil && d.gone != "" {
 			r.Err = d.deleteClaim(ctx, claim)
