@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -54,7 +55,7 @@ func TestOrphansAreTheSyncersAndTheirWayBackLeadsToTheDisk(t *testing.T) {
 			}
 			must(f.T, f.upper.admin.CoreV1().PersistentVolumes().Delete(f.Context(), volume, metav1.DeleteOptions{}))
 			settle()
-		}, "lower patch, lower create", ""},
+		}, "lower create, lower patch", ""},
 		"lower claim restored with another disk": {func(f *fixture, _ string) {
 			saved := f.lower.claim("db")
 			f.destroyDisk("db")
@@ -96,6 +97,29 @@ func TestOrphansAreTheSyncersAndTheirWayBackLeadsToTheDisk(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOrphansOfOneNameEachHaveTheirOwnWayBack(t *testing.T) {
+	withSyncer(t, func(f *fixture) {
+		for range 2 {
+			f.upper.addClaim("db", "disks")
+			volume := f.upper.claim("db").Spec.VolumeName
+			f.upper.patchVolume(volume, types.MergePatchType, retain)
+			f.upper.deleteClaim("db")
+			must(f.T, f.upper.admin.CoreV1().PersistentVolumes().Delete(f.Context(), volume, metav1.DeleteOptions{}))
+			settle()
+		}
+		all, err := inspect.Orphans(f.Context(), f.upper.Cluster, f.lower.Cluster, "")
+		if err != nil || len(all) != 2 {
+			f.Fatalf("got %+v, and error %v", all, err)
+		}
+		for i, name := range []string{"db-recovered", "db-recovered2"} {
+			f.follow(all[i].WayBack)
+			if got := f.lower.claim(name); got.Status.Phase != corev1.ClaimBound || got.Spec.VolumeName != all[i].LowerVolume {
+				f.Errorf("got %v, want it Bound to %s", got, all[i].LowerVolume)
+			}
+		}
+	})
 }
 
 func TestSwappedClustersAreRefused(t *testing.T) {

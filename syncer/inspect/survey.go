@@ -52,6 +52,8 @@ type survey struct {
 	claims  objects[*pvc]
 	volumes objects[*pv]
 	classes objects[*storagev1.StorageClass]
+	// suggested is the names that advice has chosen for new claims.
+	suggested map[cache.ObjectName]bool
 }
 
 func (s survey) inventory() cluster.Inventory {

@@ -48,7 +48,7 @@ func (p *pair) wayBackOfClaim(w *plan.World) Advice {
 		return advise("Another claim has the name %s now. Annotate the lower claim with %s=%s/%s/CLAIM, and then create that claim with a class that %[3]q serves.",
 			name, record.AnnOffer, w.Owner, name.Namespace)
 	}
-	spare := freeName(p.upper.claims, name)
+	spare := p.upper.freeName(name)
 	return advise("Another claim has the name %s now. If that namespace is still its user's, offer it to the new claim %s, here with class %s.", name, spare.Name, class).
 		offer(lower, w.Owner, spare).createClaim(Upper, spare, spec)
 }
@@ -75,7 +75,9 @@ func wayBackOfStray(w *plan.World, stray plan.Stray) Advice {
 	return look(Lower, lower, "Another lower claim stands for volume %s. This may be a copy from a backup: its data can be read in the lower cluster.", w.Name)
 }
 
-// wayBackOfDisk stops short of the offer, since a lower volume does not record the upper namespace.
+// wayBackOfDisk stops short of the offer, since a lower volume does not record the upper namespace. It creates the claim
+// first. Should that fail, a disk that was reserved already would no longer be listed, and would go to any later claim
+// of that name.
 func (p *pair) wayBackOfDisk(disk *pv, stored *record.Disk, owner string) Advice {
 	if stored.Holders.Outside(p.upper.id) {
 		return advise("Upper cluster %v holds it, and may have a volume for it: check that this is the right upper cluster.", stored.Holders.Without(p.upper.id).Clusters())
@@ -84,11 +86,11 @@ func (p *pair) wayBackOfDisk(disk *pv, stored *record.Disk, owner string) Advice
 		return advise("Its policy is no longer Retain, so the lower cluster may delete it at any moment. To keep it, set Retain again.").
 			run(Lower, "patch", "pv", disk.Name, "-p", retainPatch)
 	}
-	name := freeName(p.lower.claims, stored.LowerClaim.ObjectName())
+	name := p.lower.freeName(stored.LowerClaim.ObjectName())
 	spec := specFor(volumehelper.GetPersistentVolumeClass(disk), disk.Spec.AccessModes, disk.Spec.VolumeMode, *disk.Spec.Capacity.Storage())
 	spec.VolumeName = disk.Name
 	return advise("If lower namespace %s is still its user's, bind it to the new lower claim %s. Once that is Bound, annotate it with %s=%s/NAMESPACE/CLAIM, and then create that upper claim.",
-		name.Namespace, name.Name, record.AnnOffer, owner).reserve(Lower, disk, name).createClaim(Lower, name, spec)
+		name.Namespace, name.Name, record.AnnOffer, owner).createClaim(Lower, name, spec).reserve(Lower, disk, name)
 }
 
 // reserve keeps a released volume for a claim by name. It fails if the volume has been given to another claim meanwhile.
@@ -131,13 +133,18 @@ func specFor(class string, modes []corev1.PersistentVolumeAccessMode, mode *core
 	}
 }
 
-// freeName returns a name that no claim has, and that no workload is likely to create by itself.
-func freeName(claims objects[*pvc], like cache.ObjectName) cache.ObjectName {
+// freeName returns a name that no claim has, that no other advice of this listing uses, and that no workload is likely
+// to create by itself.
+func (s *survey) freeName(like cache.ObjectName) cache.ObjectName {
 	const longest = 200
 	stem := strings.TrimRight(like.Name[:min(len(like.Name), longest)], ".-") + "-recovered"
 	name := cache.NewObjectName(like.Namespace, stem)
-	for n := 2; claims[name] != nil; n++ {
+	for n := 2; s.claims[name] != nil || s.suggested[name]; n++ {
 		name.Name = fmt.Sprint(stem, n)
 	}
+	if s.suggested == nil {
+		s.suggested = map[cache.ObjectName]bool{}
+	}
+	s.suggested[name] = true
 	return name
 }
