@@ -53,6 +53,25 @@ func TestManualReservesARetainedDiskForOneClaim(t *testing.T) {
 	f.down.assertHolds(r.lowerName(f.up, "db"), data)
 }
 
+// A shell keeps a variable from the claim before, and a claim can name any volume.
+func TestRunbooksLeaveTheVolumeOfAnotherClaimAlone(t *testing.T) {
+	f := setUp(t, classes{upper: retains})
+	r := f.start()
+	volume, data := f.provision("other")
+	f.up.deleteClaim("other")
+	r.awaitRetained(1)
+	f.up.addClaim("db", toVolume(volume))
+	for heading, block := range map[string]int{"Restore upper objects": 0, "Move a claim to another lower cluster": 1} {
+		output := harness.Shell(t, "set +e; exec 2>&1\n"+harness.Runbook(t, heading, block)+"true",
+			"UPPER="+upper.Kubeconfig, "NS="+f.id, "CLAIM=db", "VOLUME="+volume, "OLD_VOLUME="+volume)
+		f.assertSays(output, "The request is invalid")
+	}
+	kept := f.up.volume(volume).Spec
+	equal(t, "the volume's claim", kept.ClaimRef.Name, "other")
+	equal(t, "its policy", kept.PersistentVolumeReclaimPolicy, retain)
+	data.assertIntact()
+}
+
 // A terminal goes on after a command has failed, unlike the sh -e that runs the runbooks elsewhere.
 func TestRunbooksDeleteNothingIfRetainCannotBeSet(t *testing.T) {
 	const refusingKubectl = `set +e; kubectl() { echo "$*"; case "$*" in *Retain*) return 1;; esac; }` + "\n"

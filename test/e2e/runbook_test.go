@@ -59,7 +59,7 @@ func TestRunbookRestoresUpperObjects(t *testing.T) {
 		f.up.deleteClaim("db")
 		r.awaitRetained(1)
 		f.up.restoreWithVelero(saved, true)
-		f.runbook("Restore upper objects", 0, "VOLUME="+saved.volume.Name)
+		f.runbook("Restore upper objects", 0)
 		assertRestored(f, r, data)
 	})
 	t.Run("in a new cluster", func(t *testing.T) {
@@ -135,7 +135,7 @@ func TestRunbookMovesAClaimToAnotherLowerCluster(t *testing.T) {
 	old.awaitRetained(1)
 	data.assertIntact()
 
-	f.runbook(runbook, 1, "VOLUME="+volume)
+	f.runbook(runbook, 1, "OLD_VOLUME="+volume)
 	data.awaitDestroyed()
 	below.assertKeeps("copy", copied)
 	equal(t, "disks made", lower.disks.Made(f.id)+third.disks.Made(f.id), 2)
@@ -180,9 +180,9 @@ func TestCommandStartsAfreshAfterAnEtcdRestoreOnEitherSide(t *testing.T) {
 	var stored struct {
 		LowerVolume struct{ Driver, Handle string }
 	}
-	below.must(json.Unmarshal([]byte(below.runbook("Restore etcd", 1, "VOLUME="+volume)), &stored))
+	below.must(json.Unmarshal([]byte(below.runbook("Restore etcd", 1)), &stored))
 	lost.volume = below.down.addVolume(below.id+"-found", func(v *pv) {
-		v.Spec.StorageClassName = ""
+		v.Spec.StorageClassName, v.Spec.ClaimRef = "", &corev1.ObjectReference{Namespace: below.id, Name: "found"}
 		v.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{
 			CSI: &corev1.CSIPersistentVolumeSource{Driver: stored.LowerVolume.Driver, VolumeHandle: stored.LowerVolume.Handle},
 		}
