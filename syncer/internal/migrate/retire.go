@@ -32,7 +32,7 @@ func (p *Pair) Retire(ctx context.Context, dryRun bool, capabilities []func(cont
 	case len(r.errs) > 0:
 		// An upper volume that is still ours would take its unmarked lower claim for lost.
 	case lowerErr != nil:
-		r.fail(fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed: %w", lowerErr))
+		r.fail(fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed, so its disks are not set to Retain: %w", lowerErr))
 	default:
 		r.letLowerGo(ctx)
 	}
