@@ -85,7 +85,7 @@ func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim 
 	case record.DiskOwnerOf(disk) != "" && record.DiskOwnerOf(disk) != r.Owner:
 		return fmt.Sprintf("its disk is owned by %q", record.DiskOwnerOf(disk))
 	case !stored.LowerClaim.Is(disk.Spec.ClaimRef):
-		return "its disk has been given to another lower claim, or freed for one: offer that claim to its claim"
+		return "its disk has been given to another lower claim, or freed for one, and may have somebody else's data by now: if it has not, offer that claim to its claim"
 	}
 	return ""
 }
