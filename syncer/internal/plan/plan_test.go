@@ -214,6 +214,9 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.Withdrawing: {
 		{name: "orphan deleted", edits: edits{noVolume, noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
+		{name: "withdrawn by its maker", edits: edits{unpublished, madeHere, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
+		{name: "a restore may have undone its volume", edits: edits{unpublished, lowerDeleted}, reads: above, step: plan.KeepDisk,
+			writes: "disk disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper disk-record.leaving=true " + marksDisk},
 		{name: "another cluster holds it", edits: edits{noVolume, noClaim, lowerDeleted, shared}, state: plan.Releasing, reason: plan.ReasonShared},
 	},
 	plan.LabelLost: {

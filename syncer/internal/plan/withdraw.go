@@ -81,10 +81,10 @@ func letGoUnheld(w *World, wanted bool) Decision {
 		return Resting(Releasing).Warn(ReasonShared,
 			"lower claim %s is being deleted, and waits for upper cluster %s: run its syncer, or drop that holder if the cluster is gone for good",
 			w.Lower.ID().ObjectName(), w.otherHolders())
-	case w.Lower.Record.Unpublished():
+	case w.neverPublished():
 		return withdraw(w)
 	}
-	return dropLowerClaim(w, wanted)
+	return dropLowerClaim(w, wanted || w.Lower.Record.Unpublished() && w.diskExisted())
 }
 
 // planStrays withdraws a stray that cannot have been given to a pod, and lets one go that has been deleted. Any other
