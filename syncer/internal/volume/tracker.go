@@ -22,7 +22,8 @@ type track struct {
 	// started is when the claim began to wait, for the time to Bound.
 	started time.Time
 	state   plan.State
-	// hasLower is set if there is a lower claim, for the share of orphans.
+	// hasLower is set if there is a lower claim that counts for the share of orphans: an orphan, or one that the upper
+	// cluster knows of. Any other, such as a projection on its way out, is no sign that the upper cluster is the right one.
 	hasLower bool
 	// touched is set if an event has come since the reconcile began, so the track must not be dropped.
 	touched bool
@@ -171,7 +172,8 @@ func (t *tracker) settle(w *plan.World, s plan.State, interests []interest) (dro
 	if tr.hasLower {
 		t.withLower--
 	}
-	if tr.hasLower = w.Lower != nil && !record.Terminating(w.Lower); tr.hasLower {
+	counts := s == plan.Orphaned || w.Volume != nil || w.Claim != nil
+	if tr.hasLower = counts && w.Lower != nil && !record.Terminating(w.Lower); tr.hasLower {
 		t.withLower++
 	}
 	t.noteOrphansLocked(w, s)
