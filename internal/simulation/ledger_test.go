@@ -99,12 +99,14 @@ type lowerClaim struct {
 	published      bool // An upper volume has named it, or a pod was given it.
 	given          bool // A pod was given it.
 	retired        bool // Retire has let go of it, and no syncer has written it since.
-	moved          bool // Its upper claim has been placed elsewhere, or handed back.
+	moved          bool // Its upper claim has been placed elsewhere, handed back, or bound to another volume.
 	sabotaged      bool // A stranger deleted it.
 	forced         bool // And nothing of ours was there to hold it, or the stranger removed that.
 	deletedUnbound bool
 	// givenUp is why its disk could go with it, as of the syncer's last step towards that.
 	givenUp string
+	// unretainedBy is the process that took Retain off its disk in order to destroy it, until the disk says Retain again.
+	unretainedBy *process
 }
 
 // disk is a lower volume that was provisioned for a syncer's lower claim. In a chain it may be an upper volume too.

@@ -48,7 +48,10 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		s.checkDeletion(by, lower)
 	}
 	if deletes || unprotects && terminating(old) {
-		lower.givenUp = s.consent(by, lower)
+		// Where one replica has taken Retain off on proof, another's step rests on the Retain that it read before.
+		if consent := s.consent(by, lower); consent != "" || lower.unretainedBy == nil || lower.unretainedBy == by || len(by.site.replicas) == 1 {
+			lower.givenUp = consent
+		}
 	}
 	by.shown[lower.volume] = shown{lowerAlive: alive(claim)}
 }
@@ -140,6 +143,7 @@ func (s *sim) lowerVolumeChanged(c *cluster, by *process, client string, old, no
 		holder = s.lowerClaims[now.Spec.ClaimRef.UID]
 	}
 	if now != nil && retained(now) && !retained(old) {
+		d.last.unretainedBy = nil
 		if d.retainedBy = person; by != nil && !by.site.retiring {
 			d.retainedBy = by.site.owner
 			s.count("Retain passed down")
@@ -186,7 +190,7 @@ func (s *sim) retainUndone(by *process, d *disk) {
 	case !shown.discards && (volume == nil || retained(volume)):
 		s.failf("%s took Retain off disk %s, and volume %s does not say Delete", by.name, d.name, lower.volume)
 	case consent != "":
-		lower.givenUp = consent
+		lower.givenUp, lower.unretainedBy = consent, by
 	case !alive(lower.present()) && !shown.lowerAlive:
 		s.failf("%s took Retain off disk %s, which nothing else was keeping for volume %s", by.name, d.name, lower.volume)
 	}

@@ -12,6 +12,11 @@ func (s *sim) upperClaimChanged(c *cluster, by *process, old, claim *pvc) {
 	if claim != nil {
 		s.noteSources(c, claim)
 	}
+	if old != nil && claim != nil && old.Spec.VolumeName != claim.Spec.VolumeName {
+		for _, lower := range s.lowerClaims {
+			lower.moved = lower.moved || lower.upper.UID == claim.UID && claim.Spec.VolumeName != lower.volume
+		}
+	}
 	if old != nil && claim != nil && selectedNode(old) != selectedNode(claim) {
 		s.wandered[claim.UID] = s.wandered[claim.UID] || selectedNode(old) != ""
 		for _, lower := range s.lowerClaims {
