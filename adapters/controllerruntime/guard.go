@@ -24,7 +24,8 @@ var errNilManager = errors.New("controllerruntime: the manager is nil")
 
 // AddGuard has mgr keep the finalizer name on the objects of kind's type, once it leads. The guard uses the manager's
 // informer and client. Unless options has a Recorder, it records Events through the manager too, which takes create
-// and patch on events in the group events.k8s.io.
+// and patch on events in the group events.k8s.io. For other workers or another rate limiter than the
+// defaults, give finalizer.NewController the manager's informer, and add its Run to the manager.
 func AddGuard[T client.Object](ctx context.Context, mgr manager.Manager, kind T, name string, options finalizer.Options[T]) (*finalizer.Guard[T], error) {
 	if mgr == nil {
 		return nil, errNilManager

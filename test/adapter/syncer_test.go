@@ -1,8 +1,11 @@
 package adapter
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -10,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -76,6 +80,41 @@ func TestSyncersShareTheManagersInformersUnderTheirManifests(t *testing.T) {
 		if len(watches) < 4 {
 			t.Errorf("the %s cluster got too few watches: %v", side, watches)
 		}
+	}
+}
+
+func TestManagerStopsAfterARestoreOfTheLowerEtcd(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	below, err := harness.Start(r.ctx, harness.Options{NoControllerManager: true, NoScheduler: true})
+	r.ok(err)
+	t.Cleanup(below.Stop)
+	snapshot, err := below.SnapshotEtcd(r.ctx)
+	r.ok(err)
+	claim := &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+	}}
+	for i := range 100 { // More revisions than a restart of the API server makes.
+		claim.Name = fmt.Sprint("later-", i)
+		_, err = below.Client.CoreV1().PersistentVolumeClaims("default").Create(r.ctx, claim, metav1.CreateOptions{})
+		r.ok(err)
+	}
+	r.options.Cache.DefaultNamespaces = map[string]cache.Config{r.namespace: {}}
+	lower, err := controllerruntime.NewCluster(below.Config)
+	r.ok(err)
+	clock := clocktesting.NewFakeClock(time.Now())
+	s, err := controllerruntime.AddSyncer(r.ctx, r.build().mgr, lower,
+		syncer.Options{Owner: "restored", Nodes: []string{"restored"}, Classes: map[string]string{"restored": "ssd"}, Clock: clock})
+	r.ok(err)
+	stopped := make(chan error, 1)
+	go func() { stopped <- r.mgr.Start(r.ctx) }()
+	r.await("the syncer to be ready", func() bool { return s.Check(r.ctx) == nil })
+
+	r.ok(below.RestoreEtcd(r.ctx, snapshot))
+	r.await("the manager to stop", func() bool { clock.Step(10 * time.Second); return len(stopped) > 0 })
+	if err := <-stopped; !errors.Is(err, syncer.ErrStartAfresh) {
+		t.Errorf("the manager stopped with %v", err)
 	}
 }
 
