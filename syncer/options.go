@@ -86,8 +86,8 @@ type Options struct {
 	// made for its claim, though the binder goes on to choose another. Set it unless nothing binds, as in a fake cluster.
 	RequireBound bool
 
-	// DeleteOrphansAfter is how long a lower claim must have been an orphan before it is deleted. The default, zero,
-	// only reports orphans.
+	// DeleteOrphansAfter is how long a lower claim must have been an orphan before it is deleted. The time starts
+	// anew whenever MaxOrphanShare, an offer or an upper object keeps it. The default, zero, only reports orphans.
 	DeleteOrphansAfter time.Duration
 
 	// MaxOrphanShare stops the deletion of orphans while more than this share of our lower claims are orphans, which

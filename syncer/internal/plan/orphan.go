@@ -13,8 +13,7 @@ func Orphan(w *World) Decision {
 	d := Resting(Orphaned).Warn(ReasonOrphaned,
 		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, create that claim with volumeName %s, or offer it to another with the annotation %s. Deleting the lower claim gives up its data",
 		lower, upper, w.Owner, w.Name, record.AnnOffer)
-	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.wantedAbove() || w.OrphanBrake ||
-		w.Lower.Restored() || w.Lower.Annotations[record.AnnOffer] != "" {
+	if w.DeleteOrphansAfter == 0 || w.OrphanSince.IsZero() || w.OrphanKept() {
 		return d
 	}
 	if left := w.OrphanSince.Add(w.DeleteOrphansAfter).Sub(w.Now); left > 0 {
@@ -25,6 +24,13 @@ func Orphan(w *World) Decision {
 		return drop.Tell(ReasonOrphanDeleted, "deleted lower claim %s, which was an orphan for %s", lower, w.DeleteOrphansAfter)
 	}
 	return drop
+}
+
+// OrphanKept reports whether something other than its grace period keeps an orphaned lower claim. That period runs only
+// while nothing does, or bringing one orphan back would lift the brake, and have the next ones deleted at once.
+func (w *World) OrphanKept() bool {
+	return w.wantedAbove() || w.OrphanBrake ||
+		w.Lower.Restored() || w.Lower.Annotations[record.AnnOffer] != ""
 }
 
 // wantedAbove reports whether anything upstairs may still lead to the lower claim: a volume of its name, a claim that

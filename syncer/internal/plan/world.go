@@ -67,7 +67,7 @@ type World struct {
 
 	Provisioning
 
-	// OrphanSince is when this process found the lower claim orphaned.
+	// OrphanSince is when this process found the lower claim orphaned, with nothing but its grace period to keep it.
 	OrphanSince time.Time
 	// OrphanBrake is set while too large a share of the lower claims are orphans.
 	OrphanBrake bool

@@ -26,7 +26,7 @@ func (p *pass) gather() *plan.World {
 		w.Since = w.Now
 	}
 	if tr.state == plan.Orphaned {
-		w.OrphanSince, w.OrphanBrake = p.tracker.orphanSince(p.name), p.tracker.braking(p.MaxOrphanShare)
+		w.OrphanSince, w.OrphanBrake = tr.graceBegan, p.tracker.braking(p.MaxOrphanShare)
 	}
 
 	if w.Volume = p.volumeView.Get(cluster.Named(p.name)); w.Volume != nil && record.OwnerOf(w.Volume) == w.Owner {

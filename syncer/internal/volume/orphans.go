@@ -101,7 +101,7 @@ func (c *Controller) deletionStopped() bool {
 	return c.DeleteOrphansAfter > 0 && c.tracker.braking(c.MaxOrphanShare)
 }
 
-// noteOrphansLocked files a world's orphans, and has a new one looked at again for its grace period to start.
+// noteOrphansLocked files a world's orphans.
 func (t *tracker) noteOrphansLocked(w *plan.World, s plan.State) {
 	var found []Orphan
 	add := func(o Orphan) {
@@ -110,9 +110,6 @@ func (t *tracker) noteOrphansLocked(w *plan.World, s plan.State) {
 			o.Since = t.orphans[w.Name][i].Since
 		} else {
 			t.wakeLocked(interest{plan.TheLowerClaim, o.LowerClaim}, nil) // A claim that waits for its name can take a spare one.
-			if s == plan.Orphaned && w.DeleteOrphansAfter > 0 {
-				t.queue.AddAfter(w.Name, w.DeleteOrphansAfter)
-			}
 		}
 		found = append(found, o)
 	}
@@ -150,13 +147,15 @@ func (t *tracker) orphanedClaims() []Orphan {
 	return slices.Concat(slices.Collect(maps.Values(t.orphans))...)
 }
 
-func (t *tracker) orphanSince(name string) time.Time {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if orphans := t.orphans[name]; len(orphans) > 0 {
-		return orphans[0].Since
+// noteGraceLocked starts or resets an orphan's grace period, and has it looked at again when that ends.
+func (t *tracker) noteGraceLocked(w *plan.World, tr *track) {
+	switch {
+	case w.DeleteOrphansAfter == 0 || tr.state != plan.Orphaned || !tr.hasLower || w.Shared() || w.OrphanKept():
+		tr.graceBegan = time.Time{}
+	case tr.graceBegan.IsZero():
+		tr.graceBegan = w.Now
+		t.queue.AddAfter(w.Name, w.DeleteOrphansAfter)
 	}
-	return time.Time{}
 }
 
 // braking reports whether more than maxShare of the lower claims are orphans. What has not been reconciled yet counts

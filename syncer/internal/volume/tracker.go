@@ -22,6 +22,8 @@ type track struct {
 	// started is when the claim began to wait, for the time to Bound.
 	started time.Time
 	state   plan.State
+	// graceBegan is the next World.OrphanSince.
+	graceBegan time.Time
 	// hasLower is set if there is a lower claim that counts for the share of orphans: an orphan, or one that the upper
 	// cluster knows of. Any other, such as a projection on its way out, is no sign that the upper cluster is the right one.
 	hasLower bool
@@ -177,6 +179,7 @@ func (t *tracker) settle(w *plan.World, s plan.State, interests []interest) (dro
 		t.withLower++
 	}
 	t.noteOrphansLocked(w, s)
+	t.noteGraceLocked(w, tr)
 
 	// A claim that the cache still shows as unbound must not be taken for one that never had a volume.
 	forgettable := !tr.touched && len(w.Offers) == 0 && (!tr.SawPublished || w.Claim == nil || w.Claim.Spec.VolumeName != "" || record.VolumeNameOf(w.Claim) != w.Name)
