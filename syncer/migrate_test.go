@@ -75,6 +75,23 @@ func TestAdoptingLeavesARecordThatItCannotRead(t *testing.T) {
 	})
 }
 
+func TestRetainGoesDownFromAVolumeThatWasRetiredWithoutItsLowerCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newAdmins(t)
+		_, stop := servePair(upper, lower, validOptions())
+		volume := upper.addClaim("db", "disks", "")
+		stop()
+		upper.patchVolume(volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"},
+			"metadata":{"finalizers":null,"labels":null,"annotations":{"tandem.internal/retired-by":"edge-1"}}}`)
+		options := validOptions()
+		options.DeleteOrphansAfter, options.MaxOrphanShare = 1, 1
+		servePair(upper, lower, options)
+		upper.deleteClaim("db")
+		upper.deleteVolume(volume)
+		lower.wantDisks(1)
+	})
+}
+
 func TestVolumeRetiredBeforeItsDiskWasRecordedIsReinstated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		up, _ := newCluster(t, syncer.Provisioner, storagev1.VolumeBindingImmediate)

@@ -270,12 +270,13 @@ func TestRetiredClusterKeepsEveryDisk(t *testing.T) {
 	equal(t, "upper policy", retired.Spec.PersistentVolumeReclaimPolicy, retain)
 	equal(t, "finalizers", strings.Join(retired.Finalizers, " "), "kubernetes.io/pv-protection")
 
-	// A syncer that is started by mistake does not take the half-retired pair for a race that it lost.
+	// A syncer that is started by mistake does not take the half-retired pair for a race that it lost. It only retains.
 	f.options.DeleteOrphansAfter, f.options.MaxOrphanShare = 1, 1
 	mistake := f.start()
 	mistake.await("an orphan", func(s syncer.Stats) bool { return s.Orphans == 1 })
 	mistake.awaitResyncs()
-	none(t, "writes", mistake.requests().Writes())
+	f.down.awaitPolicy(data.volume, retain)
+	equal(t, "writes", len(mistake.requests().Writes()), 1)
 	mistake.stop()
 
 	proxy.Restore()

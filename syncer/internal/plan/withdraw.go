@@ -41,6 +41,11 @@ func (w *World) diskExisted() bool {
 func withdraw(w *World) Decision { return dropLowerClaim(w, w.diskExisted()) }
 
 func planNameLost(w *World) Decision {
+	retired := w.Volume.Annotations[record.AnnRetiredBy] == w.Owner
+	if retired && record.Keeps(w.Volume) && w.DiskBound() && w.Listed() && !record.Retained(w.Disk) {
+		// Retire did not reach this cluster, and no finalizer holds the volume that says Retain.
+		return Retain(w).In(Orphaned)
+	}
 	if w.lostTheName() && (w.neverPublished() || w.hasNoDisk()) {
 		return withdraw(w)
 	}
