@@ -104,7 +104,7 @@ type DropResult struct {
 	LowerVolume string
 	// Destroys is set if the disk is deleted, with its data.
 	Destroys bool
-	// Doubt is why that cluster may still be in use. If it is set, no disk is destroyed, whatever its policy.
+	// Doubt is why that cluster may still be in use. Show it to the person who decides.
 	Doubt string
 	// Skipped is why the lower claim was left as it is.
 	Skipped string
@@ -117,9 +117,9 @@ type DropResult struct {
 // One is skipped if this Syncer's upper cluster answers, and has its volume or a claim that waits for it.
 // The snapshots are kept, and listed by SnapshotOrphans.
 //
-// Disks are destroyed only if this Syncer's upper cluster has taken the other's place: it answers within ten seconds,
-// has a volume from this lower cluster, and came to no shared disk before the other. Otherwise they are set to Retain,
-// and DropResult.Doubt says why. The upper cluster's own ID is an error, and so is its refusal to tell that ID.
+// This Syncer's upper cluster need not be reachable, but an outage looks the same: see DropResult.Doubt. If it answers
+// within ten seconds, its own ID is an error, and so is a refusal to tell that ID. A cluster that came to a shared disk
+// after it may be its successor, so that one's disks are set to Retain.
 //
 // DropHolder reads both clusters live and can be repeated. The results are valid beside an error.
 func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all []DropResult, _ error) {

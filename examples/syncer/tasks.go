@@ -59,7 +59,7 @@ func dropHolder(ctx context.Context, out io.Writer, s *syncer.Syncer, c config) 
 		fmt.Fprintf(out, "drop holder %s of %s, %s: %s\n", r.UpperCluster, pairName(r.UpperVolume, r.LowerClaim), fate, outcome(dryRun, r.Skipped, r.Err))
 	}
 	for _, doubt := range doubts {
-		fmt.Fprintln(out, doubt+": for that reason its disks are kept, whatever their policy")
+		fmt.Fprintln(out, doubt+": see that no cluster in use has that ID as the UID of its namespace kube-system")
 	}
 	switch {
 	case err != nil:

@@ -14,7 +14,7 @@ func (s side) clusterID() string {
 	return string(system.UID)
 }
 
-func TestDroppingAClusterThatIsInUseDestroysNothing(t *testing.T) {
+func TestListingWarnsOfAClusterThatMayBeInUse(t *testing.T) {
 	t.Parallel()
 	for name, kubeconfig := range map[string]func(*testing.T) string{
 		"during its outage": func(t *testing.T) string {
@@ -25,18 +25,9 @@ func TestDroppingAClusterThatIsInUseDestroysNothing(t *testing.T) {
 		"with an unrelated cluster's kubeconfig": func(*testing.T) string { return third.kubeconfig },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := setUp(t, classes{})
-			r := f.start()
-			_, data := f.provision("db")
-			r.stop()
-			deleted := f.down.claim("db")
-			output := f.finish("--drop-holder="+f.up.clusterID(), "--upper-kubeconfig", kubeconfig(t))
-			f.down.awaitNoClaim("db")
-
-			r = f.start()
-			f.down.awaitRebound(deleted, data)
-			f.down.assertKeeps(r.lowerName(f.up, "db"), data)
-			f.assertSays(output, "may still be in use")
+			f, assertUnchanged := setUpServed(t)
+			f.assertSays(f.finish("--drop-holder", "--upper-kubeconfig", kubeconfig(t)), f.up.clusterID()+" may still be in use")
+			assertUnchanged()
 		})
 	}
 }

@@ -171,14 +171,16 @@ func TestCommandDropsAHolderOnlyWhenGivenItsID(t *testing.T) {
 	r.awaitQuiet()
 	r.stop()
 
-	id := f.up.clusterID()
+	id, proxy := f.up.clusterID(), upper.Proxy(t)
+	gone := proxy.Kubeconfig(upper.syncer)
+	proxy.Cut()
 	assertUnchanged := f.freeze(f.down)
 	refused := f.command("--drop-holder=" + id)
 	f.assertFails(refused.Wait(t.Context()), "exit status 1")
 	f.awaitOutput(refused, "answers, so it is not gone")
 	for _, flags := range [][]string{
 		{"--drop-holder", "--upper-kubeconfig", third.kubeconfig},
-		{"--drop-holder=" + id, "--dry-run", "--upper-kubeconfig", third.kubeconfig},
+		{"--drop-holder=" + id, "--dry-run", "--upper-kubeconfig", gone},
 	} {
 		lines := slices.DeleteFunc(strings.Split(f.finish(flags...), "\n"), func(line string) bool { return !strings.HasPrefix(line, "drop holder ") })
 		want := []string{"doomed, DESTROYING disk " + doomed.volume, "kept, keeping disk " + kept.volume, "moved, keeping disk " + moved.volume}
@@ -190,7 +192,7 @@ func TestCommandDropsAHolderOnlyWhenGivenItsID(t *testing.T) {
 	}
 	assertUnchanged()
 
-	f.finish("--drop-holder="+id, "--upper-kubeconfig", third.kubeconfig)
+	f.finish("--drop-holder="+id, "--upper-kubeconfig", gone)
 	doomed.awaitDestroyed()
 	f.down.awaitPhase(kept.volume, corev1.VolumeReleased)
 	kept.assertIntact()

@@ -108,13 +108,13 @@ func others(holders record.Holders, id types.UID) record.Holders {
 func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.LowerClaim, id types.UID) DropResult {
 	r := DropResult{UpperCluster: id, UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: cache.MetaObjectToName(claim), LowerVolume: claim.Spec.VolumeName}
 	disk, left := d.lower.VolumeOf(claim), others(stored.Holders, id)
-	inDoubt := d.succession.doubt(id) != ""
+	successor := d.succession.later.Has(id)
 	switch {
 	case len(left) > 0:
 		// If this upper cluster is the one that is left, its own volume goes on deciding. A holder that was in use after
 		// all is put back by its syncer.
 		_, stays := left.In(d.answering)
-		if r.Err = d.dropFromDisk(ctx, disk, id, inDoubt && !stays); r.Err == nil {
+		if r.Err = d.dropFromDisk(ctx, disk, id, successor && !stays); r.Err == nil {
 			r.Err = edit(ctx, d.gone == "", d.Lower.Claims, claim, func(c *pvc) {
 				rest := *stored
 				rest.Holders = left
@@ -130,7 +130,7 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
 		r.Skipped = "it is being bound: repeat the call"
 	default:
-		keep := inDoubt || stored.Retain || stored.Origin == record.OriginProjected
+		keep := successor || stored.Retain || stored.Origin == record.OriginProjected
 		r.Destroys = disk != nil && !keep && !record.Retained(disk)
 		if r.Err = d.dropFromDisk(ctx, disk, id, keep); r.Err == nil && d.gone != "" {
 			r.Err = d.deleteClaim(ctx, claim)
