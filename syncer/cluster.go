@@ -18,8 +18,8 @@ type Cluster struct {
 	// It may be running, and shared with the host and other syncers. Call its Start method after New.
 	Informers informers.SharedInformerFactory
 
-	// Sources stands in for Informers, for a host whose informers come from no factory. Set one of the two.
-	Sources *Sources
+	// InformerSet stands in for Informers, for a host whose informers come from no factory. Set one of the two.
+	InformerSet *InformerSet
 
 	// Dynamic reads and writes snapshots. It is needed only with Options.SnapshotClasses.
 	Dynamic dynamic.Interface
@@ -28,9 +28,9 @@ type Cluster struct {
 	Namespace string
 }
 
-// Sources are one informer for each kind that the syncer watches. Each holds typed objects of its kind, and no selector
+// InformerSet is one informer for each kind that the syncer watches. Each holds typed objects of its kind, and no selector
 // hides any from it. They may be running, and shared with the host and other syncers. The host runs them.
-type Sources struct {
+type InformerSet struct {
 	Claims, Volumes, StorageClasses, Namespaces cache.SharedIndexInformer
 	// Nodes is needed in the upper cluster only.
 	Nodes cache.SharedIndexInformer
@@ -38,8 +38,8 @@ type Sources struct {
 
 // informers asks the factory for nodes only upstairs, since asking is what makes it watch them.
 func (c Cluster) informers(nodes bool) cluster.Informers {
-	if c.Sources != nil {
-		all := cluster.Informers(*c.Sources)
+	if c.InformerSet != nil {
+		all := cluster.Informers(*c.InformerSet)
 		if !nodes {
 			all.Nodes = nil
 		}

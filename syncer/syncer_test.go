@@ -39,8 +39,8 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"lower.Client is nil":               func(a *args) { a.lower.Client = nil },
 		"upper.Informers is nil":            func(a *args) { a.upper.Informers = nil },
 		"lower.Informers is nil":            func(a *args) { a.lower.Informers = nil },
-		"upper.Sources.Nodes is nil":        func(a *args) { a.upper.Informers, a.upper.Sources = nil, &syncer.Sources{} },
-		"lower.Sources are both set":        func(a *args) { a.lower.Sources = &syncer.Sources{} },
+		"upper.InformerSet.Nodes is nil":    func(a *args) { a.upper.Informers, a.upper.InformerSet = nil, &syncer.InformerSet{} },
+		"lower.InformerSet are both set":    func(a *args) { a.lower.InformerSet = &syncer.InformerSet{} },
 		"the same factory":                  func(a *args) { a.lower = a.upper },
 		"Options.Owner is empty":            func(a *args) { a.Owner = "" },
 		`Options.Owner: "a/b"`:              func(a *args) { a.Owner = "a/b" },
@@ -320,7 +320,7 @@ func TestHostCanGiveOneInformerForEachKind(t *testing.T) {
 		up, down := connect(upper), connect(lower)
 		byKind := func(c syncer.Cluster) syncer.Cluster {
 			core := c.Informers.Core().V1()
-			return syncer.Cluster{Client: c.Client, Sources: &syncer.Sources{
+			return syncer.Cluster{Client: c.Client, InformerSet: &syncer.InformerSet{
 				Claims: core.PersistentVolumeClaims().Informer(), Volumes: core.PersistentVolumes().Informer(),
 				StorageClasses: c.Informers.Storage().V1().StorageClasses().Informer(),
 				Namespaces:     core.Namespaces().Informer(), Nodes: core.Nodes().Informer(),

@@ -29,17 +29,17 @@ func (p *problems) invalid(option, value string, reasons []string) {
 
 func (p *problems) cluster(side string, c Cluster) {
 	p.addIf(borrow.IsNil(c.Client), "%s.Client is nil", side)
-	s := c.Sources
+	s := c.InformerSet
 	if s == nil {
 		p.addIf(borrow.IsNil(c.Informers), "%s.Informers is nil", side)
 		return
 	}
-	p.addIf(!borrow.IsNil(c.Informers), "%[1]s.Informers and %[1]s.Sources are both set", side)
-	p.addIf(borrow.IsNil(s.Claims), "%s.Sources.Claims is nil", side)
-	p.addIf(borrow.IsNil(s.Volumes), "%s.Sources.Volumes is nil", side)
-	p.addIf(borrow.IsNil(s.StorageClasses), "%s.Sources.StorageClasses is nil", side)
-	p.addIf(borrow.IsNil(s.Namespaces), "%s.Sources.Namespaces is nil", side)
-	p.addIf(side == "upper" && borrow.IsNil(s.Nodes), "upper.Sources.Nodes is nil")
+	p.addIf(!borrow.IsNil(c.Informers), "%[1]s.Informers and %[1]s.InformerSet are both set", side)
+	p.addIf(borrow.IsNil(s.Claims), "%s.InformerSet.Claims is nil", side)
+	p.addIf(borrow.IsNil(s.Volumes), "%s.InformerSet.Volumes is nil", side)
+	p.addIf(borrow.IsNil(s.StorageClasses), "%s.InformerSet.StorageClasses is nil", side)
+	p.addIf(borrow.IsNil(s.Namespaces), "%s.InformerSet.Namespaces is nil", side)
+	p.addIf(side == "upper" && borrow.IsNil(s.Nodes), "upper.InformerSet.Nodes is nil")
 }
 
 func validate(upper, lower Cluster, o Options) error {
@@ -47,9 +47,9 @@ func validate(upper, lower Cluster, o Options) error {
 	p.cluster("upper", upper)
 	p.cluster("lower", lower)
 	if len(p) == 0 {
-		p.addIf(upper.Sources == nil && upper.Informers == lower.Informers, "upper.Informers and lower.Informers are the same factory")
-		p.addIf(upper.Sources != nil && lower.Sources != nil && upper.Sources.Claims == lower.Sources.Claims,
-			"upper.Sources and lower.Sources have the same informer for claims")
+		p.addIf(upper.InformerSet == nil && upper.Informers == lower.Informers, "upper.Informers and lower.Informers are the same factory")
+		p.addIf(upper.InformerSet != nil && lower.InformerSet != nil && upper.InformerSet.Claims == lower.InformerSet.Claims,
+			"upper.InformerSet and lower.InformerSet have the same informer for claims")
 	}
 
 	p.addIf(o.Owner == "", "Options.Owner is empty")

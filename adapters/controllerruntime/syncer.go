@@ -87,19 +87,19 @@ func syncerCluster(ctx context.Context, c cluster.Cluster, isUpper bool) (result
 	if !ok {
 		return result, errors.New("what its cache selects cannot be checked: make it with this package's NewManager or NewCluster")
 	}
-	result.Sources = &syncer.Sources{}
+	result.InformerSet = &syncer.InformerSet{}
 	type source struct {
 		kind     client.Object
 		informer *toolscache.SharedIndexInformer
 	}
 	sources := []source{
-		{&corev1.PersistentVolumeClaim{}, &result.Sources.Claims},
-		{&corev1.PersistentVolume{}, &result.Sources.Volumes},
-		{&storagev1.StorageClass{}, &result.Sources.StorageClasses},
-		{&corev1.Namespace{}, &result.Sources.Namespaces},
+		{&corev1.PersistentVolumeClaim{}, &result.InformerSet.Claims},
+		{&corev1.PersistentVolume{}, &result.InformerSet.Volumes},
+		{&storagev1.StorageClass{}, &result.InformerSet.StorageClasses},
+		{&corev1.Namespace{}, &result.InformerSet.Namespaces},
 	}
 	if isUpper {
-		sources = append(sources, source{&corev1.Node{}, &result.Sources.Nodes})
+		sources = append(sources, source{&corev1.Node{}, &result.InformerSet.Nodes})
 	}
 	for _, s := range sources {
 		v, err := adapted.wholeView(ctx, s.kind)

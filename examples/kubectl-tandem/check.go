@@ -100,7 +100,7 @@ func check(ctx context.Context, s *session) error {
 			s.printAdvice("  Fix: ", f.Fix)
 		}
 	}
-	if failed := slices.DeleteFunc(findings, func(f inspect.Finding) bool { return f.Severity != inspect.Error }); len(failed) > 0 {
+	if failed := slices.DeleteFunc(findings, func(f inspect.Finding) bool { return f.Severity != inspect.SeverityError }); len(failed) > 0 {
 		return errors.New("findings that keep claims from being served: " + strconv.Itoa(len(failed)))
 	}
 	return nil

@@ -34,10 +34,10 @@ type Severity string
 
 // The severities.
 const (
-	// Error keeps claims from being served as the options ask.
-	Error Severity = "Error"
-	// Warning may be intended, or could not be checked.
-	Warning Severity = "Warning"
+	// SeverityError keeps claims from being served as the options ask.
+	SeverityError Severity = "Error"
+	// SeverityWarning may be intended, or could not be checked.
+	SeverityWarning Severity = "Warning"
 )
 
 // Finding is something that Check has found wrong.
@@ -79,7 +79,7 @@ func Check(ctx context.Context, upper, lower syncer.Cluster, options CheckOption
 // validate has syncer.New judge the options, on informers that are never started.
 func validate(ctx context.Context, upper, lower syncer.Cluster, options syncer.Options) error {
 	for _, c := range []*syncer.Cluster{&upper, &lower} {
-		if c.Sources, c.Informers = nil, nil; !borrow.IsNil(c.Client) {
+		if c.InformerSet, c.Informers = nil, nil; !borrow.IsNil(c.Client) {
 			c.Informers = informers.NewSharedInformerFactory(c.Client, 0)
 		}
 	}
@@ -118,14 +118,14 @@ func (c *checker) checkSwapped() {
 		}
 	}
 	if sign != "" {
-		c.report(Error, advise("Exchange the two kubeconfigs. The upper cluster is where users create claims."), "the clusters are swapped, as %s shows", sign)
+		c.report(SeverityError, advise("Exchange the two kubeconfigs. The upper cluster is where users create claims."), "the clusters are swapped, as %s shows", sign)
 	}
 }
 
 func (c *checker) checkPairing() {
 	owner := c.Syncer.Owner
 	if c.upper.id == c.lower.id && c.upper.id != "" && c.Syncer.MapNamespace == nil {
-		c.report(Error, advise("Give the lower cluster's kubeconfig. Within one cluster, map the namespaces to others."), "the upper and the lower cluster are the same one")
+		c.report(SeverityError, advise("Give the lower cluster's kubeconfig. Within one cluster, map the namespaces to others."), "the upper and the lower cluster are the same one")
 	}
 	var volumes, fromHere, claims, forHere int
 	var otherOwner string
@@ -150,11 +150,11 @@ func (c *checker) checkPairing() {
 	}
 	switch {
 	case volumes > 0 && fromHere == 0:
-		c.report(Error, advise("Give that cluster's kubeconfig. For a further lower cluster, use another owner."), "the volumes of %q were made in another lower cluster", owner)
+		c.report(SeverityError, advise("Give that cluster's kubeconfig. For a further lower cluster, use another owner."), "the volumes of %q were made in another lower cluster", owner)
 	case claims > 0 && forHere == 0:
-		c.report(Warning, advise("Unless this cluster replaces that one, give the other's kubeconfig, or use another owner."),
+		c.report(SeverityWarning, advise("Unless this cluster replaces that one, give the other's kubeconfig, or use another owner."),
 			"the lower claims of %q were made for another upper cluster", owner)
 	case volumes+claims == 0 && otherOwner != "":
-		c.report(Warning, advise("To go on serving its claims, use that owner."), "nothing is owned by %q, and %q serves these two clusters", owner, otherOwner)
+		c.report(SeverityWarning, advise("To go on serving its claims, use that owner."), "nothing is owned by %q, and %q serves these two clusters", owner, otherOwner)
 	}
 }

@@ -122,7 +122,7 @@ func (c *checker) checkPermissions(ctx context.Context, side Side) {
 		if account.Name != "" {
 			who = "service account " + account.String()
 		}
-		c.report(Error, advise("This grants it to service account tandem/syncer, in the namespace tandem where it is limited to one.").apply(side, g.manifest),
+		c.report(SeverityError, advise("This grants it to service account tandem/syncer, in the namespace tandem where it is limited to one.").apply(side, g.manifest),
 			"in the %s cluster, %s may not: %s", side, who, strings.Join(missing, "; "))
 	}
 }
@@ -161,7 +161,7 @@ func (c *checker) may(ctx context.Context, side Side, account cache.ObjectName, 
 // readable reports whether a read has succeeded. One that was forbidden becomes a finding, and any other ends the check.
 func (c *checker) readable(what string, err error) bool {
 	if apierrors.IsForbidden(err) {
-		c.report(Warning, advise("Run the check with an administrator's credentials."), "%s could not be checked: %s", what, strings.TrimPrefix(err.Error(), "inspect: "))
+		c.report(SeverityWarning, advise("Run the check with an administrator's credentials."), "%s could not be checked: %s", what, strings.TrimPrefix(err.Error(), "inspect: "))
 	} else {
 		c.err = cmp.Or(c.err, err)
 	}

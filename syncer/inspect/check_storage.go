@@ -33,22 +33,22 @@ func (c *checker) checkClasses() {
 		switch {
 		case name == "":
 		case upper == nil:
-			c.report(Error, advise("Create it, with provisioner %s and volumeBindingMode WaitForFirstConsumer.", record.StandInDriver), "upper class %s does not exist", name)
+			c.report(SeverityError, advise("Create it, with provisioner %s and volumeBindingMode WaitForFirstConsumer.", record.StandInDriver), "upper class %s does not exist", name)
 		case !forSyncers(upper.Provisioner):
-			c.report(Warning, advise(createClassAgain, "provisioner "+record.StandInDriver), "upper class %s names the provisioner %s, which may serve its claims too", name, upper.Provisioner)
+			c.report(SeverityWarning, advise(createClassAgain, "provisioner "+record.StandInDriver), "upper class %s names the provisioner %s, which may serve its claims too", name, upper.Provisioner)
 		case upper.Provisioner != record.StandInDriver && c.Syncer.Capacity != nil:
-			c.report(Error, advise(createClassAgain, "provisioner "+record.StandInDriver), "upper class %s names the provisioner %s, so it gets no capacity", name, upper.Provisioner)
+			c.report(SeverityError, advise(createClassAgain, "provisioner "+record.StandInDriver), "upper class %s names the provisioner %s, so it gets no capacity", name, upper.Provisioner)
 		case !plan.ClassWaits(upper):
-			c.report(Warning, advise(createClassAgain, "volumeBindingMode WaitForFirstConsumer"),
+			c.report(SeverityWarning, advise(createClassAgain, "volumeBindingMode WaitForFirstConsumer"),
 				"upper class %s binds at once, so its disks are made before the scheduler has chosen a node or looked at capacity", name)
 		}
 		switch {
 		case mapped == "":
 		case lower == nil:
-			c.report(Warning, advise("Map %q to one of the classes that this lists.", name).run(Lower, "get", "storageclasses"),
+			c.report(SeverityWarning, advise("Map %q to one of the classes that this lists.", name).run(Lower, "get", "storageclasses"),
 				"lower class %s does not exist, so only volumes made by hand can serve its claims", mapped)
 		case upper != nil && ptr.Deref(upper.AllowVolumeExpansion, false) && !ptr.Deref(lower.AllowVolumeExpansion, false):
-			c.report(Warning, advise("Allow it on the lower class if its driver can resize. Otherwise turn it off above.").
+			c.report(SeverityWarning, advise("Allow it on the lower class if its driver can resize. Otherwise turn it off above.").
 				run(Upper, "patch", "storageclass", name, "-p", `{"allowVolumeExpansion":false}`),
 				"upper class %s allows expansion, and lower class %s does not", name, mapped)
 		}
@@ -72,13 +72,13 @@ func (c *checker) checkNodes(ctx context.Context) {
 	}
 	listNodes := advise("Start its provider, or choose one of the nodes that this lists.").run(Upper, "get", "nodes", "--show-labels")
 	if !selector.Empty() && len(ours) == 0 {
-		c.report(Warning, listNodes, "no node has the labels %s", selector)
+		c.report(SeverityWarning, listNodes, "no node has the labels %s", selector)
 	}
 	for _, name := range c.Syncer.Nodes {
 		if node := nodes.named(name); node == nil {
-			c.report(Warning, listNodes, "node %s does not exist", name)
+			c.report(SeverityWarning, listNodes, "node %s does not exist", name)
 		} else if node.Labels[corev1.LabelHostname] == "" {
-			c.report(Error, advise("Label it, and have its provider keep that label.").run(Upper, "label", "--overwrite", "node", name, corev1.LabelHostname+"="+name),
+			c.report(SeverityError, advise("Label it, and have its provider keep that label.").run(Upper, "label", "--overwrite", "node", name, corev1.LabelHostname+"="+name),
 				"node %s lacks the label %s, which its volumes are pinned by", name, corev1.LabelHostname)
 		}
 	}
@@ -88,9 +88,9 @@ func (c *checker) checkNodes(ctx context.Context) {
 		switch i := slices.IndexFunc(others, allowed); {
 		case !plan.ClassWaits(class):
 		case len(ours) > 0 && !slices.ContainsFunc(ours, allowed):
-			c.report(Error, fix, "the allowedTopologies of upper class %s match none of this syncer's nodes", class.Name)
+			c.report(SeverityError, fix, "the allowedTopologies of upper class %s match none of this syncer's nodes", class.Name)
 		case i >= 0 && len(class.AllowedTopologies) == 0:
-			c.report(Warning, fix, "upper class %s lets the scheduler choose node %s, where its claims wait unless another syncer serves that", class.Name, others[i].Name)
+			c.report(SeverityWarning, fix, "upper class %s lets the scheduler choose node %s, where its claims wait unless another syncer serves that", class.Name, others[i].Name)
 		}
 	}
 }
@@ -108,13 +108,13 @@ func (c *checker) checkDriver(ctx context.Context) {
 	driver, err := c.clusters[Upper].Client.StorageV1().CSIDrivers().Get(ctx, record.StandInDriver, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		c.report(Error, advise("Create it.").apply(Upper, "upper"), "CSIDriver %s does not exist, so pods may wait for an attachment", record.StandInDriver)
+		c.report(SeverityError, advise("Create it.").apply(Upper, "upper"), "CSIDriver %s does not exist, so pods may wait for an attachment", record.StandInDriver)
 		return
 	case err != nil:
 		c.readable("the CSIDriver and published capacity", readError(Upper, err))
 		return
 	case ptr.Deref(driver.Spec.AttachRequired, true):
-		c.report(Error, advise("That field cannot be changed. Make the CSIDriver again, which touches no volume.").run(Upper, "delete", "csidriver", driver.Name).apply(Upper, "upper"),
+		c.report(SeverityError, advise("That field cannot be changed. Make the CSIDriver again, which touches no volume.").run(Upper, "delete", "csidriver", driver.Name).apply(Upper, "upper"),
 			"CSIDriver %s has attachRequired on, so pods may wait for an attachment", driver.Name)
 	}
 	c.checkCapacity(ctx, ptr.Deref(driver.Spec.StorageCapacity, false))
@@ -130,10 +130,10 @@ func (c *checker) checkCapacity(ctx context.Context, on bool) {
 	}
 	switch {
 	case len(published) > 0 && c.Syncer.Capacity == nil:
-		c.report(Warning, advise("Have the syncer publish again, with --publish-capacity. Or turn storageCapacity off, and delete the CSIStorageCapacities with the label %s=%s.", record.LabelOwner, owner),
+		c.report(SeverityWarning, advise("Have the syncer publish again, with --publish-capacity. Or turn storageCapacity off, and delete the CSIStorageCapacities with the label %s=%s.", record.LabelOwner, owner),
 			"%q has published capacity, which these options do not keep up to date", owner)
 	case len(published) > 0 && !on:
-		c.report(Warning, advise("Once every syncer of this cluster publishes, turn it on.").apply(Upper, "upper-capacity-on"),
+		c.report(SeverityWarning, advise("Once every syncer of this cluster publishes, turn it on.").apply(Upper, "upper-capacity-on"),
 			"%q publishes capacity, which the scheduler ignores: CSIDriver %s has storageCapacity off", owner, record.StandInDriver)
 	}
 	for _, class := range c.servedClasses() {
@@ -143,10 +143,10 @@ func (c *checker) checkCapacity(ctx context.Context, on bool) {
 		}
 		const problem = "the CSIDriver has storageCapacity on, and %q has published none for class %s, so no new claim of it is scheduled to its nodes"
 		if c.Syncer.Capacity != nil {
-			c.report(Warning, advise("Start the syncer. If it runs, see its warnings.").run(Upper, "get", "events", "-n", "default", "--field-selector", "involvedObject.kind=CSIDriver"),
+			c.report(SeverityWarning, advise("Start the syncer. If it runs, see its warnings.").run(Upper, "get", "events", "-n", "default", "--field-selector", "involvedObject.kind=CSIDriver"),
 				problem, owner, class.Name)
 		} else {
-			c.report(Error, advise("Have the syncer publish, with --publish-capacity. Or turn storageCapacity off, for every syncer of this cluster.").
+			c.report(SeverityError, advise("Have the syncer publish, with --publish-capacity. Or turn storageCapacity off, for every syncer of this cluster.").
 				run(Upper, "patch", "csidriver", record.StandInDriver, "-p", `{"spec":{"storageCapacity":false}}`), problem, owner, class.Name)
 		}
 	}
@@ -159,7 +159,7 @@ func (c *checker) checkSnapshotClasses(ctx context.Context) {
 	for _, side := range []Side{Upper, Lower} {
 		classes, err := list[untyped](ctx, metav1.ListOptions{}, c.clusters[side].Dynamic.Resource(snapshotResource("volumesnapshotclasses")).List)
 		if apierrors.IsNotFound(err) {
-			c.report(Error, advise("Install the CRDs and the snapshot-controller of kubernetes-csi/external-snapshotter there."), "the %s cluster has no snapshot CRDs", side)
+			c.report(SeverityError, advise("Install the CRDs and the snapshot-controller of kubernetes-csi/external-snapshotter there."), "the %s cluster has no snapshot CRDs", side)
 			continue
 		} else if err != nil {
 			c.readable("snapshot classes", readError(side, err))
@@ -168,12 +168,12 @@ func (c *checker) checkSnapshotClasses(ctx context.Context) {
 		for _, name := range slices.Sorted(maps.Keys(c.Syncer.SnapshotClasses)) {
 			switch upper, mapped := classes.named(name), c.Syncer.SnapshotClasses[name]; {
 			case side == Lower && classes.named(mapped) == nil:
-				c.report(Error, advise("Map %q to one of the classes that this lists.", name).run(Lower, "get", "volumesnapshotclasses"), "lower snapshot class %s does not exist", mapped)
+				c.report(SeverityError, advise("Map %q to one of the classes that this lists.", name).run(Lower, "get", "volumesnapshotclasses"), "lower snapshot class %s does not exist", mapped)
 			case side == Lower:
 			case upper == nil:
-				c.report(Error, advise("Create it, with driver %s.", record.StandInDriver), "upper snapshot class %s does not exist", name)
+				c.report(SeverityError, advise("Create it, with driver %s.", record.StandInDriver), "upper snapshot class %s does not exist", name)
 			case field(upper, "driver") != record.StandInDriver:
-				c.report(Error, advise("Use a snapshot class whose driver is %s.", record.StandInDriver), "upper snapshot class %s names the driver %s", name, field(upper, "driver"))
+				c.report(SeverityError, advise("Use a snapshot class whose driver is %s.", record.StandInDriver), "upper snapshot class %s names the driver %s", name, field(upper, "driver"))
 			}
 		}
 	}
