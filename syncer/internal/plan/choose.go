@@ -14,7 +14,7 @@ func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume) (chosen *Lo
 		switch {
 		case stored != nil && stored.LowerClaim == c.ID():
 			return 0
-		case stored != nil && !stored.Unprovisioned && (c.Spec.VolumeName == "" || c.Spec.VolumeName != stored.LowerVolume.Name):
+		case stored != nil && !stored.Unprovisioned && !hasDiskOf(c, stored):
 			return unfit
 		case record.Terminating(c):
 			return 2
@@ -28,4 +28,13 @@ func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume) (chosen *Lo
 		return nil, all
 	}
 	return all[0], all[1:]
+}
+
+// hasDiskOf reports whether a lower claim names the disk of the recorded one. Where the record is too early to name
+// that disk, the name that a provisioner gives it will do, but not for a restored claim: no handle is there to compare.
+func hasDiskOf(c *LowerClaim, stored *record.UpperVolume) bool {
+	if stored.LowerVolume.Name != "" {
+		return c.Spec.VolumeName == stored.LowerVolume.Name
+	}
+	return c.Spec.VolumeName == record.ProvisionedName(stored.LowerClaim) && !c.Restored()
 }

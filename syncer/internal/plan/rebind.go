@@ -16,7 +16,7 @@ func planRebind(w *World) Decision {
 	switch {
 	case w.wrongLowerCluster():
 		return warnOfWrongCluster(w)
-	case w.Record.LowerVolume.Name == "" && slices.ContainsFunc(w.Strays, func(s Stray) bool { return !record.Terminating(s) && s.Record.Holders.Has(w.asHolder()) }):
+	case w.heldByStray():
 		return lost(w, "it records an earlier lower claim than the one that was last made for it, as after a restore of etcd")
 	case w.Record.Unprovisioned && w.sourceReplaced():
 		return lost(w, "its lower claim was deleted before it had been filled, and its data source has been replaced since")
@@ -55,6 +55,12 @@ func planRebind(w *World) Decision {
 		d = d.Warn(ReasonDeletedBelow, "lower claim %s was deleted, and is made again for the disk that was kept", w.Record.LowerClaim.ObjectName())
 	}
 	return d
+}
+
+// heldByStray reports whether the volume records no disk, and is the holder of another lower claim, which may have it.
+func (w *World) heldByStray() bool {
+	return w.Record.LowerVolume.Name == "" &&
+		slices.ContainsFunc(w.Strays, func(s Stray) bool { return !record.Terminating(s) && s.Record.Holders.Has(w.asHolder()) })
 }
 
 // wrongLowerCluster reports whether the volume was made in another lower cluster, and this one has nothing of it.

@@ -138,7 +138,7 @@ func planSpare(w *World) Decision {
 		return dropLowerClaim(w, true)
 	case w.diskOurs() && !w.DiskReplaced(), w.Record.Unprovisioned, w.Lower != nil && w.Record.LowerVolume.Name == "":
 		return FirstOf(w, Retained, syncDiskPolicy, syncVolume)
-	case w.Lower != nil:
+	case w.Lower != nil, w.heldByStray():
 	case w.Record.LostInUse && w.reserved(), w.Deleted.Disk != "" && w.Deleted.Disk == w.Record.LowerVolume.UID:
 		return removeVolume(w)
 	}
