@@ -165,7 +165,11 @@ func claimRestored(w *World) bool {
 		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
 		return w.Claim.Annotations[volumehelper.AnnBindCompleted] != ""
 	}
-	return w.Lower != nil && !record.Terminating(w.Lower) && w.madeForThisName()
+	if w.Lower == nil {
+		// That gives the claim no disk. It is then reported lost, and can be offered the stray.
+		return !w.diskOurs() && w.strayServesName()
+	}
+	return !record.Terminating(w.Lower) && w.madeForThisName()
 }
 
 func planDamaged(w *World) Decision {

@@ -63,6 +63,13 @@ func (w *World) heldByStray() bool {
 		slices.ContainsFunc(w.Strays, func(s Stray) bool { return !record.Terminating(s) && s.Record.Holders.Has(w.asHolder()) })
 }
 
+// strayServesName reports whether another lower claim of this volume has served an upper claim of the present one's name.
+func (w *World) strayServesName() bool {
+	return slices.ContainsFunc(w.Strays, func(s Stray) bool {
+		return !record.Terminating(s) && s.Record.Holders.NameAVolume() && s.Record.UpperClaim.ObjectName() == record.IDOf(w.Claim).ObjectName()
+	})
+}
+
 // wrongLowerCluster reports whether the volume was made in another lower cluster, and this one has nothing of it.
 func (w *World) wrongLowerCluster() bool {
 	return w.Lower == nil && !w.diskOurs() && record.OtherCluster(w.Record.LowerCluster, w.LowerCluster)

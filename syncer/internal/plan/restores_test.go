@@ -3,6 +3,8 @@ package plan_test
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -45,4 +47,25 @@ func TestLostVolumeStaysWhileAnotherLowerClaimIsHeldForIt(t *testing.T) {
 		{name: "held for it", edits: edits{stray()}, state: plan.Lost, reason: plan.ReasonLost},
 		{name: "held for another volume", edits: edits{stray(), volumeRestored}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 	})
+}
+
+func TestRestoredClaimIsBoundToAVolumeWhoseLowerClaimWasReplaced(t *testing.T) {
+	claimRestored := func(w *world) { w.Claim.UID, w.Volume.Status.Phase = "uc2", corev1.VolumeReleased }
+	forAnotherName := lowerRecord(func(r *record.LowerClaim) { r.UpperClaim.Name = "other" })
+	for _, test := range []struct {
+		name  string
+		edits edits
+		want  plan.Phase
+	}{
+		{"replaced", edits{unrecorded, noLower, noDisk, stray()}, plan.ClaimRestored},
+		{"by a claim that never had a volume", edits{unrecorded, noLower, noDisk, stray(noHolderYet)}, plan.Released},
+		{"by a claim for another name", edits{unrecorded, noLower, noDisk, stray(forAnotherName)}, plan.Released},
+		{"a kept disk is for an administrator to give", edits{upperRetain, ourRetain, noLower, stray()}, plan.Released},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			if got := plan.PhaseOf(build(edits{volumeRestored, claimRestored}, test.edits)); got != test.want {
+				t.Errorf("the phase is %d, want %d", got, test.want)
+			}
+		})
+	}
 }
