@@ -58,7 +58,7 @@ var phases = [phaseCount]func(*World) Decision{
 	Withdrawing:   planWithdrawing,
 	MarksLost:     planMarksLost,
 	NameLost:      planNameLost,
-	VolumeMissing: planVolumeMissing,
+	VolumeMissing: reserving(planVolumeMissing),
 	ClaimGone:     planClaimGone,
 	ClaimMoved:    planClaimMoved,
 	Unpublished:   planUnpublished,

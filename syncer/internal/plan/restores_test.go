@@ -69,3 +69,16 @@ func TestRestoredClaimIsBoundToAVolumeWhoseLowerClaimWasReplaced(t *testing.T) {
 		})
 	}
 }
+
+func TestKeptDiskIsBoundAgainThoughTheUpperVolumeHasGone(t *testing.T) {
+	madeAgain := func(w *world) {
+		w.Lower.UID, w.Lower.Status.Phase, w.Disk.Status.Phase = "lc2", corev1.ClaimPending, corev1.VolumeReleased
+		lowerRecord(func(r *record.LowerClaim) { r.UID, r.Binding = "lc2", true })(w)
+	}
+	usedByAStranger := func(w *world) { w.Disk.Spec.ClaimRef.UID = "theirs" }
+	checkRestoreRows(t, edits{ourRetain, madeAgain, noVolume}, []row{
+		{name: "kept", reads: below, step: plan.ReserveDisk, writes: "disk claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2"},
+		{name: "used by a stranger since", edits: edits{usedByAStranger}, state: plan.Pending},
+		{name: "two lower claims", edits: edits{stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+	})
+}
