@@ -100,7 +100,8 @@ func holdForClaim(w *World) Decision {
 // releaseShared only takes this cluster off the holders. It deletes the volume first: off the record, the volume would
 // be held as a restored one. A volume that keeps the disk stays a holder until it is deleted.
 func releaseShared(w *World, keep bool) Decision {
-	if w.Listed() && keep {
+	standsForDisk := keep && (w.Listed() || w.Lower == nil)
+	if standsForDisk {
 		if d := FirstOf(w, Releasing, syncDiskPolicy, syncVolume); d.Step != NoStep {
 			return d
 		}
@@ -120,7 +121,7 @@ func releaseShared(w *World, keep bool) Decision {
 		return Leave(w)
 	case w.Listed() && w.Lower != nil && record.Terminating(w.Lower):
 		return dropLowerClaim(w, true)
-	case keep && (w.Listed() || w.Lower == nil):
+	case standsForDisk:
 		return Resting(Retained)
 	}
 	return holdForClaim(w)

@@ -82,3 +82,13 @@ func TestKeptDiskIsBoundAgainThoughTheUpperVolumeHasGone(t *testing.T) {
 		{name: "two lower claims", edits: edits{stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	})
 }
+
+func TestCopyOfAVolumeShowsTheDiskThatAnotherClusterLeft(t *testing.T) {
+	inSecondCluster := func(w *world) { w.UpperCluster = "second" }
+	checkRestoreRows(t, edits{volumeRestored, inSecondCluster, lowerRetain, noClaim, noLower}, []row{
+		{name: "Retain", step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
+		{name: "disk", edits: edits{unrecorded}, step: plan.UpdateUpperVolume, reason: plan.ReasonRetained,
+			writes: "pvc-uc policy=Retain record.lowerVolume.driver=driver record.lowerVolume.handle=disk record.lowerVolume.name=disk record.lowerVolume.uid=lv"},
+		{name: "shown", edits: edits{upperRetain}, state: plan.Retained},
+	})
+}
