@@ -124,6 +124,8 @@ func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 		// Retire has left it to the lower cluster.
 	case last.forced && last.maker == nil && last != d.madeFor:
 		// A restored claim was bound to it and removed by force, so the mark names another claim than its last.
+	case claimUID(d.present()) != "" && s.lowerClaims[claimUID(d.present())] == nil:
+		// A stranger's claim had it last, so it is the stranger's to look after.
 	case d.retainedBy == person && (last.givenUp != "" || last.forced):
 		// It was to go with its claim, and a lower administrator kept it.
 	default:
