@@ -97,14 +97,16 @@ func letGoUnheld(w *World, wanted bool) Decision {
 func planStrays(w *World) Decision {
 	for _, s := range w.Strays {
 		alone := *w
-		alone.Volume, alone.Record, alone.Copies = nil, nil, nil
+		alone.Volume, alone.Record, alone.Copies = nil, nil, s.Copies
 		alone.Lower, alone.LowerClass, alone.Disk, alone.DiskRecord = s.LowerClaim, s.Class, s.Disk, s.DiskRecord
 		var d Decision
 		switch {
 		case s.Spec.VolumeName == "" && w.Disk != nil && s.ID().Is(w.Disk.Spec.ClaimRef):
 			// It has a disk after all, which the binder is about to show.
 		case record.Terminating(s):
-			d = letGoUnheld(&alone, true)
+			if d = syncCopies(&alone); d.Step == NoStep {
+				d = letGoUnheld(&alone, true)
+			}
 		case w.Record != nil && (alone.neverPublished() || alone.hasNoDisk() && !s.Record.Old()):
 			d = withdraw(&alone)
 		}

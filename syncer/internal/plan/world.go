@@ -94,6 +94,8 @@ type Stray struct {
 	Class      *storagev1.StorageClass
 	Disk       *pv
 	DiskRecord *record.Disk
+	// Copies are those on its record that still need it. They are gathered only once it is being deleted.
+	Copies []record.ClaimID
 }
 
 // InUse reports whether the upper volume is bound, or being bound, to a claim that exists.

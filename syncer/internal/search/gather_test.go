@@ -171,13 +171,23 @@ func (p *pass) gatherCopies(w *plan.World) {
 			}
 		}
 	}
+	w.Copies = p.unfilledOf(candidates, awaited)
+	for i, stray := range w.Strays {
+		if record.Terminating(stray) {
+			w.Strays[i].Copies = p.unfilledOf(stray.Record.Copies, awaited)
+		}
+	}
+}
+
+func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record.ClaimID) {
 	for _, id := range candidates {
 		clone := p.viewLowerClaim(id.Name)
 		if exists := clone != nil && clone.UID == id.UID; exists && clone.Spec.VolumeName == "" || !exists && slices.Contains(awaited, id) {
-			w.Copies = append(w.Copies, id)
+			copies = append(copies, id)
 		}
 	}
-	slices.SortFunc(w.Copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+	return copies
 }
 
 func (p *pass) clonesOf(source string) (clones []*plan.LowerClaim) {

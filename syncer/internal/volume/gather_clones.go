@@ -32,14 +32,25 @@ func (p *pass) gatherCopies(w *plan.World) {
 			}
 		}
 	}
+	w.Copies = p.unfilledOf(candidates, awaited)
+	for i, stray := range w.Strays {
+		if record.Terminating(stray) {
+			w.Strays[i].Copies = p.unfilledOf(stray.Record.Copies, awaited)
+		}
+	}
+}
+
+// unfilledOf returns, in order, the candidates that are unbound, or are gone and awaited.
+func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record.ClaimID) {
 	for _, id := range candidates {
 		p.await(plan.TheLowerClaim, id.ObjectName())
 		clone := p.lowerClaimView.Get(id.ObjectName())
 		if exists := clone != nil && clone.UID == id.UID; exists && clone.Spec.VolumeName == "" || !exists && slices.Contains(awaited, id) {
-			w.Copies = append(w.Copies, id)
+			copies = append(copies, id)
 		}
 	}
-	slices.SortFunc(w.Copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+	return copies
 }
 
 // unfilledClones returns the lower claims, existing or not, of the upper volumes that have yet to be filled from this one.
