@@ -19,3 +19,12 @@ func TestOnlyClaimsThatTheUpperClusterKnowsReleaseTheOrphanBrake(t *testing.T) {
 		}
 	}
 }
+
+func TestShareOfOrphansNeverExceedsOne(t *testing.T) {
+	tracker := newTracker()
+	tracker.settle(&plan.World{Settings: &plan.Settings{}, Name: "orphan", Lower: &plan.LowerClaim{PersistentVolumeClaim: &pvc{}}}, plan.Orphaned, nil)
+	tracker.settle(&plan.World{Settings: &plan.Settings{}, Name: "held without a lower claim"}, plan.Orphaned, nil)
+	if tracker.braking(1) || !tracker.braking(0.99) {
+		t.Error("with nothing but orphans, want the brake on for every share below 1")
+	}
+}

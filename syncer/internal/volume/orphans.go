@@ -147,10 +147,12 @@ func (t *tracker) orphanedClaims() []Orphan {
 	return slices.Concat(slices.Collect(maps.Values(t.orphans))...)
 }
 
+func hasLiveLowerClaim(w *plan.World) bool { return w.Lower != nil && !record.Terminating(w.Lower) }
+
 // noteGraceLocked starts or resets an orphan's grace period, and has it looked at again when that ends.
 func (t *tracker) noteGraceLocked(w *plan.World, tr *track) {
 	switch {
-	case w.DeleteOrphansAfter == 0 || tr.state != plan.Orphaned || !tr.hasLower || w.Shared() || w.OrphanKept():
+	case w.DeleteOrphansAfter == 0 || tr.state != plan.Orphaned || !hasLiveLowerClaim(w) || w.Shared() || w.OrphanKept():
 		tr.graceBegan = time.Time{}
 	case tr.graceBegan.IsZero():
 		tr.graceBegan = w.Now
@@ -164,5 +166,5 @@ func (t *tracker) braking(maxShare float64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	unknown := t.byState[plan.Unknown]
-	return t.byState[plan.Orphaned] > 0 && float64(t.byState[plan.Orphaned]+unknown) > maxShare*float64(t.withLower+unknown)
+	return t.byState[plan.Orphaned] > 0 && float64(t.byState[plan.Orphaned]+unknown) > maxShare*float64(t.counted+unknown)
 }

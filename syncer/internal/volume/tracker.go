@@ -24,9 +24,9 @@ type track struct {
 	state   plan.State
 	// graceBegan is the next World.OrphanSince.
 	graceBegan time.Time
-	// hasLower is set if there is a lower claim that counts for the share of orphans: an orphan, or one that the upper
-	// cluster knows of. Any other, such as a projection on its way out, is no sign that the upper cluster is the right one.
-	hasLower bool
+	// counted is set if it counts for the share of orphans: it is one, or has a lower claim that the upper cluster knows
+	// of. Any other, such as a projection on its way out, is no sign that the upper cluster is the right one.
+	counted bool
 	// touched is set if an event has come since the reconcile began, so the track must not be dropped.
 	touched bool
 
@@ -61,9 +61,9 @@ type tracker struct {
 	waiting map[interest]sets.Set[string]
 	orphans map[string][]Orphan
 
-	byState   [plan.StateCount]int
-	withLower int
-	progress  plan.Progress
+	byState  [plan.StateCount]int
+	counted  int
+	progress plan.Progress
 }
 
 func newTracker() *tracker {
@@ -171,12 +171,11 @@ func (t *tracker) settle(w *plan.World, s plan.State, interests []interest) (dro
 	t.byState[tr.state]--
 	t.byState[s]++
 	tr.state = s
-	if tr.hasLower {
-		t.withLower--
+	if tr.counted {
+		t.counted--
 	}
-	counts := s == plan.Orphaned || w.Volume != nil || w.Claim != nil
-	if tr.hasLower = counts && w.Lower != nil && !record.Terminating(w.Lower); tr.hasLower {
-		t.withLower++
+	if tr.counted = s == plan.Orphaned || hasLiveLowerClaim(w) && (w.Volume != nil || w.Claim != nil); tr.counted {
+		t.counted++
 	}
 	t.noteOrphansLocked(w, s)
 	t.noteGraceLocked(w, tr)
