@@ -31,6 +31,9 @@ func (p *pair) wayBackOfClaim(w *plan.World) Advice {
 		return p.wayBackOfVolume(w)
 	case w.Volume != nil:
 		return advise("Upper volume %s exists, and is not owned by %q. If it was retired, run the syncer with --reinstate. If not, copy the data out in the lower cluster.", w.Name, w.Owner)
+	case w.Lower.Record.Unpublished() && offerable(lower):
+		return advise("It records no upper volume, so no pod is known to have used it, and the data of claim %s may be in another lower cluster. "+
+			"To use it all the same, annotate it with %s=%s/%s/CLAIM, and then create that claim with a class that %[3]q serves.", name, record.AnnOffer, w.Owner, name.Namespace)
 	case w.Claim != nil && w.Claim.Spec.VolumeName == w.Name && offerable(lower):
 		return advise("Claim %s waits for its volume, and several lower claims were made for that. If this one has the data, offer it.", name).offer(lower, w.Owner, name)
 	case !offerable(lower):

@@ -106,7 +106,8 @@ func phaseWithoutVolume(w *World) Phase {
 	sameClaim := w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim
 	// A restore of etcd can take a claim back to before it had the volume. Its data is here, wherever it is placed.
 	hadVolume := sameClaim && w.Claim.Spec.VolumeName == "" && w.Lower.Record.Holders.NameAVolume()
-	needed := w.Volume == nil && (namesVolume || hadVolume) && !record.Terminating(w.Claim) && w.Lower.protected() && w.Lower.Spec.VolumeName != ""
+	needed := w.Volume == nil && (namesVolume || hadVolume) && !record.Terminating(w.Claim) && w.Lower.protected() && w.Lower.Spec.VolumeName != "" &&
+		!w.Lower.Record.Unpublished()
 	switch {
 	case w.Volume != nil && w.marksLost():
 		return MarksLost

@@ -203,6 +203,7 @@ var rows = map[plan.Phase][]row{
 	plan.VolumeMissing: {
 		{name: "removed by force", edits: edits{noVolume}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
 		{name: "etcd restored, and moved", edits: edits{noVolume, claimPending, moved}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
+		{name: "the volume may have been another syncer's", edits: edits{noVolume, noHolderYet}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "two lower claims", edits: edits{noVolume, stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	},
 	plan.NameLost: {
