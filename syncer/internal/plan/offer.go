@@ -30,6 +30,13 @@ type Offer struct {
 
 func (o Offer) name() cache.ObjectName { return cache.MetaObjectToName(o.Claim) }
 
+// awaitedByClone reports whether a clone has yet to be filled with what the claim holds for another upper volume. Were
+// the offer taken, the clone would get what the new claim's pods write. A clone's upper volume is made only after the
+// claim has recorded it, and that write makes ours fail.
+func (o Offer) awaitedByClone(w *World) bool {
+	return o.Record != nil && len(o.Record.Copies) > 0 && o.Claim.Annotations[record.AnnUpperVolume] != w.Name
+}
+
 // orOffer returns what an offer calls for, or else d, the phase's own decision.
 func orOffer(w *World, phase Phase, d Decision) Decision {
 	if len(w.Offers) == 0 || phase == OfferTaken || record.Terminating(w.Claim) {
@@ -90,6 +97,8 @@ func (o Offer) misfit(w *World) string {
 		return "it serves upper volume " + o.Serves.Name + ": bind a claim to that volume instead"
 	case o.Record != nil && markedFor != w.Name && o.Record.Holders.Outside(w.UpperCluster):
 		return fmt.Sprintf("another upper cluster holds it: to share its disk, create claim %s with volumeName %s", o.Record.UpperClaim.ObjectName(), markedFor)
+	case o.awaitedByClone(w):
+		return fmt.Sprintf("lower claim %s has yet to be filled from it: run a pod that uses that clone, or delete the clone", o.Record.Copies[0].ObjectName())
 	case o.Record != nil && o.Record.Origin == record.OriginProjected:
 		return "it only stands for shared storage of the upper cluster: bind a claim to that storage instead"
 	case record.Terminating(o.Claim) || o.Disk != nil && record.Terminating(o.Disk):
@@ -133,7 +142,7 @@ func acceptOffer(w *World, offer Offer) Decision {
 func (w *World) takenOffer() *Offer {
 	for i, o := range w.Offers {
 		switch {
-		case record.IDOf(o.Claim) != w.Record.LowerClaim, o.Serves != nil, o.Damage != nil:
+		case record.IDOf(o.Claim) != w.Record.LowerClaim, o.Serves != nil, o.Damage != nil, o.awaitedByClone(w):
 		case !slices.Contains([]string{"", w.Owner}, record.OwnerOf(o.Claim)):
 		case o.Record != nil && w.Unmarked != nil && o.Record.Holders.Outside(w.UpperCluster):
 		case o.Disk != nil && w.Record.LowerVolume.Is(o.Disk):
