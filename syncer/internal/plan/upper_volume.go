@@ -99,7 +99,8 @@ func syncVolume(w *World) Decision {
 	if w.Lower != nil && (w.DiskBound() || stored.LowerVolume.Name == "") {
 		stored.LowerClaim = w.Lower.ID()
 	}
-	if w.InUse() && w.Lower != nil && !record.Terminating(w.Lower) {
+	// A Released volume seems to be in use while the cache still shows its claim. If it is, the binder is about to write.
+	if w.InUse() && w.Volume.Status.Phase != corev1.VolumeReleased && w.Lower != nil && !record.Terminating(w.Lower) {
 		stored.UpperCluster, stored.UpperClaimUID, stored.Unprovisioned = w.UpperCluster, w.Claim.UID, false
 	}
 	capacity, policy := *w.Volume.Spec.Capacity.Storage(), w.Volume.Spec.PersistentVolumeReclaimPolicy
