@@ -15,13 +15,31 @@ func (s *sim) heldUp(top *cluster, claim *pvc, sites []*site) bool {
 	return slices.ContainsFunc(sites, func(site *site) bool { return s.nameTaken(site, claim) })
 }
 
-// nameTaken reports whether a claim's name below is another upper cluster's, or that of a claim which was not adopted.
+// nameTaken reports whether a claim's name below is another upper cluster's, or that of a claim which has no owner and
+// which its volume does not record: one that was not adopted or reinstated, or whose offer was not taken in full.
 func (s *sim) nameTaken(site *site, claim *pvc) bool {
 	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool {
 		lower := s.lowerClaims[c.UID]
-		return lower != nil && lower.upper.Namespace == claim.Namespace && lower.upper.Name == claim.Name && lower.volume != claim.Spec.VolumeName &&
-			(lower.site != site || s.shared(site, lower.volume) || c.Labels[keyOwner] == "")
+		if lower == nil {
+			return false
+		}
+		sameName := lower.upper.Namespace == claim.Namespace && lower.upper.Name == claim.Name
+		if c.Labels[keyOwner] == "" {
+			return (sameName || c.Namespace == site.lowerNamespace(claim.Namespace) && c.Name == claim.Name) &&
+				recordFor(site, claim.Spec.VolumeName).LowerClaim.UID != c.UID
+		}
+		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume))
 	})
+}
+
+// offerWithdrawn reports whether a volume records an offered claim, and the offer went before the claim was marked.
+func (s *sim) offerWithdrawn(v *volume) bool {
+	offered := s.offers[recordFor(v.site, v.name).LowerClaim.UID].claim
+	if offered == nil {
+		return false
+	}
+	claim := v.site.lower.again(offered)
+	return claim != nil && claim.Labels[keyOwner] == "" && !s.offerStands(claim)
 }
 
 // shared reports whether another upper cluster has had a volume, or a claim that names it.
@@ -31,7 +49,7 @@ func (s *sim) shared(of *site, name string) bool {
 
 // blocked is heldUp for a claim that has its volume.
 func (s *sim) blocked(claim *pvc, v *volume) bool {
-	if s.nameTaken(v.site, claim) {
+	if s.nameTaken(v.site, claim) || s.offerWithdrawn(v) {
 		return true
 	}
 	if v.disk != nil {

@@ -72,15 +72,26 @@ func (s *sim) wasOfferedTo(upper reference) bool {
 	return false
 }
 
-// withdrawOffers takes back those that have not been taken, which an upper claim might wait for.
+// withdrawOffers takes back those that an upper claim might wait for. One that a syncer has begun to take stays, and
+// has to be taken in full.
 func (s *sim) withdrawOffers() {
 	for _, site := range s.sites {
 		for _, claim := range site.lower.Claims() {
-			if claim.Annotations[syncer.OfferAnnotation] != "" {
+			if claim.Annotations[syncer.OfferAnnotation] != "" && !s.offerStands(claim) {
 				s.editClaim(site.lower, claim, func(c *pvc) { delete(c.Annotations, syncer.OfferAnnotation) })
 			}
 		}
 	}
+}
+
+// offerStands reports whether an upper volume has named a lower claim that is still offered to that volume's claim.
+func (s *sim) offerStands(claim *pvc) bool {
+	lower := s.lowerClaims[claim.UID]
+	if lower == nil || recordFor(lower.site, lower.volume).LowerClaim.UID != claim.UID {
+		return false
+	}
+	user := lower.site.upper.claimOf(lower.site.upper.Volume(lower.volume))
+	return user != nil && claim.Annotations[syncer.OfferAnnotation] == lower.site.owner+"/"+user.Namespace+"/"+user.Name
 }
 
 // takeOffer is called when a syncer has made an upper volume and a lower claim refer to each other, from either end.
