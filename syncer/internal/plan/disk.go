@@ -27,6 +27,8 @@ func (w *World) diskOurs() bool {
 		return true
 	case w.Disk == nil || w.Record == nil || w.DiskReplaced(), w.DiskTaken, w.Unmarked != nil:
 		return false
+	case w.Record.Offered && w.DiskRecord == nil:
+		return false // The offered claim has gone before we marked it, and its consent with it.
 	}
 	ref, last := w.Disk.Spec.ClaimRef, w.Record.LowerClaim
 	if last.Is(ref) || w.DiskRecord != nil && w.DiskRecord.LowerClaim.Is(ref) {

@@ -119,7 +119,10 @@ func (o Offer) misfit(w *World) string {
 
 // publishOffer makes the upper volume for an offered claim.
 func publishOffer(w *World, offer Offer) Decision {
-	return Decision{Step: PublishOffer, Volume: newUpperVolumeFor(w, offer.Claim, offer.Disk), State: Pending}
+	volume, stored := describeVolume(withDisk(w, offer.Claim, offer.Disk))
+	stored.Offered = true
+	stored.Mark(&volume.ObjectMeta, w.Owner)
+	return Decision{Step: PublishOffer, Volume: volume, State: Pending}
 }
 
 func acceptOffer(w *World, offer Offer) Decision {
@@ -131,7 +134,7 @@ func acceptOffer(w *World, offer Offer) Decision {
 	}
 	stored.UpperCluster, stored.LowerCluster, stored.UpperClaimUID = w.UpperCluster, w.LowerCluster, w.Claim.UID
 	stored.LowerClaim, stored.LowerVolume = record.IDOf(offer.Claim), record.DiskOf(offer.Disk)
-	stored.Source, stored.Unprovisioned, stored.LostInUse = "", false, false
+	stored.Source, stored.Unprovisioned, stored.LostInUse, stored.Offered = "", false, false, true
 	return PatchVolume(AcceptOffer, w.Volume, func(v *pv) {
 		stored.TakeOver(v, w.Owner)
 		delete(v.Annotations, record.AnnLost)

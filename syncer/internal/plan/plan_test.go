@@ -45,7 +45,7 @@ const (
 	noDiskYet   = "pvc-uc -record.lowerVolume.driver -record.lowerVolume.handle -record.lowerVolume.name -record.lowerVolume.uid"
 	handsBack   = "db -volume.kubernetes.io/selected-node"
 	unprotects  = " -finalizers.0"
-	namesOffer  = "record.lowerClaim.name=old record.lowerClaim.uid=oc record.lowerVolume.name=olddisk record.lowerVolume.uid=ov"
+	namesOffer  = "record.lowerClaim.name=old record.lowerClaim.uid=oc record.lowerVolume.name=olddisk record.lowerVolume.uid=ov record.offered=true"
 	lostInUse   = " record.lostInUse=true"
 	firstHolder = "db record.holders.0.claim=uc record.holders.0.volume=uv record.uid=lc"
 )

@@ -54,7 +54,7 @@ func planOnlyDiskLeft(w *World) Decision {
 	claim.Spec.VolumeName = w.Disk.Name
 	disk := w.Disk.DeepCopy()
 	disk.Spec.ClaimRef = last.Ref()
-	return Decision{Step: RecreateUpperVolume, Volume: newUpperVolumeFor(w, claim, disk), State: Pending}.
+	return Decision{Step: RecreateUpperVolume, Volume: newUpperVolume(withDisk(w, claim, disk)), State: Pending}.
 		Tell(ReasonRecovered, "volume %s was missing, and is made again for lower volume %s, which was kept for this claim", w.Name, w.Disk.Name)
 }
 

@@ -12,9 +12,16 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// newUpperVolume describes the volume that the upper binder will bind the claim to. Our provisioned-by keeps the
-// upper controller manager from ever reclaiming it, whatever its source.
+// newUpperVolume describes the volume that the upper binder will bind the claim to.
 func newUpperVolume(w *World) *pv {
+	volume, stored := describeVolume(w)
+	stored.Mark(&volume.ObjectMeta, w.Owner)
+	return volume
+}
+
+// describeVolume returns a new upper volume, and the record that it has yet to be marked with. Our provisioned-by keeps
+// the upper controller manager from ever reclaiming it, whatever its source.
+func describeVolume(w *World) (*pv, record.UpperVolume) {
 	claim := w.Claim.Spec.DeepCopy()
 	volume := &pv{
 		ObjectMeta: metav1.ObjectMeta{
@@ -57,15 +64,14 @@ func newUpperVolume(w *World) *pv {
 	if lowerRetains || w.Lower.Record.Retain || classRetains(w.UpperClass) {
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	}
-	stored.Mark(&volume.ObjectMeta, w.Owner)
-	return volume
+	return volume, stored
 }
 
-// newUpperVolumeFor is newUpperVolume for a disk that has data already, and therefore says Retain.
-func newUpperVolumeFor(w *World, lower *pvc, disk *pv) *pv {
+// withDisk is the world of a volume for a disk that has data already, and which therefore says Retain.
+func withDisk(w *World, lower *pvc, disk *pv) *World {
 	bound := *w
 	bound.Lower, bound.Disk = &LowerClaim{lower, record.LowerClaim{Retain: true}}, disk
-	return newUpperVolume(&bound)
+	return &bound
 }
 
 // mirror leaves out the labels that say where the disk is: upstairs they would make the virtual node unschedulable.
@@ -95,7 +101,7 @@ func syncVolume(w *World) Decision {
 		return Decision{} // The binder is about to write a pending volume, and its event will bring us back.
 	}
 	stored := *w.Record
-	stored.LowerCluster = w.LowerCluster
+	stored.LowerCluster, stored.Offered = w.LowerCluster, false
 	if w.Lower != nil && (w.DiskBound() || stored.LowerVolume.Name == "") {
 		stored.LowerClaim = w.Lower.ID()
 	}

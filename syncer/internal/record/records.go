@@ -86,6 +86,8 @@ type UpperVolume struct {
 	Source string `json:"source,omitempty"`
 	// Unprovisioned is set if the lower claim was let go before it had a disk. Only then may a new one be empty.
 	Unprovisioned bool `json:"unprovisioned,omitempty"`
+	// Offered is set until the offered LowerClaim has been seen with our marks. Till then its disk is not the volume's.
+	Offered bool `json:"offered,omitempty"`
 	// LostInUse is set if the disk was lost while the volume had a claim. The volume is deleted when that claim is.
 	LostInUse bool `json:"lostInUse,omitempty"`
 	// FormerProvisioner is the provisioned-by that adoption replaced.
