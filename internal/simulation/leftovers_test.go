@@ -38,8 +38,8 @@ func (s *sim) checkLeftovers(site *site) {
 func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	upper, lower := v.site.upper, s.lowerClaims[recordOf(volume).LowerClaim.UID]
 	lost, claim := volume.Annotations[keyLost] != "", lower.present()
-	if lower.volume != v.name {
-		claim = nil // It was offered to another before this volume had marked it.
+	if lower.volume != v.name || claim != nil && claim.Labels[keyOwner] == "" {
+		claim = nil // It went to another volume, or the syncer never marked it, and so may not delete it.
 	}
 	switch {
 	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:

@@ -38,7 +38,8 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		if deletes && client == person {
 			site := lower.site
 			lower.sabotaged = true
-			lower.forced = site.options.DisableLowerFinalizer || old.Labels[keyOwner] == ""
+			// An offered claim is held for its new volume only once it has been marked for that.
+			lower.forced = site.options.DisableLowerFinalizer || old.Labels[keyOwner] == "" || old.Annotations[keyUpperVolume] != lower.volume
 		}
 		return
 	}
