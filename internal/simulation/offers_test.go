@@ -4,14 +4,16 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tandem/tandem/syncer"
 )
 
-// offers is a lower claim as it was last offered, and each upper claim that it has been offered to.
+// offers is a lower claim as it was last offered, each upper claim that it has been offered to, and each upper volume
+// that it was entered under before an offer was taken.
 type offers struct {
-	claim *pvc
-	to    []string
+	claim    *pvc
+	to, from []string
 }
 
 // fillStrangersClaim leaves a bound claim with data in a lower cluster, which no syncer has made.
@@ -55,7 +57,8 @@ func (s *sim) offer() {
 	}, func(claim *pvc) {
 		to := namespace + "/" + name
 		s.logf("%s is offered to %s", described{claim}, to)
-		s.offers[claim.UID] = offers{claim, append(s.offers[claim.UID].to, to)}
+		earlier := s.offers[claim.UID]
+		s.offers[claim.UID] = offers{claim, append(earlier.to, to), earlier.from}
 		s.editClaim(site.lower, claim, func(c *pvc) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, syncer.OfferAnnotation, site.owner+"/"+to) })
 		if s.chance(0.5) {
 			s.submit(site.upper, newClaim(namespace, name, oneOf(s, servedClasses...)))
@@ -94,6 +97,11 @@ func (s *sim) offerStands(claim *pvc) bool {
 	return user != nil && claim.Annotations[syncer.OfferAnnotation] == lower.site.owner+"/"+user.Namespace+"/"+user.Name
 }
 
+// offeredAway reports whether a lower claim was a volume's, and has gone to another through an offer.
+func (s *sim) offeredAway(v *volume, claim types.UID) bool {
+	return slices.Contains(s.offers[claim].from, v.name) && s.lowerClaims[claim].volume != v.name
+}
+
 // takeOffer is called when a syncer has made an upper volume and a lower claim refer to each other, from either end.
 // If the claim was not that volume's, it checks the consent, and enters the claim and its disk under the volume.
 func (s *sim) takeOffer(by *process, volume *pv, claim *pvc) {
@@ -118,7 +126,9 @@ func (s *sim) takeOffer(by *process, volume *pv, claim *pvc) {
 	lower.forced = lower.sabotaged
 	s.lowerClaims[claim.UID], s.disturbed[volume.Name] = lower, true
 	if was != nil {
-		s.disturbed[was.volume] = true
+		o := s.offers[claim.UID]
+		o.from = append(o.from, was.volume)
+		s.offers[claim.UID], s.disturbed[was.volume] = o, true
 		if v := site.upper.volumes[was.volume]; v != nil && v.disk != nil && v.disk.name == claim.Spec.VolumeName {
 			v.disk = nil // Whoever offered the disk has taken it from that volume.
 		}

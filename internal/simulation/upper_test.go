@@ -63,6 +63,10 @@ func (s *sim) upperVolumeChanged(c *cluster, by *process, client string, old, no
 	if old != nil {
 		before = recordOf(old)
 	}
+	if old == nil && s.offeredAway(v, record.LowerClaim.UID) {
+		// No read keeps a request from coming late. It gives the volume nothing, which admit and takeOffer see to.
+		before = record
+	}
 	if record.LowerClaim != before.LowerClaim {
 		if offered := s.offers[record.LowerClaim.UID].claim; offered != nil {
 			if old == nil && !retained(now) && (s.lowerClaims[offered.UID] == nil || s.lowerClaims[offered.UID].volume != v.name) {
