@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -25,7 +26,7 @@ func (w *World) hasCopies() bool {
 // awaitCopies is the wait that takes the place of deleting a source.
 func awaitCopies(w *World) Decision {
 	source, clone := w.Lower.ID().ObjectName(), slices.Concat(w.Copies, w.Lower.Record.Copies)[0].ObjectName()
-	if w.lowerAwaitsPod() && SelectedNode(w.Lower.PersistentVolumeClaim) == "" {
+	if AwaitsFirstPod(w.Lower, w.LowerClass) {
 		return Resting(Releasing).Warn(ReasonUnservable,
 			"lower claim %s was given up before any pod had used it, so it has no disk to fill its clone %s from: delete the clone's upper claim", source, clone)
 	}
@@ -35,6 +36,24 @@ func awaitCopies(w *World) Decision {
 // sourceUnheld reports whether the lower claim is an unfilled clone whose source could still go.
 func (w *World) sourceUnheld() bool {
 	return w.Lower.Spec.VolumeName == "" && CloneSourceOf(w.Claim) != "" && !w.Source.Held
+}
+
+// sourceGone reports whether the lower claim is a clone of a claim that will not fill it.
+func (w *World) sourceGone() bool {
+	return CloneSourceOf(w.Claim) != "" && (w.Source.Volume == "" || w.Source.GivenUp)
+}
+
+// AwaitsFirstPod reports whether a lower claim of a class has no disk, and gets none until a pod uses it.
+func AwaitsFirstPod(claim *LowerClaim, class *storagev1.StorageClass) bool {
+	return claim.Spec.VolumeName == "" && ClassWaits(class) && SelectedNode(claim.PersistentVolumeClaim) == ""
+}
+
+// Serves reports whether an upper volume, which may be nil, is still for a claim of the name that this one was made for.
+func (c *LowerClaim) Serves(volume *pv) bool {
+	if volume == nil || volume.Spec.ClaimRef == nil || volume.Status.Phase == corev1.VolumeReleased {
+		return false
+	}
+	return volume.Spec.ClaimRef.Namespace == c.Record.UpperClaim.Namespace && volume.Spec.ClaimRef.Name == c.Record.UpperClaim.Name
 }
 
 // snapshotGone reports whether the lower claim is an unfilled restore that its snapshot's release might not wait for.

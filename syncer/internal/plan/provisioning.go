@@ -71,6 +71,8 @@ type Source struct {
 	Pending bool
 	// Held is set once Lower records our lower claim as its copy, or is a snapshot whose release has not begun.
 	Held bool
+	// GivenUp is set if Lower is being deleted, or has lost its upper claim before a pod had its disk made.
+	GivenUp bool
 	// OtherOwner is the syncer that has it, if that is another.
 	OtherOwner string
 	// Snapshot is set for a snapshot that is not left to the host. Why says what it waits for, or why it is refused.

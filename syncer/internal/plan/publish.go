@@ -69,11 +69,14 @@ func publishWhenReady(w *World) Decision {
 		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
 			"lower claim %s was not filled from its data source, because it got the free lower volume %s: create this claim again, with a class that has no free volumes below", lower, w.Disk.Name))
 	}
+	if w.sourceGone() && w.hasNoDisk() && w.Claim.Spec.VolumeName == "" {
+		return withdraw(w) // The next lower claim is for whichever upper claim has the source's name by then.
+	}
 	if !w.readyToPublish() {
 		return awaitReadiness(w)
 	}
 	if w.sourceUnheld() {
-		return awaitSourceHeld(w)
+		return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
 	}
 	if w.snapshotGone() {
 		return waiting(w, "the snapshot that lower claim %s is to be filled from is not ready, is being deleted, or was replaced: if that lasts, create this claim again", lower)
@@ -95,14 +98,6 @@ func (w *World) lowerAwaitsPod() bool {
 
 func (w *World) lowerAwaitsMatch() bool {
 	return w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector != nil && !w.LowerMatch
-}
-
-// awaitSourceHeld is for a clone whose source has yet to record it.
-func awaitSourceHeld(w *World) Decision {
-	if w.Source.Volume == "" && w.hasNoDisk() && w.Claim.Spec.VolumeName == "" {
-		return withdraw(w) // Its source went before it could be kept. The next lower claim is for whichever has that name.
-	}
-	return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
 }
 
 // awaitReadiness gives the first reason that holds, and hands the claim back in time if waiting may not help.

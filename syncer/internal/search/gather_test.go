@@ -316,8 +316,14 @@ func (p *pass) sourceOf(clone *plan.LowerClaim, name string) plan.Source {
 	found := plan.Source{Lower: cache.NewObjectName(namespace, name)}
 	if source := p.ours(p.cachedClaim(p.job.lower, name)); source != nil {
 		found.Volume, found.Held = source.Annotations[record.AnnUpperVolume], slices.Contains(source.Record.Copies, clone.ID())
+		found.GivenUp = p.givenUp(source)
 	}
 	return found
+}
+
+func (p *pass) givenUp(source *plan.LowerClaim) bool {
+	return record.Terminating(source) || plan.AwaitsFirstPod(source, p.class(p.job.lower)) &&
+		!source.Serves(p.volume(p.view(plan.TheUpperVolume, volumeAt(p.job.upper, source.Annotations[record.AnnUpperVolume]))))
 }
 
 func (p *pass) sourceNamed(name, recorded string) plan.Source {
@@ -342,7 +348,7 @@ func (p *pass) sourceNamed(name, recorded string) plan.Source {
 func (p *pass) sourceIn(volume *pv, name string) plan.Source {
 	stored := must(p.records.UpperVolume(volume))
 	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
-	if source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || source.Record.UpperClaim.Name != name ||
+	if source == nil || source.ID() != stored.LowerClaim || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
 		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
 		return plan.Source{Pending: true}
 	}

@@ -84,7 +84,21 @@ func (p *pass) sourceOf(clone *plan.LowerClaim, name cache.ObjectName) plan.Sour
 	if source == nil {
 		return plan.Source{Lower: name}
 	}
-	return plan.Source{Lower: name, Volume: source.Annotations[record.AnnUpperVolume], Held: slices.Contains(source.Record.Copies, clone.ID())}
+	return plan.Source{Lower: name, Volume: source.Annotations[record.AnnUpperVolume], Held: slices.Contains(source.Record.Copies, clone.ID()), GivenUp: p.givenUp(source)}
+}
+
+// givenUp is plan.Source.GivenUp. Making a clone and withdrawing it both read the upper volume live through the view,
+// so a replica with a stale cache does not undo the other's step.
+func (p *pass) givenUp(source *plan.LowerClaim) bool {
+	if record.Terminating(source) {
+		return true
+	}
+	if !plan.AwaitsFirstPod(source, p.classOf(source)) {
+		return false
+	}
+	volume := cluster.Named(source.Annotations[record.AnnUpperVolume])
+	p.await(plan.TheUpperVolume, volume)
+	return !source.Serves(p.volumeView.Get(volume))
 }
 
 // sourceNamed describes the source that an upper claim names. recorded is the upper volume that this was before, if any.
@@ -121,7 +135,7 @@ func (p *pass) sourceIn(volume *pv, name cache.ObjectName) plan.Source {
 	}
 	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
 	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
-	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || lower.Record.UpperClaim.ObjectName() != name ||
+	if lower == nil || lower.ID() != stored.LowerClaim || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
 		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
 		return plan.Source{Pending: true}
 	}
