@@ -29,3 +29,7 @@ func TestUnpublishedCloneIsWithdrawnIfItsSourceWillNotFillIt(t *testing.T) {
 		t.Run(r.name, func(t *testing.T) { r.check(t, edits{unpublished}, plan.Next) })
 	}
 }
+
+func TestCloneOfALostClaimGetsAWarning(t *testing.T) {
+	row{state: plan.Pending, reason: plan.ReasonUnservable}.check(t, edits{fresh, cloneOf(plan.Source{Pending: true, Lost: true})}, plan.Next)
+}

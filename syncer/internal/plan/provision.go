@@ -36,6 +36,10 @@ func planFirstLowerClaim(w *World) Decision {
 		// Making a disk now would race with the binder, and the claim might miss the data that it was meant to get.
 		return Resting(Pending).After(w.Patience)
 	}
+	if w.Source.Lost {
+		return Resting(Pending).Warn(ReasonUnservable,
+			"claim %s, which this one clones, has lost its disk: see its Events for the way back, or delete this claim", CloneSourceOf(claim))
+	}
 	return CreateLower(w, newLowerClaim, w.SawPublished)
 }
 

@@ -69,6 +69,8 @@ type Source struct {
 	Volume string
 	// Pending is set if it does not exist or is not bound yet.
 	Pending bool
+	// Lost is set, with Pending, if its upper volume is marked lost.
+	Lost bool
 	// Held is set once Lower records our lower claim as its copy, or is a snapshot whose release has not begun.
 	Held bool
 	// GivenUp is set if Lower is being deleted, or has lost its upper claim before a pod had its disk made.

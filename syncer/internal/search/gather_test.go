@@ -350,7 +350,7 @@ func (p *pass) sourceIn(volume *pv, name string) plan.Source {
 	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
 	if source == nil || source.ID() != stored.LowerClaim || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
 		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
-		return plan.Source{Pending: true}
+		return plan.Source{Pending: true, Lost: volume.Annotations[record.AnnLost] != ""}
 	}
 	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
 }

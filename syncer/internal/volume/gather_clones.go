@@ -137,7 +137,7 @@ func (p *pass) sourceIn(volume *pv, name cache.ObjectName) plan.Source {
 	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
 	if lower == nil || lower.ID() != stored.LowerClaim || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
 		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
-		return plan.Source{Pending: true}
+		return plan.Source{Pending: true, Lost: volume.Annotations[record.AnnLost] != ""}
 	}
 	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
 }
