@@ -19,14 +19,14 @@ func TestUnpublishedCloneIsWithdrawnIfItsSourceWillNotFillIt(t *testing.T) {
 	gone := plan.Source{Lower: sourceHere.Lower}
 	givenUp := plan.Source{Lower: sourceHere.Lower, Volume: sourceHere.Volume, Held: true, GivenUp: true}
 	for _, r := range []row{
-		{name: "source gone", edits: edits{pendingClone(gone)}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "source given up", edits: edits{pendingClone(givenUp)}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "source given up, class waits", edits: edits{pendingClone(givenUp), lowerWaits}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "source there", edits: edits{pendingClone(sourceHere)}, state: plan.Pending},
-		{name: "filled in time", edits: edits{madeHere, cloneOf(gone), func(w *world) { w.Lower.Spec.DataSourceRef = w.Claim.Spec.DataSourceRef }},
+		{name: "source gone", edits: edits{unpublished, pendingClone(gone)}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "source given up", edits: edits{unpublished, pendingClone(givenUp)}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "source given up, class waits", edits: edits{unpublished, pendingClone(givenUp), lowerWaits}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "source there", edits: edits{unpublished, pendingClone(sourceHere)}, state: plan.Pending},
+		{name: "filled in time", edits: edits{unpublished, madeHere, cloneOf(gone), func(w *world) { w.Lower.Spec.DataSourceRef = w.Claim.Spec.DataSourceRef }},
 			step: plan.CreateUpperVolume, writes: "pvc-uc"},
 	} {
-		t.Run(r.name, func(t *testing.T) { r.check(t, edits{unpublished}, plan.Next) })
+		t.Run(r.name, func(t *testing.T) { r.check(t, nil, plan.Next) })
 	}
 }
 

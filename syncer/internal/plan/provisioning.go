@@ -73,7 +73,7 @@ type Source struct {
 	Lost bool
 	// Held is set once Lower records our lower claim as its copy, or is a snapshot whose release has not begun.
 	Held bool
-	// GivenUp is set if Lower is being deleted, or has lost its upper claim before a pod had its disk made.
+	// GivenUp is set if Lower has lost its upper claim, and is being deleted or waits for a pod to have its disk made.
 	GivenUp bool
 	// OtherOwner is the syncer that has it, if that is another.
 	OtherOwner string

@@ -322,7 +322,7 @@ func (p *pass) sourceOf(clone *plan.LowerClaim, name string) plan.Source {
 }
 
 func (p *pass) givenUp(source *plan.LowerClaim) bool {
-	return record.Terminating(source) || plan.AwaitsFirstPod(source, p.class(p.job.lower)) &&
+	return (record.Terminating(source) || plan.AwaitsFirstPod(source, p.class(p.job.lower))) &&
 		!source.Serves(p.volume(p.view(plan.TheUpperVolume, volumeAt(p.job.upper, source.Annotations[record.AnnUpperVolume]))))
 }
 
@@ -348,7 +348,7 @@ func (p *pass) sourceNamed(name, recorded string) plan.Source {
 func (p *pass) sourceIn(volume *pv, name string) plan.Source {
 	stored := must(p.records.UpperVolume(volume))
 	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
-	if source == nil || source.ID() != stored.LowerClaim || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
+	if source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
 		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
 		return plan.Source{Pending: true, Lost: volume.Annotations[record.AnnLost] != ""}
 	}

@@ -90,10 +90,7 @@ func (p *pass) sourceOf(clone *plan.LowerClaim, name cache.ObjectName) plan.Sour
 // givenUp is plan.Source.GivenUp. Making a clone and withdrawing it both read the upper volume live through the view,
 // so a replica with a stale cache does not undo the other's step.
 func (p *pass) givenUp(source *plan.LowerClaim) bool {
-	if record.Terminating(source) {
-		return true
-	}
-	if !plan.AwaitsFirstPod(source, p.classOf(source)) {
+	if !record.Terminating(source) && !plan.AwaitsFirstPod(source, p.classOf(source)) {
 		return false
 	}
 	volume := cluster.Named(source.Annotations[record.AnnUpperVolume])
@@ -135,7 +132,7 @@ func (p *pass) sourceIn(volume *pv, name cache.ObjectName) plan.Source {
 	}
 	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
 	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
-	if lower == nil || lower.ID() != stored.LowerClaim || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
+	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
 		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
 		return plan.Source{Pending: true, Lost: volume.Annotations[record.AnnLost] != ""}
 	}
