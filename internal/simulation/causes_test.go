@@ -110,10 +110,13 @@ func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
 	return false
 }
 
-// sourceWent reports whether a lower claim that a clone names has gone.
+// sourceWent reports whether a lower claim that a clone names has gone, is going, or was given up with no disk.
 func (s *sim) sourceWent(clone *lowerClaim) bool {
 	for _, source := range s.lowerClaims {
-		if source.site.lower == clone.site.lower && clonesFrom(clone.pvc, source.pvc) && source.present() == nil {
+		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
+			continue
+		}
+		if claim := source.present(); !alive(claim) || claim.Spec.VolumeName == "" && !source.claimedIn(clone.site.upper) {
 			return true
 		}
 	}

@@ -110,14 +110,14 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.count("withdrawn: claim deleted")
 	case claim == nil && by.site.options.DeleteOrphansAfter > 0 && time.Since(by.started) >= orphanGrace:
 		s.count("orphan deleted")
+	case lower.Spec.VolumeName == "" && s.sourceWent(lower):
+		s.count("withdrawn: source gone")
 	case claim == nil && !lower.moved:
 		s.failf("%s deleted %s, though it has seen no more than that its claim is absent", by.name, describe(lower.pvc))
 	case s.wasOfferedTo(lower.upper):
 		s.count("withdrawn: for an offer")
 	case lower.moved || claim.Spec.VolumeName != "":
 		s.count("withdrawn: claim moved")
-	case lower.Spec.VolumeName == "" && s.sourceWent(lower):
-		s.count("withdrawn: source gone")
 	default:
 		s.failf("%s deleted %s, whose claim still waits for it", by.name, describe(lower.pvc))
 	}
