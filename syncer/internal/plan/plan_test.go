@@ -376,7 +376,7 @@ var projectionRows = []row{
 	{name: "wanted", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations = nil }}, step: plan.LockClaim, writes: "db projected-to=edge"},
 	{name: "locked by another", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations[record.AnnProjectedTo] = "other" }}, state: plan.NotOurs},
 	{name: "locked", edits: edits{notProjectedYet}, step: plan.CreateLowerClaim, writes: "db record.binding=true"},
-	{name: "claim made", edits: edits{noDisk, func(w *world) { w.DiskRecord = nil }}, step: plan.CreateProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
+	{name: "claim made", edits: edits{noDisk, func(w *world) { w.DiskRecord = nil }}, reads: lowerClaim, step: plan.CreateProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
 	{name: "policy changed", edits: edits{func(w *world) { w.Disk.Spec.PersistentVolumeReclaimPolicy = "Delete" }}, step: plan.RetainDisk,
 		writes: record.ProjectedVolumeName("edge", "pvc-uc") + " disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper policy=Retain"},
 	{name: "upper volume missing", edits: edits{noVolume}, state: plan.Projected},

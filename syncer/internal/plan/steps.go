@@ -154,7 +154,7 @@ var rules = [stepCount]Rule{
 	Steer:        {"steer the upper claim to its source", Patch, TheUpperClaim, 0, 0},
 
 	LockClaim:            {"mark the upper claim as projected", Patch, TheUpperClaim, 0, 0},
-	CreateProjection:     {"create the lower volume", Create, TheLowerVolume, 0, 0},
+	CreateProjection:     {"create the lower volume", Create, TheLowerVolume, TheLowerClaim, 0},
 	DeleteProjectedClaim: {"delete the lower claim", Delete, TheLowerClaim, bothUpper | TheLowerVolume, 0},
 	DeleteProjection:     {"delete the lower volume", Delete, TheLowerVolume, TheLowerClaim, 0},
 }
