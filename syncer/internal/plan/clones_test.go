@@ -3,7 +3,10 @@ package plan_test
 import (
 	"testing"
 
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
 	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // pendingClone has a lower claim that names the lower claim "source", and has no disk.
@@ -32,4 +35,19 @@ func TestUnpublishedCloneIsWithdrawnIfItsSourceWillNotFillIt(t *testing.T) {
 
 func TestCloneOfALostClaimGetsAWarning(t *testing.T) {
 	row{state: plan.Pending, reason: plan.ReasonUnservable}.check(t, edits{fresh, cloneOf(plan.Source{Pending: true, Lost: true})}, plan.Next)
+}
+
+func TestRetainedCloneWaitsForItsDiskOnlyIfItsSourceCanFillIt(t *testing.T) {
+	released := edits{pendingClone(plan.Source{}), lowerWaits, unrecorded, upperRetain, noClaim, func(w *world) {
+		w.Lower.Annotations[volumehelper.AnnSelectedNode] = "worker"
+		upperRecord(func(r *record.UpperVolume) { r.Unprovisioned = true })(w)
+	}}
+	stalled := func(w *world) { w.SourceStalled = true }
+	for _, r := range []row{
+		{name: "it can", state: plan.Releasing, reason: plan.ReasonWaiting},
+		{name: "it cannot", edits: edits{stalled}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "it already has", edits: edits{stalled, func(w *world) { w.DiskComing = true }}, state: plan.Releasing, reason: plan.ReasonWaiting},
+	} {
+		t.Run(r.name, func(t *testing.T) { r.check(t, released, plan.Next) })
+	}
 }

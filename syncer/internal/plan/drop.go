@@ -58,7 +58,7 @@ func awaitDisk(w *World) (_ Decision, awaited bool) {
 			"lower claim %s had volume %s and is Pending again, so it stays until that disk is back and can be kept: if the disk is gone for good, delete the claim and remove its finalizer %s",
 			lower, w.Record.LowerVolume.Name, record.ClaimFinalizer), true
 	}
-	begun := unbound && !record.Terminating(w.Lower) && SelectedNode(w.Lower.PersistentVolumeClaim) != "" && !w.Failing
+	begun := unbound && !record.Terminating(w.Lower) && SelectedNode(w.Lower.PersistentVolumeClaim) != "" && !w.Failing && !w.SourceStalled
 	if begun || w.DiskComing {
 		// Its disk may have been made and used before a restore of the lower etcd.
 		return Resting(Releasing).Tell(ReasonWaiting,

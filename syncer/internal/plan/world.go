@@ -55,6 +55,8 @@ type World struct {
 	LowerClass *storagev1.StorageClass
 	// DiskComing is set if a lower claim that may be given up is unbound, and the volume made for it exists already.
 	DiskComing bool
+	// SourceStalled is set if such a lower claim is a clone, and its source is gone, is being deleted, or waits for a pod.
+	SourceStalled bool
 
 	// Live is the objects that were read from, or written to, their API server since the last write to any other.
 	Live Objects

@@ -58,6 +58,7 @@ func (p *pass) gather() *plan.World {
 	if name := w.ComingDisk(); name != "" {
 		disk := p.viewDisk(name)
 		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
+		w.SourceStalled = p.sourceStalled(w.Lower)
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
@@ -324,6 +325,15 @@ func (p *pass) sourceOf(clone *plan.LowerClaim, name string) plan.Source {
 func (p *pass) givenUp(source *plan.LowerClaim) bool {
 	return (record.Terminating(source) || plan.AwaitsFirstPod(source, p.class(p.job.lower))) &&
 		!source.Serves(p.volume(p.view(plan.TheUpperVolume, volumeAt(p.job.upper, source.Annotations[record.AnnUpperVolume]))))
+}
+
+func (p *pass) sourceStalled(clone *plan.LowerClaim) bool {
+	name := plan.CloneSourceOf(clone.PersistentVolumeClaim)
+	if name == "" {
+		return false
+	}
+	source := p.ours(p.cachedClaim(p.job.lower, name))
+	return source == nil || record.Terminating(source) || plan.AwaitsFirstPod(source, p.class(p.job.lower))
 }
 
 func (p *pass) sourceNamed(name, recorded string) plan.Source {

@@ -46,6 +46,7 @@ func (p *pass) gather() *plan.World {
 	if name := w.ComingDisk(); name != "" {
 		disk := p.diskView.Get(cluster.Named(name))
 		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
+		w.SourceStalled = p.sourceStalled(w.Lower)
 	}
 	p.gatherOffers(w)
 	if w.Record == nil && (w.Lower != nil || w.DiskRecord != nil || len(w.Offers) > 0) {

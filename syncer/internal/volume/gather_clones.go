@@ -98,6 +98,17 @@ func (p *pass) givenUp(source *plan.LowerClaim) bool {
 	return !source.Serves(p.volumeView.Get(volume))
 }
 
+// sourceStalled is plan.World.SourceStalled.
+func (p *pass) sourceStalled(clone *plan.LowerClaim) bool {
+	name := cache.NewObjectName(clone.Namespace, plan.CloneSourceOf(clone.PersistentVolumeClaim))
+	if name.Name == "" {
+		return false
+	}
+	p.await(plan.TheLowerClaim, name)
+	source := &plan.LowerClaim{PersistentVolumeClaim: p.lower.Claims.Get(name)} // A provisioner copies it, whoever owns it.
+	return source.PersistentVolumeClaim == nil || record.Terminating(source) || plan.AwaitsFirstPod(source, p.classOf(source))
+}
+
 // sourceNamed describes the source that an upper claim names. recorded is the upper volume that this was before, if any.
 func (p *pass) sourceNamed(name cache.ObjectName, recorded string) plan.Source {
 	if recorded != "" {
