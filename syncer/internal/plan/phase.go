@@ -104,10 +104,12 @@ func phaseWithoutVolume(w *World) Phase {
 	}
 	namesVolume := w.Claim != nil && w.Claim.Spec.VolumeName == w.Name
 	sameClaim := w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim
-	// A restore of etcd can take a claim back to before it had the volume. Its data is here, wherever it is placed.
-	hadVolume := sameClaim && w.Claim.Spec.VolumeName == "" && w.Lower.Record.Holders.NameAVolume()
-	needed := w.Volume == nil && (namesVolume || hadVolume) && !record.Terminating(w.Claim) && w.Lower.protected() && w.Lower.Spec.VolumeName != "" &&
-		!w.Lower.Record.Unpublished()
+	// A restore of etcd can take a claim back to before it had the volume. Its data is here, wherever it is placed,
+	// and even if the volume had gone on to a later claim.
+	firstClaim := sameClaim || w.Claim != nil && record.VolumeNameOf(w.Claim) == w.Name
+	hadVolume := firstClaim && w.Claim.Spec.VolumeName == "" && w.Lower.Record.Holders.NameAVolume()
+	mayHaveData := w.Lower.Spec.VolumeName != "" && !w.Lower.Record.Unpublished()
+	needed := w.Volume == nil && (namesVolume || hadVolume) && !record.Terminating(w.Claim) && w.Lower.protected() && mayHaveData
 	switch {
 	case w.Volume != nil && w.marksLost():
 		return MarksLost

@@ -73,7 +73,7 @@ func (p *pass) gatherClaim(w *plan.World, name cache.ObjectName) {
 		name = cache.NewObjectName(w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
 	case w.Record != nil:
 		return
-	case w.Lower != nil:
+	case w.Lower != nil && !p.firstClaimIsBack(w, name):
 		name = w.Lower.Record.UpperClaim.ObjectName()
 	}
 	if name.Namespace == "" || name.Name == "" {
@@ -85,6 +85,16 @@ func (p *pass) gatherClaim(w *plan.World, name cache.ObjectName) {
 		p.await(plan.TheUpperClaim, name)
 		w.Claim = p.claimView.Get(name)
 	}
+}
+
+// firstClaimIsBack reports whether the claim that the volume is named after waits for it again, though the lower claim
+// was made for a later one of another name. That takes a restore of etcd.
+func (p *pass) firstClaimIsBack(w *plan.World, name cache.ObjectName) bool {
+	if w.Volume != nil || name == w.Lower.Record.UpperClaim.ObjectName() {
+		return false
+	}
+	claim := p.upper.Claims.Get(name)
+	return claim != nil && claim.Spec.VolumeName == "" && record.VolumeNameOf(claim) == p.name
 }
 
 // ours returns a lower claim with its record, or nil if it is not ours.
