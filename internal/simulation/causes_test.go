@@ -93,8 +93,20 @@ func (s *sim) awaitsDisk(lower *lowerClaim) bool {
 	return s.has(lowerRestore) && claim != nil && claim.Spec.VolumeName == "" && recordFor(lower.site, lower.volume).LowerVolume.Name != ""
 }
 
+// diskless reports whether a lower claim has no disk, though in a chain it may be Bound.
+func diskless(in *cluster, claim *pvc) bool {
+	v := in.volumes[claim.Spec.VolumeName]
+	return claim.Spec.VolumeName == "" || v != nil && v.site != nil && v.disk == nil
+}
+
+// lostBelow reports whether the next syncer of a chain reports the loss of a lower claim's disk.
+func (s *sim) lostBelow(in *cluster, claim *pvc) bool {
+	v := in.volumes[claim.Spec.VolumeName]
+	return v != nil && v.site != nil && s.lost(v)
+}
+
 // sourceSpoilt reports whether a clone has yet to be filled, and a stranger has deleted its source, or its user has
-// given that up before it had a disk.
+// given that up before it had a disk, or its loss is reported further down a chain.
 func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
 	for _, source := range s.lowerClaims {
 		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
@@ -103,7 +115,7 @@ func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
 		upper := clone.site.upper
 		user := upper.claimOf(upper.Volume(source.volume))
 		givenUp := user == nil || user.Namespace != source.upper.Namespace || user.Name != source.upper.Name
-		if claim := source.present(); source.sabotaged || givenUp && claim != nil && claim.Spec.VolumeName == "" {
+		if claim := source.present(); source.sabotaged || claim != nil && (givenUp && diskless(clone.site.lower, claim) || s.lostBelow(clone.site.lower, claim)) {
 			return clone.present().Spec.VolumeName == ""
 		}
 	}
