@@ -120,6 +120,8 @@ func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 		s.count("orphaned disk reported")
 	case !d.named && (last.deletedUnbound || last.forced):
 		// Its claim went before anything had named or marked it, so it cannot be told from a stranger's.
+	case last.givenUp != "" && !retained(d.present()) && len(site.lower.sites) > 0:
+		// It is released with policy Delete to the next syncer of a chain, which has to delete or report it.
 	case last.retired:
 		// Retire has left it to the lower cluster.
 	case last.forced && last.maker == nil && last != d.madeFor:
