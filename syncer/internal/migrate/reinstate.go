@@ -76,6 +76,8 @@ func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim 
 		return "it or its lower claim is being deleted"
 	case claim != nil && record.OwnerOf(claim) != "" && (record.OwnerOf(claim) != r.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name):
 		return fmt.Sprintf("its lower claim is owned by %q, for another volume", record.OwnerOf(claim))
+	case claim != nil && record.OwnerOf(claim) == "" && stored.Offered && claim.Annotations[record.AnnOffer] == "":
+		return "its lower claim may never have been ours, and is no longer offered: offer it again"
 	case claim != nil && record.OwnerOf(claim) == "" && (upper == nil || r.MapNamespace(upper.Namespace) != claim.Namespace):
 		return "its claim has gone, and its lower claim may have other users: offer that to a new claim"
 	case stored.LowerVolume.Name == "" && (claim != nil || stored.Unprovisioned):

@@ -78,13 +78,15 @@ func (c *Controller) clonesOf(source cache.ObjectName) (clones []*plan.LowerClai
 }
 
 // sourceOf describes the source that a lower claim names.
-func (p *pass) sourceOf(clone *plan.LowerClaim, name cache.ObjectName) plan.Source {
+func (p *pass) sourceOf(w *plan.World, name cache.ObjectName) plan.Source {
 	p.await(plan.TheLowerClaim, name)
 	source, _ := p.ours(p.lower.Claims.Get(name)) // Its own volume's reconcile reports a damaged record.
-	if source == nil {
+	// A source that was offered away before it had recorded the clone is another claim's by now.
+	if source == nil || source.Record.Origin == record.OriginOffered &&
+		source.Record.UpperClaim.ObjectName() != cache.NewObjectName(w.Claim.Namespace, plan.CloneSourceOf(w.Claim)) {
 		return plan.Source{Lower: name}
 	}
-	return plan.Source{Lower: name, Volume: source.Annotations[record.AnnUpperVolume], Held: slices.Contains(source.Record.Copies, clone.ID()), GivenUp: p.givenUp(source)}
+	return plan.Source{Lower: name, Volume: source.Annotations[record.AnnUpperVolume], Held: slices.Contains(source.Record.Copies, w.Lower.ID()), GivenUp: p.givenUp(source)}
 }
 
 // givenUp is plan.Source.GivenUp. Making a clone and withdrawing it both read the upper volume live through the view,

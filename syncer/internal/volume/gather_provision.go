@@ -53,7 +53,7 @@ func (p *pass) gatherSource(w *plan.World) {
 	}
 	if w.Lower != nil {
 		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
-			w.Source = p.sourceOf(w.Lower, cache.NewObjectName(w.Lower.Namespace, name))
+			w.Source = p.sourceOf(w, cache.NewObjectName(w.Lower.Namespace, name))
 		}
 	} else if name := plan.CloneSourceOf(w.Claim); name != "" {
 		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name), w.RecordedSource())
