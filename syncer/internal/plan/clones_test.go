@@ -51,3 +51,11 @@ func TestRetainedCloneWaitsForItsDiskOnlyIfItsSourceCanFillIt(t *testing.T) {
 		t.Run(r.name, func(t *testing.T) { r.check(t, released, plan.Next) })
 	}
 }
+
+func TestCloneThatWasMarkedLostIsNotMadeAgain(t *testing.T) {
+	marked := func(w *world) {
+		upperRecord(func(r *record.UpperVolume) { r.LostInUse = true })(w)
+		w.Volume.Annotations[record.AnnLost] = "its source was replaced"
+	}
+	row{state: plan.Lost, reason: plan.ReasonLost}.check(t, edits{unfilledClone, recordedSource, cloneOf(sourceHere), marked}, plan.Next)
+}

@@ -25,7 +25,9 @@ func planRebind(w *World) Decision {
 		if w.sourceForgotten() {
 			return lost(w, "its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it")
 		}
-		if source := CloneSourceOf(w.Claim); source != "" && w.Source.Pending && w.patienceLeft() <= 0 {
+		// Once a clone is marked lost, its source is no longer kept for it, and so it stays lost.
+		marked := w.Volume.Annotations[record.AnnLost] != "" && w.RecordedSource() != ""
+		if source := CloneSourceOf(w.Claim); source != "" && (marked || w.Source.Pending && w.patienceLeft() <= 0) {
 			return lost(w, "its lower claim was deleted before it had been filled, and claim "+source+", which it clones, is gone or has no disk")
 		}
 		if w.Source.Snapshot && w.Source.Why != "" && w.patienceLeft() <= 0 {
