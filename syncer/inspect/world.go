@@ -56,7 +56,7 @@ func (p *pair) gatherLowerClaims(w *plan.World) {
 		}
 	}
 	if w.Unmarked == nil {
-		w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
+		w.Lower, all = plan.ChooseLowerClaim(all, w.Record, p.lower.volumes.named)
 	}
 	for _, claim := range all {
 		w.Strays = append(w.Strays, plan.Stray{LowerClaim: claim, Disk: p.lower.volumes.named(claim.Spec.VolumeName)})

@@ -4,14 +4,26 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // ChooseLowerClaim picks the lower claim that the record stands for. Two replicas that see the same claims pick the same.
-func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume) (chosen *LowerClaim, strays []*LowerClaim) {
+// lowerVolume returns the one of a name, or nil.
+func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume, lowerVolume func(name string) *pv) (chosen *LowerClaim, strays []*LowerClaim) {
 	const unfit = 3
+	var user *corev1.ObjectReference
+	if len(all) > 1 && stored != nil && stored.LowerVolume.Name != "" {
+		if disk := lowerVolume(stored.LowerVolume.Name); disk != nil {
+			user = disk.Spec.ClaimRef
+		}
+	}
 	rank := func(c *LowerClaim) int {
 		switch {
+		case len(c.Record.Holders) > 1 && c.ID().Is(user) && hasDiskOf(c, stored):
+			// Two upper clusters may each record a claim of their own for one disk, and would take it from each other for ever.
+			return -1
 		case stored != nil && stored.LowerClaim == c.ID():
 			return 0
 		case stored != nil && !stored.Unprovisioned && !hasDiskOf(c, stored):

@@ -31,7 +31,7 @@ func TestVolumeThatRecordsNoDiskFollowsTheDiskOfItsLowerClaim(t *testing.T) {
 			if !test.restored {
 				w.Lower.Record.UID = w.Lower.UID
 			}
-			if chosen, _ := plan.ChooseLowerClaim([]*plan.LowerClaim{w.Lower}, w.Record); (chosen != nil) != test.chosen {
+			if chosen, _ := plan.ChooseLowerClaim([]*plan.LowerClaim{w.Lower}, w.Record, nil); (chosen != nil) != test.chosen {
 				t.Errorf("chosen is %t, want %t", chosen != nil, test.chosen)
 			}
 		})

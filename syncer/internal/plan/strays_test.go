@@ -13,3 +13,14 @@ func TestDeletedStrayWaitsOnlyForClonesThatNeedIt(t *testing.T) {
 	row{reads: lowerClaim, step: plan.RecordCopies, writes: "db-spare -record.copies.0.name -record.copies.0.namespace -record.copies.0.uid"}.
 		check(t, deleted, plan.Next)
 }
+
+func TestTwoUpperClustersChooseTheLowerClaimThatHasTheirDisk(t *testing.T) {
+	for want, holders := range map[string]edits{"db": nil, "db-spare": {shared}} {
+		w := build(edits{stray(holders...)})
+		other := w.Strays[0].LowerClaim
+		other.Spec.VolumeName, w.Disk.Spec.ClaimRef = w.Disk.Name, other.ID().Ref()
+		if chosen, _ := plan.ChooseLowerClaim([]*plan.LowerClaim{w.Lower, other}, w.Record, func(string) *pv { return w.Disk }); chosen.Name != want {
+			t.Errorf("with holders %v, got %s, want %s", other.Record.Holders, chosen.Name, want)
+		}
+	}
+}

@@ -101,7 +101,7 @@ func (p *pass) gatherLowerClaims(w *plan.World) {
 		}
 	}
 	if !p.supersededByKeptDisk(w, all) {
-		w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
+		w.Lower, all = plan.ChooseLowerClaim(all, w.Record, p.viewDisk)
 	}
 	if w.Lower != nil {
 		w.LowerClass = p.class(p.job.lower)

@@ -140,7 +140,7 @@ func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
 		}
 	}
 	if p.gatherUnmarked(w, all); w.Unmarked == nil && !p.supersededByKeptDisk(w, all) {
-		w.Lower, all = plan.ChooseLowerClaim(all, w.Record)
+		w.Lower, all = plan.ChooseLowerClaim(all, w.Record, func(name string) *pv { return p.diskView.Get(cluster.Named(name)) })
 	}
 	if w.Lower != nil {
 		w.LowerClass = p.classOf(w.Lower)
