@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +23,12 @@ type shown struct {
 func (s *sim) answered(p *process, c *call) {
 	in := c.link.cluster
 	if c.Resource == fakecluster.Volumes && c.link == p.upper {
+		before := p.shown[c.Name]
 		p.see(c.Name)
+		// A clone's reconcile reads this volume too. That does not replace an answer which is still on its way to its own.
+		if before.abandoned && slices.ContainsFunc(p.calls, func(other *call) bool { return other != c && other.ran && other.text == c.text }) {
+			p.shown[c.Name] = before
+		}
 	}
 	if c.Resource == fakecluster.Contents && c.link == p.upper {
 		p.readContents[c.Name] = in.Content(c.Name)

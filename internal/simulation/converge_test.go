@@ -72,7 +72,7 @@ func (s *sim) useEveryClaim() {
 		s.runPods()
 		s.drain()
 	}
-	s.sleep(time.Minute)
+	s.sleep(time.Minute + orphanGrace) // A new lower claim may have lifted the brake, which the next sweep notices.
 	s.drain()
 }
 
