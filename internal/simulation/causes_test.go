@@ -128,7 +128,7 @@ func (s *sim) sourceWent(clone *lowerClaim) bool {
 		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
 			continue
 		}
-		if claim := source.present(); !alive(claim) || claim.Spec.VolumeName == "" && !source.claimedIn(clone.site.upper) {
+		if claim := source.present(); !alive(claim) || claim.Spec.VolumeName == "" && source.upperClaimIn(clone.site.upper) == nil {
 			return true
 		}
 	}

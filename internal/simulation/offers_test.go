@@ -3,6 +3,7 @@ package simulation
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -100,6 +101,19 @@ func (s *sim) offerStands(claim *pvc) bool {
 // offeredAway reports whether a lower claim was a volume's, and has gone to another through an offer.
 func (s *sim) offeredAway(v *volume, claim types.UID) bool {
 	return slices.Contains(s.offers[claim].from, v.name) && s.lowerClaims[claim].volume != v.name
+}
+
+// forgetHalfTakenOffer is for a volume that has gone before it was bound, and before its offered claim was marked. No
+// pod had that data through it, so its claim may get another disk.
+func (s *sim) forgetHalfTakenOffer(c *cluster, gone *pv) {
+	lower := s.lowerClaims[recordOf(gone).LowerClaim.UID]
+	if lower == nil || s.offers[lower.UID].claim == nil || gone.Status.Phase != corev1.VolumePending || lower.given {
+		return
+	}
+	if claim := lower.present(); claim != nil && claim.Annotations[keyUpperVolume] != gone.Name {
+		c.volumes[gone.Name].disk = nil
+		delete(s.written, gone.Name)
+	}
 }
 
 // takeOffer is called when a syncer has made an upper volume and a lower claim refer to each other, from either end.

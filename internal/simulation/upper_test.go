@@ -56,6 +56,7 @@ func (s *sim) upperVolumeChanged(c *cluster, by *process, client string, old, no
 		s.checkVolumeWrite(c, by, old, now)
 	}
 	if now == nil {
+		s.forgetHalfTakenOffer(c, old)
 		return
 	}
 	v, record := c.volumes[now.Name], recordOf(now)
