@@ -14,14 +14,15 @@ import (
 func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume, lowerVolume func(name string) *pv) (chosen *LowerClaim, strays []*LowerClaim) {
 	const unfit = 3
 	var user *corev1.ObjectReference
-	if len(all) > 1 && stored != nil && stored.LowerVolume.Name != "" {
+	shared := slices.ContainsFunc(all, func(c *LowerClaim) bool { return len(c.Record.Holders) > 1 })
+	if len(all) > 1 && shared && stored != nil && stored.LowerVolume.Name != "" {
 		if disk := lowerVolume(stored.LowerVolume.Name); disk != nil {
 			user = disk.Spec.ClaimRef
 		}
 	}
 	rank := func(c *LowerClaim) int {
 		switch {
-		case len(c.Record.Holders) > 1 && c.ID().Is(user) && hasDiskOf(c, stored):
+		case c.ID().Is(user) && hasDiskOf(c, stored):
 			// Two upper clusters may each record a claim of their own for one disk, and would take it from each other for ever.
 			return -1
 		case stored != nil && stored.LowerClaim == c.ID():

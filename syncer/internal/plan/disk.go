@@ -103,7 +103,8 @@ func (w *World) diskRecordFor(claim record.ClaimID) record.Disk {
 	stored.UpperVolume, stored.LowerClaim = w.Name, claim
 	if w.Lower != nil {
 		stored.Holders, stored.Copies = w.Lower.Record.Holders, nil
-		if record.Terminating(w.Lower) {
+		// A stale cache may show a deleted claim whose successor has the disk, and is not leaving.
+		if record.Terminating(w.Lower) && (claim.UID == "" || claim == w.Lower.ID()) {
 			stored.Leaving, stored.Copies = true, w.Lower.Record.Copies
 		}
 	}
