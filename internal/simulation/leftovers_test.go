@@ -76,9 +76,9 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 	claim, record, volume := lower.present(), recordFor(site, lower.volume), site.upper.Volume(lower.volume)
 	recorded := record.LowerClaim.UID == claim.UID
 	if name := claim.Spec.VolumeName; name != "" && name == record.LowerVolume.Name {
-		// Two replicas may each make a claim for a kept disk. The one that does not get it is a leftover.
+		// Two replicas or upper clusters may each make a claim for a kept disk. The one that does not get it is a leftover.
 		user := site.lower.claimOf(site.lower.Volume(name))
-		recorded = recorded || user == nil || user.UID == claim.UID
+		recorded = recorded && !s.shared(site, lower.volume) || user == nil || user.UID == claim.UID
 	}
 	upperClaim, other := lower.upperClaimIn(site.upper), lower.site != site || s.shared(site, lower.volume)
 	switch {

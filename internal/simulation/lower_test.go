@@ -65,7 +65,8 @@ func (s *sim) lowerClaimCreated(by *process, claim *pvc) {
 	}
 	// The syncer may be acting on a placement that has changed since.
 	if upper := lower.upperClaimIn(site.upper); upper != nil {
-		lower.moved = site.upper.classOf(upper).mode == waits && selectedNode(upper) != site.owner || s.wandered[upper.UID]
+		lower.moved = site.upper.classOf(upper).mode == waits && selectedNode(upper) != site.owner || s.wandered[upper.UID] ||
+			upper.Spec.VolumeName != "" && upper.Spec.VolumeName != lower.volume
 	}
 	if source := claim.Spec.DataSource; source != nil {
 		lower.source = s.lowerClaims[by.lastRead[cache.NewObjectName(claim.Namespace, source.Name)]]
