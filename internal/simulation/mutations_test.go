@@ -17,7 +17,8 @@ import (
 // mutation takes one safety rule out of the syncer, by replacing expressions.
 type mutation struct {
 	name string
-	// theme is that of the seeds to try, or "" for all.
+	// theme is that of the seeds to try, or "" for all. For a race that seeds seldom reach, it is instead the path of the
+	// package whose tests must notice.
 	theme string
 	edits []edit
 }
@@ -44,7 +45,10 @@ func mutant[T any](name string, original, replacement T) T {
 }
 `
 
-var brokenPromise = regexp.MustCompile(`seed (\d+) broke a promise: (.*)`)
+var (
+	brokenPromise = regexp.MustCompile(`seed (\d+) broke a promise: (.*)`)
+	failedTest    = regexp.MustCompile(`--- FAIL: (\S+)`)
+)
 
 // make mutate is too slow for every change, but this much keeps its list from going out of date.
 func TestEveryMutationStillApplies(t *testing.T) {
@@ -71,8 +75,13 @@ func TestEveryMutationIsCaught(t *testing.T) {
 			chosen = append(chosen, all[i])
 		}
 	}
-	binary, seeds := buildMutants(t, source, all), fromEnv(t, "TANDEM_SEEDS", 5000)
+	binary, overlay := buildMutants(t, source, all)
+	seeds := fromEnv(t, "TANDEM_SEEDS", 5000)
 	for _, m := range chosen {
+		if strings.HasPrefix(m.theme, "./") {
+			tryOnPackage(t, m, overlay)
+			continue
+		}
 		run := func(env ...string) ([]byte, error) {
 			cmd := exec.CommandContext(t.Context(), binary, "-test.run=TestPromisesHoldUnderFaults")
 			cmd.Env = slices.Concat(os.Environ(), []string{"TANDEM_SEED=", "TANDEM_MUTANT=", "TANDEM_THEME=" + m.theme}, env)
@@ -89,6 +98,22 @@ func TestEveryMutationIsCaught(t *testing.T) {
 		} else {
 			t.Logf("%s: caught by seed %s: %s", m.name, found[1], found[2])
 		}
+	}
+}
+
+// tryOnPackage expects a package's tests to fail with a mutation, and to pass without it.
+func tryOnPackage(t *testing.T, m mutation, overlay string) {
+	run := func(mutant string) ([]byte, error) {
+		cmd := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-vet=off", "-ldflags=-w", "-overlay", overlay, m.theme)
+		cmd.Dir, cmd.Env = "../..", append(os.Environ(), "TANDEM_MUTANT="+mutant)
+		return cmd.CombinedOutput()
+	}
+	if output, err := run(""); err != nil {
+		t.Errorf("%s: %s FAILS WITHOUT THE MUTATION: %.1000s", m.name, m.theme, output)
+	} else if output, _ := run(m.name); !failedTest.Match(output) {
+		t.Errorf("%s SURVIVED the tests of %s", m.name, m.theme)
+	} else {
+		t.Logf("%s: caught by %s in %s", m.name, failedTest.FindSubmatch(output)[1], m.theme)
 	}
 }
 
@@ -142,7 +167,7 @@ func readMutations(t *testing.T, source map[string]string) (all []mutation) {
 
 // buildMutants compiles the simulation with each edit as a call of mutant. The edited files are an overlay, so the
 // checkout is never changed.
-func buildMutants(t *testing.T, source map[string]string, all []mutation) (binary string) {
+func buildMutants(t *testing.T, source map[string]string, all []mutation) (binary, overlayFile string) {
 	if t.Failed() {
 		t.FailNow()
 	}
@@ -178,12 +203,12 @@ func buildMutants(t *testing.T, source map[string]string, all []mutation) (binar
 	}
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": replace})
 	check(t, err)
-	binary = cmp.Or(os.Getenv("TANDEM_MUTANTS"), filepath.Join(dir, "mutants"))
-	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-w", "-overlay", write(string(overlay)), "-o", binary, ".")
+	binary, overlayFile = cmp.Or(os.Getenv("TANDEM_MUTANTS"), filepath.Join(dir, "mutants")), write(string(overlay))
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-w", "-overlay", overlayFile, "-o", binary, ".")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("the mutations do not compile: %v\n%s", err, output)
 	}
-	return binary
+	return binary, overlayFile
 }
 
 func check(t *testing.T, err error) {
