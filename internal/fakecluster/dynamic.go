@@ -26,6 +26,9 @@ func (d dynamicClient) Resource(resource schema.GroupVersionResource) dynamic.Na
 }
 
 type dynamicResource struct {
+	// This is nil. It lets the package compile with a client-go that has more methods, which nothing here calls.
+	dynamic.ResourceInterface
+
 	client    *Client
 	resource  schema.GroupVersionResource
 	namespace string
