@@ -61,6 +61,10 @@ func (c *Controller) lowerWarned(event *corev1.Event, beforeStart bool) {
 	if event.Reason == "FailedBinding" && claim.Spec.VolumeName != "" {
 		return
 	}
+	// Kubernetes 1.30 gives this warning for every resize of a CSI volume, and later versions make it a Normal Event.
+	if event.Reason == "ExternalExpanding" {
+		return
+	}
 	unbound := claim.Spec.VolumeName == ""
 	if beforeStart && !unbound {
 		return // A resize that is still failing shows in the conditions.
