@@ -21,18 +21,26 @@ func (a admin) offer(lower, value string) {
 	a.patchClaim(lower, `{"metadata":{"annotations":{"`+syncer.OfferAnnotation+`":"`+value+`"}}}`)
 }
 
-// wantEvent fails unless an Event has the reason and the words.
-func (a admin) wantEvent(reason, words string) {
+// findEvent looks for an Event with the reason and the words, and lists those that it has passed over.
+func (a admin) findEvent(reason, words string) (found bool, others []string) {
 	a.Helper()
 	events, err := a.Client("admin").CoreV1().Events("").List(a.Context(), metav1.ListOptions{})
 	must(a, err)
-	var all []string
 	for _, event := range events.Items {
-		if all = append(all, event.Reason+": "+event.Message); event.Reason == reason && strings.Contains(event.Message, words) {
-			return
+		if event.Reason == reason && strings.Contains(event.Message, words) {
+			return true, others
 		}
+		others = append(others, event.Reason+": "+event.Message)
 	}
-	a.Errorf("no Event %s with %q among %q", reason, words, all)
+	return false, others
+}
+
+// wantEvent fails unless an Event has the reason and the words.
+func (a admin) wantEvent(reason, words string) {
+	a.Helper()
+	if found, others := a.findEvent(reason, words); !found {
+		a.Errorf("no Event %s with %q among %q", reason, words, others)
+	}
 }
 
 func wantLowerClaim(t *testing.T, s *syncer.Syncer, upper, lower string) {
