@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
@@ -28,17 +29,30 @@ func SignOfService(records *record.Reader, owner string, above, below cluster.In
 	if above.ID == below.ID || above.ID == "" || below.ID == "" {
 		return ""
 	}
-	for _, volume := range record.Sorted(above.Volumes) {
-		if stored := ownOrRetired(records, volume, owner); stored != nil && stored.UpperCluster == above.ID && stored.LowerCluster == below.ID {
-			return "upper volume " + volume.Name
-		}
+	if volumes := sortedWhere(above.Volumes, func(volume *pv) bool {
+		stored := ownOrRetired(records, volume, owner)
+		return stored != nil && stored.UpperCluster == above.ID && stored.LowerCluster == below.ID
+	}); len(volumes) > 0 {
+		return "upper volume " + volumes[0].Name
 	}
-	for _, claim := range record.Sorted(below.Claims) {
-		if stored := records.OwnLowerClaim(claim, owner); stored != nil && slices.Contains(stored.Holders.Clusters(), above.ID) {
-			return "lower claim " + cache.MetaObjectToName(claim).String()
-		}
+	if claims := sortedWhere(below.Claims, func(claim *pvc) bool {
+		stored := records.OwnLowerClaim(claim, owner)
+		return stored != nil && slices.Contains(stored.Holders.Clusters(), above.ID)
+	}); len(claims) > 0 {
+		return "lower claim " + cache.MetaObjectToName(claims[0]).String()
 	}
 	return ""
+}
+
+// sortedWhere sorts only the objects that match. Every start looks at all of them, and usually none does.
+func sortedWhere[T metav1.Object](objs map[cache.ObjectName]T, matches func(T) bool) []T {
+	found := map[cache.ObjectName]T{}
+	for name, obj := range objs {
+		if matches(obj) {
+			found[name] = obj
+		}
+	}
+	return record.Sorted(found)
 }
 
 // ownOrRetired returns the record of an upper volume that is or was the owner's, or nil.
