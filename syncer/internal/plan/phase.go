@@ -58,7 +58,7 @@ var phases = [phaseCount]func(*World) Decision{
 	Withdrawing:   planWithdrawing,
 	MarksLost:     planMarksLost,
 	NameLost:      planNameLost,
-	VolumeMissing: reserving(planVolumeMissing),
+	VolumeMissing: planVolumeMissing,
 	ClaimGone:     planClaimGone,
 	ClaimMoved:    planClaimMoved,
 	Unpublished:   planUnpublished,

@@ -24,6 +24,9 @@ func planUnpublished(w *World) Decision {
 
 // planVolumeMissing makes an upper volume again that was removed by force, or left out of a restore.
 func planVolumeMissing(w *World) Decision {
+	if w.rebindUnfinished() {
+		return Reserve(w)
+	}
 	if len(w.Strays) > 0 || record.Terminating(w.Claim) {
 		return Orphan(w) // Of two lower claims, either may have the data.
 	}

@@ -72,17 +72,12 @@ func (w *World) strayServesName() bool {
 	})
 }
 
-// reserving finishes binding a kept disk again before anything else is decided, for a lower claim whose upper volume
-// went in between. Until then the disk names the earlier lower claim, and the binder leaves the new one Pending.
-func reserving(decide func(*World) Decision) func(*World) Decision {
-	return func(w *World) Decision {
-		kept := w.DiskRecord != nil && w.DiskRecord.LowerClaim.Is(w.Disk.Spec.ClaimRef) && w.Disk.Status.Phase == corev1.VolumeReleased &&
-			record.Retained(w.Disk) && !record.Terminating(w.Disk)
-		if kept && w.Lower.Record.Binding && !w.DiskBound() && !record.Terminating(w.Lower) && len(w.Strays) == 0 {
-			return Reserve(w)
-		}
-		return decide(w)
-	}
+// rebindUnfinished reports whether the only lower claim was made for a kept disk, which still names the earlier one.
+// Until the disk is reserved for it, the binder leaves it Pending.
+func (w *World) rebindUnfinished() bool {
+	kept := w.DiskRecord != nil && w.DiskRecord.LowerClaim.Is(w.Disk.Spec.ClaimRef) && w.Disk.Status.Phase == corev1.VolumeReleased &&
+		record.Retained(w.Disk) && !record.Terminating(w.Disk)
+	return kept && w.Lower.Record.Binding && !w.DiskBound() && !record.Terminating(w.Lower) && len(w.Strays) == 0
 }
 
 // wrongLowerCluster reports whether the volume was made in another lower cluster, and this one has nothing of it.
