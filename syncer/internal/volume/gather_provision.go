@@ -66,10 +66,7 @@ func (p *pass) gatherSource(w *plan.World) {
 
 // routeOf returns the clusters that a claim has come through, if it is the lower claim of a syncer above.
 func (c *Controller) routeOf(claim *pvc) []types.UID {
-	if record.OwnerOf(claim) == "" {
-		return nil
-	}
-	above, _ := c.records.LowerClaim(claim) // The syncer above reports a damaged record.
+	above := c.records.OwnLowerClaim(claim, "") // The syncer above reports a damaged record.
 	if above == nil {
 		return nil
 	}
