@@ -105,7 +105,7 @@ func newList(scheme *runtime.Scheme, item client.Object) (list runtime.Object, k
 }
 
 func informerFor(ctx context.Context, c cache.Cache, kind client.Object) (cache.Informer, error) {
-	if value := reflect.ValueOf(kind); !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
+	if isNil(kind) {
 		return nil, errors.New("the object that names the kind is nil: pass an empty one")
 	}
 	informer, err := c.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
@@ -113,4 +113,10 @@ func informerFor(ctx context.Context, c cache.Cache, kind client.Object) (cache.
 		return nil, fmt.Errorf("get the informer for %T: %w", kind, err)
 	}
 	return informer, nil
+}
+
+// isNil also sees a nil pointer inside an interface.
+func isNil[T any](v T) bool {
+	value := reflect.ValueOf(v)
+	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
 }

@@ -59,7 +59,7 @@ func AddSyncer(ctx context.Context, mgr manager.Manager, lower cluster.Cluster, 
 
 // checkClusters returns an error that wraps syncer.ErrStartAfresh, or nil once ctx is done. An outage is waited out.
 func checkClusters(ctx context.Context, s *syncer.Syncer, c clock.WithTicker) error {
-	if value := reflect.ValueOf(c); !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
+	if isNil(c) {
 		c = clock.RealClock{}
 	}
 	ticker := c.NewTicker(checkEvery)
