@@ -70,7 +70,9 @@ func syncDiskPolicy(w *World) Decision {
 // settled reports whether the disk is bound for the claim of its only holder, so that nothing but the policy of that
 // volume calls for Retain. The phase counts, since Released and Delete are all that a provisioner looks for.
 func (w *World) settled() bool {
-	return w.InUse() && w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound && !record.Terminating(w.Lower) && !w.DiskRecord.Leaving && !w.Lower.Record.Binding &&
+	// The mark may be an earlier lower claim's: a person, or the next syncer of a chain, can bind the disk before we do.
+	leaving := w.DiskRecord.Leaving && w.diskMarked()
+	return w.InUse() && w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound && !record.Terminating(w.Lower) && !leaving && !w.Lower.Record.Binding &&
 		w.Lower.Record.UpperClaim == record.IDOf(w.Claim) && w.Holds() && !w.Shared()
 }
 
