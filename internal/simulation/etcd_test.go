@@ -67,9 +67,6 @@ func (s *sim) restoreEtcd(c *cluster) {
 			s.noteRestore(lower.volume, saved.step)
 		}
 	}
-	for _, site := range c.above {
-		s.unpinUndoneDisks(site)
-	}
 	for _, claim := range c.Claims() {
 		s.disturbed["pvc-"+string(claim.UID)] = true
 		s.logf("%s has %s", c.name, described{claim})
@@ -82,19 +79,5 @@ func (s *sim) restoreEtcd(c *cluster) {
 	s.must(err)
 	for _, pod := range pods.Items {
 		s.deletePod(c, pod.Namespace, pod.Name) // As the provider does with a lower pod that has no upper one.
-	}
-}
-
-// unpinUndoneDisks forgets each disk that a restore below has left no trace of in either cluster: its lower claim is
-// back to waiting for a pod, and the upper volume never named it. As of the backup that volume was empty, so it may
-// get a first disk again.
-func (s *sim) unpinUndoneDisks(site *site) {
-	for _, v := range site.upper.volumes {
-		if v.site != site || v.disk == nil || v.disk.present() != nil || recordFor(site, v.name).LowerVolume.Name != "" {
-			continue
-		}
-		if claim := v.disk.madeFor.present(); claim != nil && claim.Spec.VolumeName == "" && selectedNode(claim) == "" && site.lower.classOf(claim).mode == waits {
-			v.disk = nil
-		}
 	}
 }

@@ -56,6 +56,7 @@ type ledger struct {
 	// adopted or deleted by hand. That excuses an orphan which is reported, and never a loss.
 	written   map[string]*data
 	disturbed map[string]bool
+	podSent   map[string]bool // PreparePod has been called for a claim of the volume.
 	snapshotLedger
 }
 
@@ -63,7 +64,7 @@ func newLedger() ledger {
 	return ledger{
 		lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{}, offers: map[types.UID]offers{},
 		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, sources: map[types.UID][]string{},
-		projectedTo: map[types.UID]*site{}, written: map[string]*data{}, disturbed: map[string]bool{},
+		projectedTo: map[types.UID]*site{}, written: map[string]*data{}, disturbed: map[string]bool{}, podSent: map[string]bool{},
 		snapshotLedger: newSnapshotLedger(),
 	}
 }

@@ -41,8 +41,10 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	if lower.volume != v.name || claim != nil && claim.Labels[keyOwner] == "" {
 		claim = nil // It went to another volume, or the syncer never marked it, and so may not delete it.
 	}
+	// No syncer can tell a pod that never got its disk from one whose disk a restore has undone.
+	inDoubt := s.podSent[v.name] && claim == nil
 	switch {
-	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:
+	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !inDoubt && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:
 		s.failf("upper %s is not lost", describe(volume))
 	case upper.claimOf(volume) != nil, claim != nil && (s.awaitsClone(v.site, claim) || s.awaitsDisk(lower) || s.restoreSpoilt(lower)), s.awaitsCloneBelow(v):
 	case terminating(volume):

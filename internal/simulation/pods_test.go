@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -68,6 +69,7 @@ func (s *sim) sendPod(next *pod) {
 		next.above.below = next
 	}
 	s.pods, next.prepared = append(s.pods, next), make(chan preparation, 1)
+	s.podSent[cmp.Or(claim.Spec.VolumeName, "pvc-"+string(claim.UID))] = true
 	s.logf("%s of claim %s/%s goes to %s", next.name, claim.Namespace, claim.Name, p.name)
 	upper := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: next.name},

@@ -92,5 +92,11 @@ func (v *View[T]) Write(ctx context.Context, verb record.Verb, obj T, patch stri
 // Answers ranges over what the API server has said. An object is nil if it does not exist.
 func (v *View[T]) Answers() iter.Seq2[cache.ObjectName, T] { return maps.All(v.answers) }
 
+// ForgetAbsences drops the answers that an object does not exist.
+func (v *View[T]) ForgetAbsences() {
+	var none T
+	maps.DeleteFunc(v.answers, func(_ cache.ObjectName, obj T) bool { return obj == none })
+}
+
 // Forget drops the answers.
 func (v *View[T]) Forget() { v.answers = nil }

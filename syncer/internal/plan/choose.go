@@ -27,7 +27,7 @@ func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume, lowerVolume
 			return -1
 		case stored != nil && stored.LowerClaim == c.ID():
 			return 0
-		case stored != nil && !stored.Unprovisioned && !hasDiskOf(c, stored):
+		case stored != nil && !stored.NeverHadData() && !hasDiskOf(c, stored):
 			return unfit
 		case record.Terminating(c):
 			return 2
@@ -47,7 +47,13 @@ func ChooseLowerClaim(all []*LowerClaim, stored *record.UpperVolume, lowerVolume
 // that disk, the name that a provisioner gives it will do, but not for a restored claim: no handle is there to compare.
 func hasDiskOf(c *LowerClaim, stored *record.UpperVolume) bool {
 	if stored.LowerVolume.Name != "" {
-		return c.Spec.VolumeName == stored.LowerVolume.Name
+		return c.Spec.VolumeName == stored.LowerVolume.Name || awaitsDiskOf(c, stored)
 	}
 	return c.Spec.VolumeName == record.ProvisionedName(stored.LowerClaim) && !c.Restored()
+}
+
+// awaitsDiskOf reports whether the recorded disk was made for a lower claim that a restore of etcd has left unbound. The
+// provisioner may find that disk again at any moment, and would destroy it if the claim had gone.
+func awaitsDiskOf(c *LowerClaim, stored *record.UpperVolume) bool {
+	return stored != nil && c.Spec.VolumeName == "" && record.ProvisionedName(c.ID()) == stored.LowerVolume.Name
 }

@@ -58,13 +58,26 @@ func awaitDisk(w *World) (_ Decision, awaited bool) {
 			"lower claim %s had volume %s and is Pending again, so it stays until that disk is back and can be kept: if the disk is gone for good, delete the claim and remove its finalizer %s",
 			lower, w.Record.LowerVolume.Name, record.ClaimFinalizer), true
 	}
-	begun := unbound && !record.Terminating(w.Lower) && SelectedNode(w.Lower.PersistentVolumeClaim) != "" && !w.Failing && !w.SourceStalled
-	if begun || w.DiskComing {
+	if unbound && w.diskBegun() || w.DiskComing {
 		// Its disk may have been made and used before a restore of the lower etcd.
 		return Resting(Releasing).Tell(ReasonWaiting,
-			"lower claim %s stays until the disk that was begun for it is bound, and can be kept: see its Events in the lower cluster", lower), true
+			"lower claim %s stays until the disk that was begun for it is bound, and can be kept: see its Events in the lower cluster, and if no disk will come, delete it and remove its finalizer %s",
+			lower, record.ClaimFinalizer), true
 	}
 	return Decision{}, false
+}
+
+// diskBegun reports whether a provisioner is at work on the unbound lower claim. A CSI provisioner goes on with one that
+// is being deleted, which is worth the wait only if a pod may have written to the disk. The next syncer of a chain does not.
+func (w *World) diskBegun() bool {
+	selected, class := SelectedNode(w.Lower.PersistentVolumeClaim) != "", w.LowerClass
+	switch {
+	case w.Failing, w.SourceStalled:
+		return false
+	case w.Record.GivenToPod && class != nil && class.Provisioner != record.StandInDriver && class.Provisioner != record.Provisioner:
+		return selected || !ClassWaits(class)
+	}
+	return selected && !record.Terminating(w.Lower)
 }
 
 // recordDisk has the upper volume name the disk, or say that there is none, in the present format. Until then the lower

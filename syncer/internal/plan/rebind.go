@@ -21,6 +21,10 @@ func planRebind(w *World) Decision {
 	case w.Record.Unprovisioned && w.sourceReplaced():
 		return lost(w, "its lower claim was deleted before it had been filled, and its data source has been replaced since")
 	case w.Record.Unprovisioned && (!w.diskOurs() || !record.Retained(w.Disk) || record.Terminating(w.Disk)):
+		if w.Record.GivenToPod {
+			return lost(w, "its lower claim went with no disk, after a pod was sent to it (it had no data, unless a restore of the lower etcd undid volume "+
+				record.ProvisionedName(w.Record.LowerClaim)+")")
+		}
 		// A disk that came too late to be kept was never used.
 		if w.sourceForgotten() {
 			return lost(w, "its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it")

@@ -33,7 +33,24 @@ func planServing(w *World) Decision {
 	} else if w.Lower.Spec.VolumeName == "" {
 		s = BoundWithoutDisk
 	}
-	return FirstOf(w, s, syncDiskPolicy, syncVolume, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion, warnOfSharing, warnOfNoDisk)
+	return FirstOf(w, s, syncDiskPolicy, syncVolume, recordPod, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion, warnOfSharing, warnOfNoDisk)
+}
+
+// recordPod says upstairs that a pod is about to have the disk made. PreparePod waits for that.
+func recordPod(w *World) Decision {
+	if !w.ForPod || w.Record.GivenToPod || w.Record.Unprovisioned || w.Record.LowerVolume.Name != "" {
+		return Decision{}
+	}
+	return PatchVolume(UpdateUpperVolume, w.Volume, func(v *pv) {
+		stored := *w.Record
+		stored.GivenToPod = true
+		stored.Mark(&v.ObjectMeta, w.Owner)
+	})
+}
+
+// ReadyForFirstPod reports whether a pod may have the lower claim of a volume that records no disk.
+func (w *World) ReadyForFirstPod() bool {
+	return w.Record.GivenToPod && w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost && !w.GotWrongDisk()
 }
 
 // DiskOverdue reports whether a claim that has its upper volume and a pod still lacks its disk.

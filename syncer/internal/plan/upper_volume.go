@@ -51,6 +51,7 @@ func describeVolume(w *World) (*pv, record.UpperVolume) {
 		Source:        w.Source.Volume,
 		LowerClaim:    w.Lower.ID(),
 		UpperClaimUID: w.Claim.UID,
+		GivenToPod:    w.ForPod && !w.DiskBound(),
 	}
 	lowerRetains := classRetains(w.LowerClass)
 	if w.DiskBound() {

@@ -101,7 +101,7 @@ func planStrays(w *World) Decision {
 		alone.Lower, alone.LowerClass, alone.Disk, alone.DiskRecord = s.LowerClaim, s.Class, s.Disk, s.DiskRecord
 		var d Decision
 		switch {
-		case s.Spec.VolumeName == "" && w.Disk != nil && s.ID().Is(w.Disk.Spec.ClaimRef):
+		case s.Spec.VolumeName == "" && w.Disk != nil && s.ID().Is(w.Disk.Spec.ClaimRef), awaitsDiskOf(s.LowerClaim, w.Record):
 			// It has a disk after all, which the binder is about to show.
 		case record.Terminating(s):
 			if d = syncCopies(&alone); d.Step == NoStep {

@@ -143,6 +143,10 @@ func unrecorded(w *world) {
 	upperRecord(func(r *record.UpperVolume) { r.LowerVolume = record.DiskID{} })(w)
 }
 
+func givenToPod(w *world) { upperRecord(func(r *record.UpperVolume) { r.GivenToPod = true })(w) }
+
+func nodeChosenBelow(w *world) { w.Lower.Annotations[volumehelper.AnnSelectedNode] = "real" }
+
 // ourRetain is a disk that we have set to Retain.
 func ourRetain(w *world) {
 	lowerRetain(w)

@@ -84,8 +84,11 @@ type UpperVolume struct {
 	// Source is what the disk is to be filled from, until it exists: the upper volume that this one is a clone of, a
 	// snapshot's handle, or the group, kind, namespace and name of another data source.
 	Source string `json:"source,omitempty"`
-	// Unprovisioned is set if the lower claim was let go before it had a disk. Only then may a new one be empty.
+	// Unprovisioned is set if the lower claim was let go, and had no disk then.
 	Unprovisioned bool `json:"unprovisioned,omitempty"`
+	// GivenToPod is set before a pod gets a lower claim whose disk is not recorded yet. From then on there may be a disk
+	// with data, whatever the lower cluster shows: a restore of its etcd can take away every trace of one.
+	GivenToPod bool `json:"givenToPod,omitempty"`
 	// Offered is set until the offered LowerClaim has been seen with our marks. Till then its disk is not the volume's.
 	Offered bool `json:"offered,omitempty"`
 	// LostInUse is set if the disk was lost while the volume had a claim. The volume is deleted when that claim is.
@@ -93,6 +96,9 @@ type UpperVolume struct {
 	// FormerProvisioner is the provisioned-by that adoption replaced.
 	FormerProvisioner string `json:"formerProvisioner,omitempty"`
 }
+
+// NeverHadData reports whether the volume's next lower claim may get a new disk.
+func (r *UpperVolume) NeverHadData() bool { return r.Unprovisioned && !r.GivenToPod }
 
 // Disk is kept on a lower volume that we retained or projected.
 type Disk struct {

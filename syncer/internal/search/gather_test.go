@@ -55,6 +55,7 @@ func (p *pass) gather() *plan.World {
 	p.gatherDisk(w)
 	p.gatherCopies(w)
 	w.Claim = p.claim(p.view(plan.TheUpperClaim, claimAt(p.job.upper, p.job.claim)))
+	w.ForPod = w.Record != nil && w.InUse() && w.Claim.Status.Phase == corev1.ClaimBound // A pod is always trying.
 	if name := w.ComingDisk(); name != "" {
 		disk := p.viewDisk(name)
 		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
@@ -375,7 +376,7 @@ func usable(w *plan.World) bool {
 	case w.Name != record.ProvisionedName(record.IDOf(w.Claim)) && w.Claim.Annotations[volumehelper.AnnBindCompleted] == "":
 		return false
 	case w.Record.LowerVolume.Name == "":
-		return w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost && !w.GotWrongDisk()
+		return w.ReadyForFirstPod()
 	}
 	return w.DiskBound() && !w.DiskReplaced()
 }

@@ -79,6 +79,14 @@ var rules = []rule{{
 	breaks:   sourceOutlivesItsCopy,
 	without:  seeing(func(w *plan.World) { w.Copies, w.Source.Held = nil, true }),
 }, {
+	scenario: scenario{name: "a pod is on record before it has a disk made", lowerWaits: true, budget: budget{deleteLowerClaim: 1, restoreLowerEtcd: 1}},
+	breaks:   rightDisk,
+	without: seeing(func(w *plan.World) {
+		if w.Record != nil && w.Lower == nil {
+			w.Record.GivenToPod = false
+		}
+	}),
+}, {
 	scenario: scenario{name: "each record says what it is", inUse: true, chain: true, budget: budget{setPolicy: 1}},
 	breaks:   servedOrTold,
 	without: func(w *plan.World) plan.Decision {

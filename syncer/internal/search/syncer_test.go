@@ -217,6 +217,11 @@ func (m *model) read(s *state, j *job) {
 		}
 		w.reading.search, w.searched, what = 0, 1, "lists the lower volumes"
 	} else {
+		for disk := range m.volumes[j.lower].all {
+			if m.claims[j.lower].has(at) && w.answers[disk] == 0 {
+				w.answered &^= 1 << disk
+			}
+		}
 		w.remember(at, s.objects[at])
 		w.reading.slots &^= 1 << at
 		if s.objects[at] != 0 || s.cached(j.process, at) != 0 { // The assume cache is told of the answer.

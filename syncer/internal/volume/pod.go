@@ -151,7 +151,7 @@ func (c *Controller) usableBy(w *plan.World, claim *pvc) bool {
 	case w.Name != record.ProvisionedName(record.IDOf(claim)) && claim.Annotations[volumehelper.AnnBindCompleted] == "":
 		return false // The volume has had another claim, and may yet go to another.
 	case w.Record.LowerVolume.Name == "":
-		return w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost && !w.GotWrongDisk()
+		return w.ReadyForFirstPod()
 	}
 	return w.DiskBound() && !w.DiskReplaced()
 }

@@ -44,6 +44,9 @@ func (p *pass) carryOut(ctx context.Context, w *plan.World, d plan.Decision) err
 }
 
 func (p *pass) readLive(ctx context.Context, w *plan.World, read plan.Objects) error {
+	if read&plan.TheLowerClaim != 0 {
+		p.diskView.ForgetAbsences() // The claim may have got its disk since we looked for that.
+	}
 	for _, v := range p.views() {
 		if read&v.object == 0 {
 			continue
