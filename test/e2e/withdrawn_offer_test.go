@@ -39,3 +39,10 @@ func TestDescribeDoesNotAdviseRepeatingAnOfferThatWasCorrected(t *testing.T) {
 		}
 	}
 }
+
+func TestReinstateTakesNoLowerClaimThatIsOfferedToAnotherClaim(t *testing.T) {
+	f := setUp(t, classes{})
+	f.halfTakeOffer()
+	f.down.offer("legacy", f.offerTo("rightful"))
+	f.reinstall(f.start()).assertNotPrepared(f.up.newPod("app", "db"))
+}
