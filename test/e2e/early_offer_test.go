@@ -1,0 +1,18 @@
+package e2e
+
+import "testing"
+
+func TestOfferMadeBeforeItsClaimIsTakenThoughTheLowerInformerIsBehind(t *testing.T) {
+	f := setUp(t, classes{})
+	lateClass := f.addClasses("late", classes{lower: waits})
+	data := f.down.addDatabase("legacy")
+	var gap watchGap
+	r := f.startWith(upper.syncer, gap.wrap(lower.syncer, "persistentvolumeclaims"), f.options)
+	gap.begin()
+	f.runbook("Import a claim", 0, "LOWER_CLAIM=legacy")
+	f.up.addClaim("db", ofClass(lateClass))
+	r.awaitResyncs()
+	gap.end()
+	f.up.awaitBound("db")
+	f.down.assertKeeps(r.lowerName(f.up, "db"), data)
+}
