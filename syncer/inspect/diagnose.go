@@ -103,6 +103,10 @@ func diagnoseLoss(d *Description, w *plan.World) (string, Advice) {
 }
 
 func diagnoseUnmarked(d *Description, w *plan.World) (string, Advice) {
+	if w.Record.Offered || w.Record.WrongDisk {
+		return "consent from below: lower claim " + nameOf(w.Unmarked) + " is no longer offered to this claim",
+			look(Lower, w.Unmarked, "It may hold somebody else's data. Ask whoever keeps it for a new offer, or delete this claim.")
+	}
 	return "consent from below: lower claim " + nameOf(w.Unmarked) + " has lost the syncer's marks",
 		advise("It is still the claim that was made for this one. Offer it again.").offer(w.Unmarked, w.Owner, cache.MetaObjectToName(d.UpperClaim))
 }

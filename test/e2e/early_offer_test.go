@@ -10,8 +10,9 @@ func TestOfferMadeBeforeItsClaimIsTakenThoughTheLowerInformerIsBehind(t *testing
 	r := f.startWith(upper.syncer, gap.wrap(lower.syncer, "persistentvolumeclaims"), f.options)
 	gap.begin()
 	f.runbook("Import a claim", 0, "LOWER_CLAIM=legacy")
-	f.up.addClaim("db", ofClass(lateClass))
-	r.awaitResyncs()
+	f.up.addClaim("db", ofClass(lateClass), toVolume("imported-"+f.id))
+	f.up.addClaim("later", ofClass(lateClass))
+	f.up.awaitBound("later") // So the syncer has seen the claim before it.
 	gap.end()
 	f.up.awaitBound("db")
 	f.down.assertKeeps(r.lowerName(f.up, "db"), data)

@@ -22,8 +22,8 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 	}{
 		"neither waits": {classes{}, 3},
 		"upper waits":   {classes{upper: waits}, 3},
-		"lower waits":   {classes{lower: waits}, 4},
-		"both wait":     {classes{waits, waits}, 4},
+		"lower waits":   {classes{lower: waits}, 5},
+		"both wait":     {classes{waits, waits}, 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t, c.classes)

@@ -127,7 +127,7 @@ func TestRunbookMovesAClaimToAnotherLowerCluster(t *testing.T) {
 
 	copied := below.addCopy("copy", data)
 	f.runbook(runbook, 0, "LOWER="+third.Kubeconfig, "OWNER="+options.Owner, "LOWER_CLAIM=copy")
-	f.up.addClaim("db")
+	f.up.addClaim("db", toVolume("moved-"+f.id))
 	f.up.awaitBound("db")
 	f.up.addPod(f.up.newPod("app", "db"), "")
 	equal(t, "node", f.up.awaitScheduled("app").Spec.NodeName, options.Nodes[0])

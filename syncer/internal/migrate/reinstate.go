@@ -22,7 +22,12 @@ func (p *Pair) Reinstate(ctx context.Context, dryRun bool) ([]Result, error) {
 	if err := p.mismatch(upper, lower); err != nil {
 		return nil, fmt.Errorf("nothing is reinstated: %w", err)
 	}
-	r := reinstatement{Pair: p, dryRun: dryRun, upper: upper, lower: lower}
+	r := reinstatement{Pair: p, dryRun: dryRun, upper: upper, lower: lower, recordedBy: map[record.ClaimID]int{}}
+	for _, volume := range upper.Volumes {
+		if stored := ownOrRetired(p.Records, volume, p.Owner); stored != nil && !stored.WrongDisk {
+			r.recordedBy[stored.LowerClaim]++
+		}
+	}
 	for _, volume := range record.Sorted(upper.Volumes) {
 		switch disk := lower.Volumes[cluster.Named(record.ProjectedVolumeName(p.Owner, volume.Name))]; {
 		case record.OwnerOf(volume) != "":
@@ -41,6 +46,8 @@ type reinstatement struct {
 	tally
 	dryRun       bool
 	upper, lower cluster.Inventory
+	// recordedBy counts the volumes that take a lower claim for theirs. One may have been restored after an offer.
+	recordedBy map[record.ClaimID]int
 }
 
 // takeVolume marks the lower claim first. If the process dies in between, that claim is an orphan which is never
@@ -76,10 +83,14 @@ func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim 
 		return "it or its lower claim is being deleted"
 	case claim != nil && record.OwnerOf(claim) != "" && (record.OwnerOf(claim) != r.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name):
 		return fmt.Sprintf("its lower claim is owned by %q, for another volume", record.OwnerOf(claim))
-	case claim != nil && record.OwnerOf(claim) == "" && stored.Offered && claim.Annotations[record.AnnOffer] == "":
-		return "its lower claim may never have been ours, and is no longer offered: offer it again"
+	case stored.WrongDisk:
+		return "the lower claim that it records has other data than its own: offer a lower claim that has its data to its claim"
+	case r.recordedBy[stored.LowerClaim] > 1 && (claim == nil || record.OwnerOf(claim) == ""):
+		return "another volume records the same lower claim: offer that to the claim whose data it has"
 	case claim != nil && record.OwnerOf(claim) == "" && (upper == nil || r.MapNamespace(upper.Namespace) != claim.Namespace):
 		return "its claim has gone, and its lower claim may have other users: offer that to a new claim"
+	case claim != nil && record.OwnerOf(claim) == "" && stored.Offered && claim.Annotations[record.AnnOffer] != record.Offer{Owner: r.Owner, To: cache.MetaObjectToName(upper)}.String():
+		return "its lower claim may never have been ours, and is no longer offered to its claim: ask whoever keeps it for a new offer"
 	case stored.LowerVolume.Name == "" && (claim != nil || stored.Unprovisioned):
 		return "" // It had no disk yet.
 	case disk == nil:

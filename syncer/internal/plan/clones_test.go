@@ -52,10 +52,16 @@ func TestRetainedCloneWaitsForItsDiskOnlyIfItsSourceCanFillIt(t *testing.T) {
 	}
 }
 
-func TestCloneThatWasMarkedLostIsNotMadeAgain(t *testing.T) {
+func TestLostCloneIsMadeAgainOnceItsSourceIsBack(t *testing.T) {
 	marked := func(w *world) {
 		upperRecord(func(r *record.UpperVolume) { r.LostInUse = true })(w)
-		w.Volume.Annotations[record.AnnLost] = "its source was replaced"
+		w.Volume.Annotations[record.AnnLost] = "its source is gone"
 	}
-	row{state: plan.Lost, reason: plan.ReasonLost}.check(t, edits{unfilledClone, recordedSource, cloneOf(sourceHere), marked}, plan.Next)
+	lost := edits{unfilledClone, recordedSource, marked}
+	row{state: plan.Lost, reason: plan.ReasonLost}.check(t, lost, plan.Next)
+	w := build(lost, edits{cloneOf(sourceHere)})
+	w.Live = above | below
+	if d := plan.Next(w); d.Step != plan.RecreateLowerClaim || plan.CloneSourceOf(d.Claim) != sourceHere.Lower.Name {
+		t.Errorf("with its source back, the plan is to %s", d.Step)
+	}
 }

@@ -30,7 +30,12 @@ func awaitCopies(w *World) Decision {
 		return Resting(Releasing).Warn(ReasonUnservable,
 			"lower claim %s was given up before any pod had used it, so it has no disk to fill its clone %s from: delete the clone's upper claim", source, clone)
 	}
-	return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its clone %s is bound or gone: run a pod that uses the clone, or delete the clone", source, clone)
+	if record.Terminating(w.Lower) {
+		return Resting(Releasing).Warn(ReasonDeletedBelow,
+			"lower claim %s is being deleted, so it cannot fill its clone %s, and it has that clone's only data: bind a claim named %s to volume %s again. Deleting the clone gives up the data",
+			source, clone, w.Lower.Record.UpperClaim.ObjectName(), w.Name)
+	}
+	return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its clone %s is filled or gone: run a pod that uses the clone, or delete the clone", source, clone)
 }
 
 // sourceUnheld reports whether the lower claim is an unfilled clone whose source could still go.
@@ -84,14 +89,21 @@ func (w *World) boundUnfilled() bool {
 
 // GotWrongDisk is boundUnfilled for a volume that was published before it had a disk.
 func (w *World) GotWrongDisk() bool {
-	return w.Record.Source != "" && w.Record.LowerVolume.Name == "" && w.boundUnfilled()
+	return w.Record.Source != "" && w.Record.LowerVolume.Name == "" && w.Lower != nil && w.boundUnfilled()
 }
 
 // AwaitsSource reports whether a clone's upper volume has a claim, and has yet to be filled from the upper volume source.
-// Should somebody delete its lower claim, another is made from the same source.
+// Should somebody delete its lower claim, another is made from the same source. One that is lost still counts, since the
+// source has the only copy of its data.
 func AwaitsSource(clone *pv, stored *record.UpperVolume, source string) bool {
 	return stored != nil && stored.Source == source && clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil &&
-		clone.Spec.ClaimRef.UID == stored.UpperClaimUID && clone.Annotations[record.AnnLost] == ""
+		clone.Spec.ClaimRef.UID == stored.UpperClaimUID
+}
+
+// SourceUnrecorded reports whether the lower claim has yet to be filled from a source that the upper volume does not
+// record, as in format version 1.
+func (w *World) SourceUnrecorded() bool {
+	return w.Record.Source == "" && w.Record.LowerVolume.Name == "" && w.Lower != nil && w.Lower.Spec.VolumeName == "" && DataSourceOf(&w.Lower.Spec) != nil
 }
 
 // RecordedSource returns the upper volume that the claim's volume was made as a clone of, while it is unfilled, or "".

@@ -85,6 +85,12 @@ func (w *World) diskBegun() bool {
 func recordDisk(w *World) Decision {
 	switch bound := w.Lower.Spec.VolumeName != ""; {
 	case w.Record == nil:
+	case w.GotWrongDisk():
+		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
+			stored := *w.Record
+			stored.WrongDisk = true
+			stored.Mark(&v.ObjectMeta, w.Owner)
+		})
 	case w.Record.LowerVolume.Name == "" && (w.DiskBound() || w.Record.Unprovisioned == bound):
 		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
 			stored := *w.Record

@@ -26,6 +26,8 @@ type Offer struct {
 	Serves *pv
 	// Disk is the volume that the claim names.
 	Disk *pv
+	// Clones are our unbound lower claims that name it as their source. Its own record of them goes when it is retired.
+	Clones []record.ClaimID
 }
 
 func (o Offer) name() cache.ObjectName { return cache.MetaObjectToName(o.Claim) }
@@ -98,7 +100,9 @@ func (o Offer) misfit(w *World) string {
 	case o.Record != nil && markedFor != w.Name && o.Record.Holders.Outside(w.UpperCluster):
 		return fmt.Sprintf("another upper cluster holds it: to share its disk, create claim %s with volumeName %s", o.Record.UpperClaim.ObjectName(), markedFor)
 	case o.awaitedByClone(w):
-		return fmt.Sprintf("lower claim %s has yet to be filled from it: run a pod that uses that clone, or delete the clone", o.Record.Copies[0].ObjectName())
+		return unfilledClone(o.Record.Copies[0])
+	case len(o.Clones) > 0 && markedFor != w.Name && (w.Record == nil || w.Record.LowerClaim != id):
+		return unfilledClone(o.Clones[0])
 	case o.Record != nil && o.Record.Origin == record.OriginProjected:
 		return "it only stands for shared storage of the upper cluster: bind a claim to that storage instead"
 	case record.Terminating(o.Claim) || o.Disk != nil && record.Terminating(o.Disk):
@@ -115,6 +119,10 @@ func (o Offer) misfit(w *World) string {
 		return fmt.Sprintf("its volume mode is not %s: offer it to a claim that matches", mode)
 	}
 	return ""
+}
+
+func unfilledClone(clone record.ClaimID) string {
+	return fmt.Sprintf("lower claim %s has yet to be filled from it: run a pod that uses that clone, or delete the clone", clone.ObjectName())
 }
 
 // publishOffer makes the upper volume for an offered claim.
@@ -134,7 +142,7 @@ func acceptOffer(w *World, offer Offer) Decision {
 	}
 	stored.UpperCluster, stored.LowerCluster, stored.UpperClaimUID = w.UpperCluster, w.LowerCluster, w.Claim.UID
 	stored.LowerClaim, stored.LowerVolume = record.IDOf(offer.Claim), record.DiskOf(offer.Disk)
-	stored.Source, stored.Unprovisioned, stored.LostInUse, stored.Offered = "", false, false, true
+	stored.Source, stored.Unprovisioned, stored.LostInUse, stored.WrongDisk, stored.Offered = "", false, false, false, true
 	return PatchVolume(AcceptOffer, w.Volume, func(v *pv) {
 		stored.TakeOver(v, w.Owner)
 		delete(v.Annotations, record.AnnLost)

@@ -37,9 +37,9 @@ type row struct {
 }
 
 const (
-	retains     = "disk disk-record.formerPolicy=Delete disk-record.holders.0.claim=uc disk-record.holders.0.cluster=upper disk-record.holders.0.volume=uv "
-	marksDisk   = "disk-record.lowerClaim.name=db disk-record.lowerClaim.namespace=ns disk-record.lowerClaim.uid=lc disk-record.self=disk disk-record.upperVolume=pvc-uc disk-record.version=2 labels.disk-owner=edge policy=Retain"
-	unmarksDisk = "disk -disk-record.formerPolicy -disk-record.holders.0.claim -disk-record.holders.0.cluster -disk-record.holders.0.volume " +
+	retains     = "disk-lc disk-record.formerPolicy=Delete disk-record.holders.0.claim=uc disk-record.holders.0.cluster=upper disk-record.holders.0.volume=uv "
+	marksDisk   = "disk-record.lowerClaim.name=db disk-record.lowerClaim.namespace=ns disk-record.lowerClaim.uid=lc disk-record.self=disk-lc disk-record.upperVolume=pvc-uc disk-record.version=2 labels.disk-owner=edge policy=Retain"
+	unmarksDisk = "disk-lc -disk-record.formerPolicy -disk-record.holders.0.claim -disk-record.holders.0.cluster -disk-record.holders.0.volume " +
 		"-disk-record.lowerClaim.name -disk-record.lowerClaim.namespace -disk-record.lowerClaim.uid -disk-record.self -disk-record.upperVolume -disk-record.version -labels.disk-owner policy=Delete"
 	newLower    = "db -record.holders.0.claim -record.holders.0.volume -record.uid -volumeName"
 	noDiskYet   = "pvc-uc -record.lowerVolume.driver -record.lowerVolume.handle -record.lowerVolume.name -record.lowerVolume.uid"
@@ -217,7 +217,7 @@ var rows = map[plan.Phase][]row{
 		{name: "orphan deleted", edits: edits{noVolume, noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
 		{name: "withdrawn by its maker", edits: edits{unpublished, madeHere, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
 		{name: "a restore may have undone its volume", edits: edits{unpublished, lowerDeleted}, reads: above, step: plan.KeepDisk,
-			writes: "disk disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper disk-record.leaving=true " + marksDisk},
+			writes: "disk-lc disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper disk-record.leaving=true " + marksDisk},
 		{name: "another cluster holds it", edits: edits{noVolume, noClaim, lowerDeleted, shared}, state: plan.Releasing, reason: plan.ReasonShared},
 	},
 	plan.LabelLost: {
@@ -240,7 +240,7 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.Serving: {
 		{name: "a restore got a free volume", edits: edits{unrecorded, recordedSource, gotFreeVolume}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
-			writes: "pvc-uc lost=its lower claim was not filled from its data source, because it got the free lower volume disk" + lostInUse},
+			writes: "pvc-uc lost=its lower claim was not filled from its data source, because it got the free lower volume disk-lc" + lostInUse + " record.wrongDisk=true"},
 		{name: "no disk and no pod", edits: edits{lowerPending, unrecorded, later}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod", edits: edits{lowerPending, unrecorded, scheduled}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod, for long", edits: edits{lowerPending, unrecorded, scheduled, later}, state: plan.BoundWithoutDisk, reason: plan.ReasonNoDisk},
@@ -275,12 +275,12 @@ var rows = map[plan.Phase][]row{
 			step: plan.SendAttributeClass, writes: "db record.sent.attributeClass=gold volumeAttributesClassName=fast"},
 		{name: "cloned", edits: edits{withClone}, reads: lowerClaim, step: plan.RecordCopies, writes: "db record.copies.0.name=copy record.copies.0.namespace=ns record.copies.0.uid=cc"},
 		{name: "our last write undone", edits: edits{upperRetain, func(w *world) { w.NotePatch(plan.Retain(w).Patch) }}, reads: above | below, step: plan.RetainDisk, writes: retains + marksDisk},
-		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk was deleted" + lostInUse, reason: plan.ReasonLost},
+		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk-lc was deleted" + lostInUse, reason: plan.ReasonLost},
 		{name: "disk gone, Pending again", edits: edits{lowerPending}, reads: below, step: plan.RecordDiskFate,
-			writes: "pvc-uc lost=lower volume disk is gone, and its claim is Pending again" + lostInUse, reason: plan.ReasonLost},
+			writes: "pvc-uc lost=lower volume disk-lc is gone, and its claim is Pending again" + lostInUse, reason: plan.ReasonLost},
 		{name: "disk gone, offered", edits: edits{noDisk, offered}, reads: above | below, step: plan.AcceptOffer, writes: "pvc-uc " + namesOffer},
 		{name: "offered, with a disk", edits: edits{offered}, state: plan.Bound, reason: plan.ReasonOfferRefused},
-		{name: "lower claim made again", reads: below, step: plan.ReserveDisk, writes: "disk claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2",
+		{name: "lower claim made again", reads: below, step: plan.ReserveDisk, writes: "disk-lc claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2",
 			edits: edits{ourRetain, func(w *world) { w.Lower.UID = "lc2" }, lowerRecord(func(r *record.LowerClaim) { r.UID = "lc2" })}},
 		{name: "stray without a disk", edits: edits{stray(noHolderYet, lowerPending)}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db-spare"},
 		{name: "stray with a disk", edits: edits{stray()}, state: plan.Bound},
@@ -319,7 +319,7 @@ var rows = map[plan.Phase][]row{
 			writes: "pvc-uc lost=its lower claim was deleted before it had been filled, and claim source, which it clones, is gone or has no disk" + lostInUse},
 		{name: "another lower cluster", edits: edits{noLower, noDisk, func(w *world) { w.LowerCluster = "other" }}, state: plan.Lost, reason: plan.ReasonLost},
 		{name: "disk taken by another volume", edits: edits{lowerRetain, noLower, func(w *world) { w.DiskTaken = true }}, reads: below, step: plan.RecordDiskFate,
-			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
+			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse + " record.wrongDisk=true", reason: plan.ReasonLost},
 	},
 	plan.Reassigned: {
 		{name: "the binder has not written the next claim yet", reads: above | below, step: plan.DeleteLowerClaim, writes: "db", edits: edits{ourRetain, claimPending, func(w *world) {
@@ -359,13 +359,13 @@ var rows = map[plan.Phase][]row{
 		{name: "retained, record of version 1", step: plan.UpdateUpperVolume, writes: "pvc-uc record.version=2",
 			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, oldUpperRecord, func(w *world) { w.Unhurried = true }}},
 		{name: "retained, then Delete", edits: edits{noClaim, ourRetain, noLower}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
-		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
+		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk-lc disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
 			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, func(w *world) { w.Unhurried = true }}},
 		{name: "one of two holders", edits: edits{noClaim, shared}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 		{name: "one of two holders, deleted", edits: edits{noClaim, shared, volumeDeleted}, reads: above, step: plan.RemoveHolder,
 			writes: "db record.holders.0.claim=sc record.holders.0.cluster=second record.holders.0.volume=sv -record.holders.1.claim -record.holders.1.cluster -record.holders.1.volume"},
 		{name: "one of two holders of a retained disk, deleted", edits: edits{noClaim, shared, ourRetain, noLower, volumeDeleted}, reads: above | lowerClaim, step: plan.RemoveDiskHolder,
-			writes: "disk disk-record.holders.0.claim=sc disk-record.holders.0.cluster=second disk-record.holders.0.volume=sv " +
+			writes: "disk-lc disk-record.holders.0.claim=sc disk-record.holders.0.cluster=second disk-record.holders.0.volume=sv " +
 				"-disk-record.holders.1.claim -disk-record.holders.1.cluster -disk-record.holders.1.volume"},
 	},
 	plan.Spare: {
@@ -461,7 +461,7 @@ func TestHolderThatLeavesWithRetainChangesOnlyTheFormerPolicy(t *testing.T) {
 		w.Disk.Annotations[record.AnnDiskRecord] = `{"unknown":1,` + w.Disk.Annotations[record.AnnDiskRecord][1:]
 		w.DiskRecord, _ = record.NewReader().Disk(w.Disk)
 	}}
-	row{reads: above, step: plan.KeepDisk, writes: "disk -disk-record.formerPolicy"}.check(t, kept, plan.Next)
+	row{reads: above, step: plan.KeepDisk, writes: "disk-lc -disk-record.formerPolicy"}.check(t, kept, plan.Next)
 }
 
 func TestEachStepHasARuleAndARow(t *testing.T) {

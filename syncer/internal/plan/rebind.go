@@ -29,9 +29,8 @@ func planRebind(w *World) Decision {
 		if w.sourceForgotten() {
 			return lost(w, "its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it")
 		}
-		// Once a clone is marked lost, its source is no longer kept for it, and so it stays lost.
-		marked := w.Volume.Annotations[record.AnnLost] != "" && w.RecordedSource() != ""
-		if source := CloneSourceOf(w.Claim); source != "" && (marked || w.Source.Pending && w.patienceLeft() <= 0) {
+		marked := w.Volume.Annotations[record.AnnLost] != ""
+		if source := CloneSourceOf(w.Claim); source != "" && w.Source.Pending && (marked || w.patienceLeft() <= 0) {
 			return lost(w, "its lower claim was deleted before it had been filled, and claim "+source+", which it clones, is gone or has no disk")
 		}
 		if w.Source.Snapshot && w.Source.Why != "" && w.patienceLeft() <= 0 {
@@ -119,12 +118,12 @@ func lost(w *World, why string) Decision {
 		return warnOfWrongCluster(w)
 	}
 	var d Decision
-	if marked := w.Volume.Annotations[record.AnnLost]; marked != "" && (w.Record.LostInUse || !w.InUse()) {
+	if marked := w.Volume.Annotations[record.AnnLost]; marked != "" && (w.Record.LostInUse || !w.InUse()) && w.Record.WrongDisk == w.hasWrongDisk() {
 		why = marked
 	} else {
 		d = PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
 			stored := *w.Record
-			stored.LostInUse = w.InUse()
+			stored.LostInUse, stored.WrongDisk = w.InUse(), w.hasWrongDisk()
 			stored.Mark(&v.ObjectMeta, w.Owner)
 			metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnLost, why)
 		})

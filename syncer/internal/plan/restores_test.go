@@ -77,7 +77,7 @@ func TestKeptDiskIsBoundAgainThoughTheUpperVolumeHasGone(t *testing.T) {
 	}
 	usedByAStranger := func(w *world) { w.Disk.Spec.ClaimRef.UID = "theirs" }
 	checkRestoreRows(t, edits{ourRetain, madeAgain, noVolume}, []row{
-		{name: "kept", reads: below, step: plan.ReserveDisk, writes: "disk claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2"},
+		{name: "kept", reads: below, step: plan.ReserveDisk, writes: "disk-lc claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2"},
 		{name: "used by a stranger since", edits: edits{usedByAStranger}, state: plan.Pending},
 		{name: "two lower claims", edits: edits{stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	})
@@ -88,7 +88,7 @@ func TestCopyOfAVolumeShowsTheDiskThatAnotherClusterLeft(t *testing.T) {
 	checkRestoreRows(t, edits{volumeRestored, inSecondCluster, lowerRetain, noClaim, noLower}, []row{
 		{name: "Retain", step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
 		{name: "disk", edits: edits{unrecorded}, step: plan.UpdateUpperVolume, reason: plan.ReasonRetained,
-			writes: "pvc-uc policy=Retain record.lowerVolume.driver=driver record.lowerVolume.handle=disk record.lowerVolume.name=disk record.lowerVolume.uid=lv"},
+			writes: "pvc-uc policy=Retain record.lowerVolume.driver=driver record.lowerVolume.handle=disk-lc record.lowerVolume.name=disk-lc record.lowerVolume.uid=lv"},
 		{name: "shown", edits: edits{upperRetain}, state: plan.Retained},
 	})
 }

@@ -38,9 +38,22 @@ func planLabelLost(w *World) Decision {
 // planLowerUnmarked waits for consent from below: with its record, the claim has lost the list of its holders.
 func planLowerUnmarked(w *World) Decision {
 	name := w.Record.LowerClaim.ObjectName()
-	if owner := record.OwnerOf(w.Unmarked); owner != "" && (owner != w.Owner || w.Unmarked.Annotations[record.AnnUpperVolume] != "") {
+	if w.lowerServesAnother() {
 		return lost(w, "lower claim "+name.String()+" now serves another upper volume")
+	}
+	if w.Record.Offered || w.Record.WrongDisk {
+		return Resting(Pending).Warn(ReasonNameTaken,
+			"lower claim %s is no longer offered to this claim, and may hold somebody else's data: ask whoever keeps it for a new offer, or delete this claim", name)
 	}
 	return Resting(Pending).Warn(ReasonNameTaken,
 		"lower claim %s still has this claim's disk, and has lost the marks of %q: to use it again, run in the lower cluster: %s", name, w.Owner, w.offerCommand(name))
+}
+
+// lowerServesAnother reports whether the recorded lower claim has the marks of another owner or upper volume.
+func (w *World) lowerServesAnother() bool {
+	if w.Unmarked == nil {
+		return false
+	}
+	owner := record.OwnerOf(w.Unmarked)
+	return owner != "" && (owner != w.Owner || w.Unmarked.Annotations[record.AnnUpperVolume] != "")
 }

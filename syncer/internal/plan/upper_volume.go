@@ -97,7 +97,7 @@ func mirror(volume, disk *pv) {
 
 // syncVolume brings the upper volume up to date with what is below, in one write.
 func syncVolume(w *World) Decision {
-	found := w.diskOurs() && !w.DiskReplaced() && (record.Retained(w.Disk) || !w.diskCameLate())
+	found := w.diskOurs() && !w.DiskReplaced() && !w.GotWrongDisk() && (record.Retained(w.Disk) || !w.diskCameLate())
 	if w.Volume.Status.Phase == corev1.VolumePending && !record.Terminating(w.Volume) || w.Lower == nil && !found {
 		return Decision{} // The binder is about to write a pending volume, and its event will bring us back.
 	}
@@ -110,6 +110,10 @@ func syncVolume(w *World) Decision {
 	if w.InUse() && w.Volume.Status.Phase != corev1.VolumeReleased && w.Lower != nil && !record.Terminating(w.Lower) {
 		stored.UpperCluster, stored.UpperClaimUID, stored.Unprovisioned = w.UpperCluster, w.Claim.UID, false
 	}
+	if w.SourceUnrecorded() {
+		stored.Source = w.Source.Volume
+	}
+	stored.WrongDisk = w.hasWrongDisk() && !found
 	capacity, policy := *w.Volume.Spec.Capacity.Storage(), w.Volume.Spec.PersistentVolumeReclaimPolicy
 	if found {
 		stored.LowerVolume, stored.Unprovisioned, stored.Source = record.DiskOf(w.Disk), false, ""

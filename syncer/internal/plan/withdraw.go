@@ -31,10 +31,11 @@ func (w *World) lostTheName() bool {
 	return provisioner != "" && provisioner != record.Provisioner && w.Lower.Record.UpperClaim.Is(w.Volume.Spec.ClaimRef)
 }
 
-// diskExisted reports whether the lower claim was bound to a disk that was not made for it, and may hold data.
+// diskExisted reports whether the lower claim was bound to a disk that was not made for it, and may hold data. A volume
+// that a person has reserved for the claim has the annotations of a new one, and only its name tells.
 func (w *World) diskExisted() bool {
 	return w.DiskBound() && (w.Disk.Annotations[volumehelper.AnnDynamicallyProvisioned] == "" ||
-		w.Disk.Annotations[volumehelper.AnnBoundByController] != "")
+		w.Disk.Annotations[volumehelper.AnnBoundByController] != "" || !record.NamedAfter(w.Disk.Name, w.Lower.ID()))
 }
 
 // withdraw deletes a lower claim that nobody has used.

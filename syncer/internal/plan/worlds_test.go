@@ -56,7 +56,7 @@ func served() *world {
 	}
 	w.Claim = claim(metav1.ObjectMeta{UID: "uc"}, "up", w.Name)
 	w.Volume = volume(metav1.ObjectMeta{UID: "uv", Finalizers: []string{record.VolumeFinalizer}}, w.Claim, record.Provisioner, record.StandInDriver)
-	lower := claim(metav1.ObjectMeta{UID: "lc", Finalizers: []string{record.ClaimFinalizer}, Annotations: map[string]string{record.AnnUpperVolume: w.Name}}, "down", "disk")
+	lower := claim(metav1.ObjectMeta{UID: "lc", Finalizers: []string{record.ClaimFinalizer}, Annotations: map[string]string{record.AnnUpperVolume: w.Name}}, "down", "disk-lc")
 	w.Disk = volume(metav1.ObjectMeta{UID: "lv"}, lower, "driver", "driver")
 	w.Lower = &plan.LowerClaim{PersistentVolumeClaim: lower}
 	lowerRecord(func(r *record.LowerClaim) {
@@ -225,7 +225,7 @@ func stray(changes ...func(*world)) func(*world) {
 	return func(w *world) {
 		other := served()
 		other.Lower.Name, other.Lower.UID = "db-spare", "sc"
-		other.Disk.Name, other.Lower.Spec.VolumeName, other.Disk.Spec.ClaimRef = "sparedisk", "sparedisk", other.Lower.ID().Ref()
+		other.Disk.Name, other.Lower.Spec.VolumeName, other.Disk.Spec.ClaimRef = "disk-sc", "disk-sc", other.Lower.ID().Ref()
 		lowerRecord(func(*record.LowerClaim) {})(other)
 		for _, change := range changes {
 			change(other)

@@ -184,7 +184,7 @@ func (p *pass) gatherCopies(w *plan.World) {
 func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record.ClaimID) {
 	for _, id := range candidates {
 		clone := p.viewLowerClaim(id.Name)
-		if exists := clone != nil && clone.UID == id.UID; exists && clone.Spec.VolumeName == "" || !exists && slices.Contains(awaited, id) {
+		if clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" || slices.Contains(awaited, id) {
 			copies = append(copies, id)
 		}
 	}
@@ -359,9 +359,10 @@ func (p *pass) sourceNamed(name, recorded string) plan.Source {
 func (p *pass) sourceIn(volume *pv, name string) plan.Source {
 	stored := must(p.records.UpperVolume(volume))
 	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
-	if source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
+	lost := volume.Annotations[record.AnnLost] != ""
+	if lost || source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
 		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
-		return plan.Source{Pending: true, Lost: volume.Annotations[record.AnnLost] != ""}
+		return plan.Source{Pending: true, Lost: lost}
 	}
 	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
 }

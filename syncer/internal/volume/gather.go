@@ -54,6 +54,8 @@ func (p *pass) gather() *plan.World {
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
+	} else if w.Claim != nil && w.SourceUnrecorded() {
+		p.gatherSource(w)
 	}
 	for _, v := range p.views() {
 		if v.Live() {

@@ -40,18 +40,20 @@ func (p *pass) gatherCopies(w *plan.World) {
 	}
 }
 
-// unfilledOf returns, in order, the candidates that are unbound, or are gone and awaited.
+// unfilledOf returns, in order, the candidates that are unbound or awaited. One that is bound may have got a free volume.
 func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record.ClaimID) {
 	for _, id := range candidates {
 		p.await(plan.TheLowerClaim, id.ObjectName())
 		clone := p.lowerClaimView.Get(id.ObjectName())
-		if exists := clone != nil && clone.UID == id.UID; exists && clone.Spec.VolumeName == "" || !exists && slices.Contains(awaited, id) {
+		if clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" || slices.Contains(awaited, id) {
 			copies = append(copies, id)
 		}
 	}
-	slices.SortFunc(copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(copies, byName)
 	return copies
 }
+
+func byName(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) }
 
 // unfilledClones returns the lower claims, existing or not, of the upper volumes that have yet to be filled from this one.
 func (p *pass) unfilledClones() (all []record.ClaimID) {
@@ -145,9 +147,10 @@ func (p *pass) sourceIn(volume *pv, name cache.ObjectName) plan.Source {
 	}
 	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
 	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
-	if lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
+	lost := volume.Annotations[record.AnnLost] != ""
+	if lost || lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
 		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
-		return plan.Source{Pending: true, Lost: volume.Annotations[record.AnnLost] != ""}
+		return plan.Source{Pending: true, Lost: lost}
 	}
 	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
 }

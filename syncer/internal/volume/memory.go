@@ -46,8 +46,8 @@ func (p *pass) succeeded(w *plan.World, d plan.Decision) {
 	case d.Step.Creates(plan.TheLowerClaim):
 		written = p.lowerClaimView.Get(cache.MetaObjectToName(d.Claim)).UID
 		p.enqueueSourceOf(d.Claim)
-	case d.Step == plan.RecordFirstHolder || d.Step == plan.RecordHolder:
-		p.tracker.wake(interest{plan.TheUpperVolume, cluster.Named(p.name)}, nil) // A clone may be waiting for this.
+	case d.Step == plan.RecordFirstHolder, d.Step == plan.RecordHolder, d.Step == plan.UpdateUpperVolume && w.Record.Source != "":
+		p.tracker.wake(interest{plan.TheUpperVolume, cluster.Named(p.name)}, nil) // A clone, or a source, may be waiting for this.
 	}
 	p.tracker.update(p.name, func(tr *track) {
 		tr.NotePatch(d.Patch)

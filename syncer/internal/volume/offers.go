@@ -77,6 +77,13 @@ func (p *pass) gatherOffers(w *plan.World) {
 		if disk := offer.Claim.Spec.VolumeName; disk != "" {
 			offer.Disk = p.diskView.Get(cluster.Named(disk))
 		}
+		for _, clone := range p.clonesOf(name) {
+			if !clone.Record.Unpublished() { // Any other is withdrawn once its source has gone.
+				p.await(plan.TheLowerClaim, clone.ID().ObjectName())
+				offer.Clones = append(offer.Clones, clone.ID())
+			}
+		}
+		slices.SortFunc(offer.Clones, byName)
 		w.Offers = append(w.Offers, offer)
 	}
 	slices.SortFunc(w.Offers, func(a, b plan.Offer) int { return strings.Compare(a.Claim.Name, b.Claim.Name) })
