@@ -70,7 +70,7 @@ func TestVolumeIsNamedAfterTheClaimThatItWasProvisionedFor(t *testing.T) {
 	claim := record.ClaimID{UID: "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"}
 	for name, want := range map[string]bool{
 		record.ProvisionedName(claim): true, "east-" + string(claim.UID): true, "pvc-0a1b2c3d4e": true,
-		"pvc-ffffffff-4e5f-6071-8293-a4b5c6d7e8f9": false, "pvc-0a1b2c3d4f": false, "0a1b": false, "data": false,
+		"pvc-ffffffff-4e5f-6071-8293-a4b5c6d7e8f9": false, "pvc-0a1b2c3d4f": false, "0a1b2c3d": false, "data-0": false, "data": false,
 	} {
 		if got := record.NamedAfter(name, claim); got != want {
 			t.Errorf("%s: got %t, want %t", name, got, want)
