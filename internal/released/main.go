@@ -54,6 +54,10 @@ func stub(folder string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	whole, err := compiled(folder)
+	if err != nil {
+		return nil, err
+	}
 	positions := token.NewFileSet()
 	imports, hidden := map[string]string{}, map[string]ast.Decl{}
 	var decls []ast.Decl
@@ -89,6 +93,8 @@ func stub(folder string) ([]byte, error) {
 		switch n := node.(type) {
 		case *ast.FuncDecl:
 			n.Body = &ast.BlockStmt{List: []ast.Stmt{&ast.ExprStmt{X: ast.NewIdent("panic(0)")}}}
+		case *ast.ValueSpec:
+			freeze(n, whole)
 		case *ast.StructType:
 			if n.Incomplete { // A function field promises least: not even that the struct can be compared.
 				n.Fields.List, n.Incomplete = append(n.Fields.List, &ast.Field{Names: []*ast.Ident{ast.NewIdent("_")}, Type: ast.NewIdent("func()")}), false
