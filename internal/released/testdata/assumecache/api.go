@@ -18,6 +18,10 @@ func (c *Cache[T]) Assume(objs ...T) (*Assumption[T], error) {
 	panic(0)
 }
 
+func (c *Cache[T]) AssumeAgain(objs ...T) (*Assumption[T], error) {
+	panic(0)
+}
+
 func (a *Assumption[T]) Commit(answer T) error {
 	panic(0)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -25,6 +26,7 @@ type Hold struct {
 	By         []string
 	More       int
 	RetryAfter time.Duration
+	Advice     string
 }
 
 var (
@@ -97,6 +99,10 @@ func (g *Guard[T]) Reconcile(ctx context.Context, obj T) (Outcome, error) {
 	panic(0)
 }
 
+func (g *Guard[T]) Step(ctx context.Context, obj T) (latest T, outcome Outcome, err error) {
+	panic(0)
+}
+
 type Informer interface {
 	AddEventHandlerWithOptions(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error)
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
@@ -127,6 +133,8 @@ type Options[T Object] struct {
 	FormerNames []string
 	ReleaseOnly bool
 	Recorder    Recorder
+	Reasons     Reasons
+	Kind        schema.GroupVersionKind
 	Clock       clock.WithTicker
 }
 
@@ -148,9 +156,16 @@ func PatchWith[T, O Object, Patch, Option any](send func(context.Context, O, Pat
 	panic(0)
 }
 
+type Reasons struct {
+	DeletionBlocked, BlockerFailed string
+	CleanupPending, CleanupFailed  string
+	ReleaseFailed                  string
+}
+
 type ReferencesOptions struct {
 	Kind              string
 	Namespaces        []string
+	SameNamespace     bool
 	IgnoreTerminating bool
 	Clock             clock.Clock
 }

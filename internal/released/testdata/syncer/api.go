@@ -4,9 +4,10 @@ package syncer
 
 import (
 	"context"
-	"errors"
 	"github.com/tandem/tandem/finalizer"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -14,18 +15,65 @@ import (
 	"time"
 )
 
+var ErrStartAfresh error
+
+func (s *Syncer) Check(ctx context.Context) error {
+	panic(0)
+}
+
+type Cluster struct {
+	Client      kubernetes.Interface
+	Informers   informers.SharedInformerFactory
+	InformerSet *InformerSet
+	Dynamic     dynamic.Interface
+	Namespace   string
+}
+
+type InformerSet struct {
+	Claims, Volumes, StorageClasses, Namespaces cache.SharedIndexInformer
+	Nodes                                       cache.SharedIndexInformer
+}
+
+type PairResult struct {
+	UpperVolume string
+	LowerClaim  cache.ObjectName
+	Skipped     string
+	Err         error
+}
+
 type AdoptOptions struct{ DryRun bool }
 
 func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]PairResult, error) {
 	panic(0)
 }
 
-const Provisioner = "tandem.internal/syncer"
+type RetireOptions struct{ DryRun bool }
 
-type Cluster struct {
-	Client    kubernetes.Interface
-	Informers informers.SharedInformerFactory
-	Namespace string
+func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResult, error) {
+	panic(0)
+}
+
+type ReinstateOptions struct{ DryRun bool }
+
+func (s *Syncer) Reinstate(ctx context.Context, options ReinstateOptions) ([]PairResult, error) {
+	panic(0)
+}
+
+type DropHolderOptions struct{ UpperCluster types.UID }
+
+type DropResult struct {
+	UpperCluster types.UID
+	UpperVolume  string
+	LowerClaim   cache.ObjectName
+	LowerVolume  string
+	Destroys     bool
+	Doubt        string
+	Skipped      string
+	Err          error
+}
+
+func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all []DropResult, _ error) {
+	panic(0)
 }
 
 type Options struct {
@@ -34,6 +82,7 @@ type Options struct {
 	NodeSelector             map[string]string
 	Classes                  map[string]string
 	AttributeClasses         map[string]string
+	SnapshotClasses          map[string]string
 	ServeNamespace           func(upper string) bool
 	MapNamespace             func(upper string) string
 	DisableNamespaceCreation bool
@@ -41,6 +90,10 @@ type Options struct {
 	MapDataSource            func(ctx context.Context, claim *corev1.PersistentVolumeClaim, source corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
 	Mirror                   bool
 	Projection               *ProjectionOptions
+	Capacity                 *CapacityOptions
+	Placeholder              *PlaceholderOptions
+	DisableLowerFinalizer    bool
+	RequireBound             bool
 	DeleteOrphansAfter       time.Duration
 	MaxOrphanShare           float64
 	OrphanInterval           time.Duration
@@ -55,6 +108,10 @@ type ProjectionOptions struct {
 	MapSecret func(ctx context.Context, volume *corev1.PersistentVolume, secret corev1.SecretReference) (corev1.SecretReference, error)
 }
 
+func DefaultCopyKey(key string) bool {
+	panic(0)
+}
+
 type Orphan struct {
 	UpperVolume string
 	LowerClaim  cache.ObjectName
@@ -62,19 +119,43 @@ type Orphan struct {
 	Since       time.Time
 }
 
-func (s *Syncer) Orphans() []Orphan {
+func (s *Syncer) Orphans() (all []Orphan) {
 	panic(0)
 }
 
-var ErrPermanent = errors.New("the pod cannot run in this lower cluster")
+type SnapshotOrphan struct {
+	Handle        string
+	LowerContent  string
+	LowerSnapshot cache.ObjectName
+	Retained      bool
+}
 
-func (s *Syncer) PreparePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+func (s *Syncer) SnapshotOrphans() (all []SnapshotOrphan) {
 	panic(0)
 }
 
-type RetireOptions struct{ DryRun bool }
+type CapacityOptions struct{ Namespace string }
 
-func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResult, error) {
+type PlaceholderOptions struct {
+	Image string
+	Place func(ctx context.Context, upper *corev1.Pod) (Placement, error)
+}
+
+type Placement struct {
+	Labels                    map[string]string
+	NodeSelector              map[string]string
+	Affinity                  *corev1.Affinity
+	Tolerations               []corev1.Toleration
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint
+	Requests, Limits          corev1.ResourceList
+	SchedulerName             string
+	PriorityClassName         string
+	RuntimeClassName          *string
+}
+
+var ErrPermanent error
+
+func (s *Syncer) PreparePod(ctx context.Context, pod *corev1.Pod) (lower *corev1.Pod, err error) {
 	panic(0)
 }
 
@@ -89,12 +170,14 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 type Stats struct {
 	Pending               int
 	Bound                 int
+	BoundWithoutDisk      int
 	Projected             int
 	Releasing             int
 	Retained              int
 	Lost                  int
 	Orphans               int
 	OrphanDeletionStopped bool
+	Snapshots             SnapshotStats
 	Reconciles            uint64
 	Reads, Writes         uint64
 	Errors                uint64
@@ -102,16 +185,23 @@ type Stats struct {
 	BindTime              time.Duration
 }
 
+type SnapshotStats struct {
+	Pending, Failed   int
+	Ready             int
+	Lost              int
+	Releasing         int
+	Retained, Orphans int
+}
+
 func (s *Syncer) Stats() Stats {
 	panic(0)
 }
 
-type PairResult struct {
-	UpperVolume string
-	LowerClaim  cache.ObjectName
-	Skipped     string
-	Err         error
-}
+const StandInDriver = "stand-in.tandem.internal"
+
+const Provisioner = "tandem.internal/syncer"
+
+const OfferAnnotation = "tandem.internal/offer"
 
 type Syncer struct{ _ func() }
 
