@@ -103,8 +103,8 @@ func diagnoseLoss(d *Description, w *plan.World) (string, Advice) {
 }
 
 func diagnoseUnmarked(d *Description, w *plan.World) (string, Advice) {
-	if w.Record.Offered || w.Record.WrongDisk {
-		return "consent from below: lower claim " + nameOf(w.Unmarked) + " is no longer offered to this claim",
+	if w.UnmarkedInDoubt() {
+		return "consent from below: lower claim " + nameOf(w.Unmarked) + " is not offered to this claim",
 			look(Lower, w.Unmarked, "It may hold somebody else's data. Ask whoever keeps it for a new offer, or delete this claim.")
 	}
 	return "consent from below: lower claim " + nameOf(w.Unmarked) + " has lost the syncer's marks",

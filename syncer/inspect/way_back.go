@@ -31,7 +31,7 @@ func (p *pair) wayBackOfClaim(w *plan.World) Advice {
 		return p.wayBackOfVolume(w)
 	case w.Volume != nil:
 		return advise("Upper volume %s exists, and is not owned by %q. If it was retired, run the syncer with --reinstate. If not, copy the data out in the lower cluster.", w.Name, w.Owner)
-	case w.Lower.Record.Unpublished() && offerable(lower):
+	case w.Lower.Record.NeverHeld() && offerable(lower):
 		return advise("It records no upper volume, so no pod is known to have used it, and the data of claim %s may be in another lower cluster. "+
 			"To use it all the same, annotate it with %s=%s/%s/CLAIM, and then create that claim with a class that %[3]q serves.", name, record.AnnOffer, w.Owner, name.Namespace)
 	case w.Claim != nil && w.Claim.Spec.VolumeName == w.Name && offerable(lower):

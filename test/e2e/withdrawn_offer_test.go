@@ -44,5 +44,7 @@ func TestReinstateTakesNoLowerClaimThatIsOfferedToAnotherClaim(t *testing.T) {
 	f := setUp(t, classes{})
 	f.halfTakeOffer()
 	f.down.offer("legacy", f.offerTo("rightful"))
-	f.reinstall(f.start()).assertNotPrepared(f.up.newPod("app", "db"))
+	r := f.start()
+	f.provision("bystander") // It is reinstated, so the next syncer has something to resync.
+	f.reinstall(r).assertNotPrepared(f.up.newPod("app", "db"))
 }

@@ -35,7 +35,9 @@ func awaitCopies(w *World) Decision {
 			"lower claim %s is being deleted, so it cannot fill its clone %s, and it has that clone's only data: bind a claim named %s to volume %s again. Deleting the clone gives up the data",
 			source, clone, w.Lower.Record.UpperClaim.ObjectName(), w.Name)
 	}
-	return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its clone %s is filled or gone: run a pod that uses the clone, or delete the clone", source, clone)
+	return Resting(Releasing).Tell(ReasonWaiting,
+		"lower claim %s stays until its clone %s is filled or gone: run a pod that uses the clone or, if that is lost, bind a claim named %s to volume %s again. Deleting the clone gives up the data",
+		source, clone, w.Lower.Record.UpperClaim.ObjectName(), w.Name)
 }
 
 // sourceUnheld reports whether the lower claim is an unfilled clone whose source could still go.
@@ -80,24 +82,14 @@ func (w *World) sourceReplaced() bool {
 	return w.sourceForgotten() && w.Record.UpperClaimUID == w.Claim.UID && DataSourceOf(&w.Claim.Spec) != nil
 }
 
-// boundUnfilled reports whether a lower claim with a data source has got a volume that was not made for it. The binder
-// and the scheduler take any free volume that fits, whatever the source.
-func (w *World) boundUnfilled() bool {
-	source := DataSourceOf(&w.Lower.Spec)
-	return source != nil && !forPopulator(source) && w.diskExisted()
-}
-
-// GotWrongDisk is boundUnfilled for a volume that was published before it had a disk.
-func (w *World) GotWrongDisk() bool {
-	return w.Record.Source != "" && w.Record.LowerVolume.Name == "" && w.Lower != nil && w.boundUnfilled()
-}
-
 // AwaitsSource reports whether a clone's upper volume has a claim, and has yet to be filled from the upper volume source.
-// Should somebody delete its lower claim, another is made from the same source. One that is lost still counts, since the
-// source has the only copy of its data.
+// Should somebody delete its lower claim, another is made from the same source. One that is lost counts for as long
+// as it exists, whatever a restore does to its claim, since the source has the only copy of its data.
 func AwaitsSource(clone *pv, stored *record.UpperVolume, source string) bool {
-	return stored != nil && stored.Source == source && clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil &&
-		clone.Spec.ClaimRef.UID == stored.UpperClaimUID
+	if stored == nil || stored.Source != source {
+		return false
+	}
+	return stored.LostInUse || clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil && clone.Spec.ClaimRef.UID == stored.UpperClaimUID
 }
 
 // SourceUnrecorded reports whether the lower claim has yet to be filled from a source that the upper volume does not

@@ -25,7 +25,7 @@ func (w *World) diskOurs() bool {
 	switch {
 	case w.DiskBound():
 		return true
-	case w.Disk == nil || w.Record == nil || w.DiskReplaced(), w.DiskTaken, w.Record.WrongDisk, w.Unmarked != nil:
+	case w.Disk == nil || w.Record == nil || w.DiskReplaced(), w.DiskTaken, w.Record.WrongDisk, w.leftUnfilled(), w.Unmarked != nil:
 		return false
 	case w.Record.Offered && w.DiskRecord == nil:
 		return false // The offered claim has gone before we marked it, and its consent with it.
@@ -41,11 +41,6 @@ func (w *World) diskOurs() bool {
 		return false
 	}
 	return ref == nil || ref.UID == "" && cache.NewObjectName(ref.Namespace, ref.Name) == last.ObjectName()
-}
-
-// hasWrongDisk is what Record.WrongDisk is to say. The signs of it go with the lower claim, or with the marks below.
-func (w *World) hasWrongDisk() bool {
-	return w.Record.WrongDisk || w.GotWrongDisk() || w.DiskTaken || w.lowerServesAnother()
 }
 
 // retainIsOurs reports whether the disk has a note from us of the policy to go back to.

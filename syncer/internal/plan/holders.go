@@ -99,6 +99,9 @@ func recordHolder(w *World) Decision {
 	}
 	return send(w, step, func(c *pvc, stored *record.LowerClaim) {
 		stored.Holders, stored.UID = stored.Holders.With(w.asHolder()), c.UID
+		if w.filledUnderEarlierUID() {
+			stored.Origin = record.OriginRebound
+		}
 		if unprotected {
 			record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, true)
 		}

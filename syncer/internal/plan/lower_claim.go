@@ -57,7 +57,7 @@ func newLowerClaim(w *World) (*pvc, Decision) {
 	case clone == "":
 		SetDataSource(&spec, *source)
 	case w.Source.Pending:
-		return nil, waiting(w, "waiting for claim %s, which this one clones, to exist and be bound", clone)
+		return nil, waiting(w, "waiting for claim %s, which this one clones, to exist, be bound and, if it has a data source itself, be filled", clone)
 	case w.Source.Lower.Namespace != w.Target.Name.Namespace:
 		return nil, awaitSteering(w, pending.Warn(ReasonUnservable,
 			"claim %s, which this one clones, has no disk in namespace %s of the lower cluster of %q: clone it where it lives",

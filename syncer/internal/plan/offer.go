@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -26,7 +27,7 @@ type Offer struct {
 	Serves *pv
 	// Disk is the volume that the claim names.
 	Disk *pv
-	// Clones are our unbound lower claims that name it as their source. Its own record of them goes when it is retired.
+	// Clones are the unbound lower claims that name it as their source, whoever's they are: Retire takes the marks off both.
 	Clones []record.ClaimID
 }
 
@@ -47,13 +48,14 @@ func orOffer(w *World, phase Phase, d Decision) Decision {
 	offer := w.Offers[0]
 	var take func(*World, Offer) Decision
 	switch {
-	case w.Record != nil && w.InUse() && d.State == Lost, w.Record == nil && w.retired():
+	case w.Record != nil && w.InUse() && d.State == Lost, w.Record == nil && w.retired(),
+		phase == LowerUnmarked && (w.UnmarkedInDoubt() || offer.Claim.UID == w.Unmarked.UID):
 		take = acceptOffer
 	case w.Volume == nil && (phase == NothingMade && !w.StaticMatch || phase == VolumeMissing && d.State == Orphaned):
 		take, d = publishOffer, Resting(max(d.State, Pending)) // The claim waits, rather than get an empty disk.
 	case (phase == Unpublished || phase == ClaimMoved) && w.Lower.UID != offer.Claim.UID && (w.neverPublished() || w.hasNoDisk()):
 		take, d = func(w *World, _ Offer) Decision { return withdraw(w) }, Resting(Pending)
-	case d.State == Bound, d.State == BoundWithoutDisk, w.Record == nil && w.Volume != nil:
+	case d.State == Bound, d.State == BoundWithoutDisk, phase == LowerUnmarked, w.Record == nil && w.Volume != nil:
 		return refuseOffer(d, offer, "this claim has volume "+w.Name+" already: offer it to a new claim")
 	default:
 		return d // It has yet to show whether the claim needs a disk.
@@ -101,7 +103,7 @@ func (o Offer) misfit(w *World) string {
 		return fmt.Sprintf("another upper cluster holds it: to share its disk, create claim %s with volumeName %s", o.Record.UpperClaim.ObjectName(), markedFor)
 	case o.awaitedByClone(w):
 		return unfilledClone(o.Record.Copies[0])
-	case len(o.Clones) > 0 && markedFor != w.Name && (w.Record == nil || w.Record.LowerClaim != id):
+	case len(o.Clones) > 0 && markedFor != w.Name && w.lastRecord().LowerClaim != id:
 		return unfilledClone(o.Clones[0])
 	case o.Record != nil && o.Record.Origin == record.OriginProjected:
 		return "it only stands for shared storage of the upper cluster: bind a claim to that storage instead"
@@ -133,13 +135,13 @@ func publishOffer(w *World, offer Offer) Decision {
 	return Decision{Step: PublishOffer, Volume: volume, State: Pending}
 }
 
+// lastRecord is the upper volume's record, ours or a retired owner's. It is empty if there is none.
+func (w *World) lastRecord() record.UpperVolume {
+	return *cmp.Or(w.Record, w.ForeignRecord, &record.UpperVolume{})
+}
+
 func acceptOffer(w *World, offer Offer) Decision {
-	var stored record.UpperVolume
-	if w.Record != nil {
-		stored = *w.Record
-	} else if w.ForeignRecord != nil {
-		stored = *w.ForeignRecord
-	}
+	stored := w.lastRecord()
 	stored.UpperCluster, stored.LowerCluster, stored.UpperClaimUID = w.UpperCluster, w.LowerCluster, w.Claim.UID
 	stored.LowerClaim, stored.LowerVolume = record.IDOf(offer.Claim), record.DiskOf(offer.Disk)
 	stored.Source, stored.Unprovisioned, stored.LostInUse, stored.WrongDisk, stored.Offered = "", false, false, false, true

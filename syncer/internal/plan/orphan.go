@@ -13,7 +13,7 @@ func Orphan(w *World) Decision {
 	d := Resting(Orphaned).Warn(ReasonOrphaned,
 		"lower claim %s was made for claim %s, and no upper volume of %q accounts for it: restore the upper objects, create that claim with volumeName %s, or offer it to another with the annotation %s. Deleting the lower claim gives up its data",
 		lower, upper, w.Owner, w.Name, record.AnnOffer)
-	if w.Lower.Record.Unpublished() {
+	if w.Lower.Record.NeverHeld() {
 		d = Resting(Orphaned).Warn(ReasonOrphaned,
 			"lower claim %s was made for claim %s, and records no upper volume of %q, so that claim's data may be in another lower cluster: to use this disk all the same, offer it with the annotation %s. Deleting the lower claim gives up its data",
 			lower, upper, w.Owner, record.AnnOffer)

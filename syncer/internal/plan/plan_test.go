@@ -86,6 +86,7 @@ func recordedSource(w *world) {
 func gotFreeVolume(w *world) {
 	withSource(plan.SnapshotGroup, "VolumeSnapshot")(w)
 	w.Lower.Spec.DataSourceRef, w.Disk.Annotations[volumehelper.AnnBoundByController] = w.Claim.Spec.DataSourceRef, "yes"
+	w.Disk.Name, w.Lower.Spec.VolumeName = "free", "free"
 }
 
 // restoring has a lower claim that waits for a pod, and names the lower snapshot "source".
@@ -204,6 +205,8 @@ var rows = map[plan.Phase][]row{
 		{name: "removed by force", edits: edits{noVolume}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
 		{name: "etcd restored, and moved", edits: edits{noVolume, claimPending, moved}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
 		{name: "the volume may have been another syncer's", edits: edits{noVolume, noHolderYet}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "the same, after it was announced", edits: edits{noVolume, noHolderYet, lowerRecord(func(r *record.LowerClaim) { r.Announced = true })},
+			state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "two lower claims", edits: edits{noVolume, stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	},
 	plan.NameLost: {
@@ -240,7 +243,7 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.Serving: {
 		{name: "a restore got a free volume", edits: edits{unrecorded, recordedSource, gotFreeVolume}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
-			writes: "pvc-uc lost=its lower claim was not filled from its data source, because it got the free lower volume disk-lc" + lostInUse + " record.wrongDisk=true"},
+			writes: "pvc-uc lost=its lower claim was not filled from its data source, because it got the free lower volume free" + lostInUse + " record.wrongDisk=true"},
 		{name: "no disk and no pod", edits: edits{lowerPending, unrecorded, later}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod", edits: edits{lowerPending, unrecorded, scheduled}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod, for long", edits: edits{lowerPending, unrecorded, scheduled, later}, state: plan.BoundWithoutDisk, reason: plan.ReasonNoDisk},
@@ -361,6 +364,8 @@ var rows = map[plan.Phase][]row{
 		{name: "retained, then Delete", edits: edits{noClaim, ourRetain, noLower}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
 		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk-lc disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
 			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, func(w *world) { w.Unhurried = true }}},
+		{name: "one of two holders, with an unfilled clone", edits: edits{noClaim, shared, func(w *world) { w.Awaiting = []record.ClaimID{{Name: "copy"}} }},
+			state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "one of two holders", edits: edits{noClaim, shared}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 		{name: "one of two holders, deleted", edits: edits{noClaim, shared, volumeDeleted}, reads: above, step: plan.RemoveHolder,
 			writes: "db record.holders.0.claim=sc record.holders.0.cluster=second record.holders.0.volume=sv -record.holders.1.claim -record.holders.1.cluster -record.holders.1.volume"},
@@ -389,6 +394,7 @@ var projectionRows = []row{
 		writes: record.ProjectedVolumeName("edge", "pvc-uc") + " disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper policy=Retain"},
 	{name: "upper volume missing", edits: edits{noVolume}, state: plan.Projected},
 	{name: "unwanted", edits: edits{noClaim}, reads: above | lowerVolume, step: plan.DeleteProjectedClaim, writes: "db"},
+	{name: "volume given to another claim", edits: edits{func(w *world) { w.Volume.Spec.ClaimRef.Name = "other" }}, reads: above | lowerVolume, step: plan.DeleteProjectedClaim, writes: "db"},
 	{name: "leaving", edits: edits{noClaim, lowerDeleted}, state: plan.Releasing},
 	{name: "volume left", edits: edits{noClaim, noLower}, reads: lowerClaim, step: plan.DeleteProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
 }

@@ -30,7 +30,7 @@ func planVolumeMissing(w *World) Decision {
 	if len(w.Strays) > 0 || record.Terminating(w.Claim) {
 		return Orphan(w) // Of two lower claims, either may have the data.
 	}
-	if w.Lower.Record.Unpublished() {
+	if w.Lower.Record.NeverHeld() {
 		return Orphan(w) // It may have lost the race for the volume, whose data is then in another lower cluster.
 	}
 	d := publishWhenReady(w)

@@ -62,6 +62,17 @@ func planRebind(w *World) Decision {
 	return d
 }
 
+// KeepsLowerName reports whether a lower claim that is made again in a namespace gets the name of the last one, which
+// the same claim's pods know, or the clones of an earlier claim of the same name.
+func (w *World) KeepsLowerName(namespace string) bool {
+	if w.Record == nil || w.Record.LowerClaim.Namespace != namespace {
+		return false
+	}
+	claim, last := record.IDOf(w.Claim), w.Record.LowerClaim.ObjectName()
+	return w.Record.UpperClaimUID == claim.UID ||
+		len(w.Copies) > 0 && (last == record.LowerClaimName(w.Owner, claim, namespace) || last == record.SpareClaimName(w.Owner, claim, namespace, w.Name))
+}
+
 // heldByStray reports whether the volume records no disk, and is the holder of another lower claim, which may have it.
 func (w *World) heldByStray() bool {
 	return w.Record.LowerVolume.Name == "" &&

@@ -41,9 +41,9 @@ func planLowerUnmarked(w *World) Decision {
 	if w.lowerServesAnother() {
 		return lost(w, "lower claim "+name.String()+" now serves another upper volume")
 	}
-	if w.Record.Offered || w.Record.WrongDisk {
+	if w.UnmarkedInDoubt() {
 		return Resting(Pending).Warn(ReasonNameTaken,
-			"lower claim %s is no longer offered to this claim, and may hold somebody else's data: ask whoever keeps it for a new offer, or delete this claim", name)
+			"lower claim %s is not offered to this claim, and may hold somebody else's data: ask whoever keeps it for a new offer, or delete this claim", name)
 	}
 	return Resting(Pending).Warn(ReasonNameTaken,
 		"lower claim %s still has this claim's disk, and has lost the marks of %q: to use it again, run in the lower cluster: %s", name, w.Owner, w.offerCommand(name))

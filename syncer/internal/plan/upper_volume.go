@@ -51,10 +51,11 @@ func describeVolume(w *World) (*pv, record.UpperVolume) {
 		Source:        w.Source.Volume,
 		LowerClaim:    w.Lower.ID(),
 		UpperClaimUID: w.Claim.UID,
-		GivenToPod:    w.ForPod && !w.DiskBound(),
+		GivenToPod:    (w.ForPod || w.Holders().NameAVolume()) && !w.DiskBound(), // An earlier volume may have said so.
+		WrongDisk:     w.boundUnfilled(),
 	}
 	lowerRetains := classRetains(w.LowerClass)
-	if w.DiskBound() {
+	if w.DiskBound() && !stored.WrongDisk {
 		lowerRetains = record.Retained(w.Disk)
 		stored.LowerVolume, stored.Source = record.DiskOf(w.Disk), ""
 		volume.Spec.Capacity[corev1.ResourceStorage] = *w.Disk.Spec.Capacity.Storage()
@@ -71,7 +72,7 @@ func describeVolume(w *World) (*pv, record.UpperVolume) {
 // withDisk is the world of a volume for a disk that has data already, and which therefore says Retain.
 func withDisk(w *World, lower *pvc, disk *pv) *World {
 	bound := *w
-	bound.Lower, bound.Disk = &LowerClaim{lower, record.LowerClaim{Retain: true}}, disk
+	bound.Lower, bound.Disk = &LowerClaim{lower, record.LowerClaim{Retain: true, Origin: record.OriginOffered}}, disk
 	return &bound
 }
 

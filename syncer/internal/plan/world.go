@@ -45,8 +45,11 @@ type World struct {
 	Strays []Stray
 	// Duplicates are somebody's claims that have a copy of Lower's marks.
 	Duplicates []*pvc
-	// Copies are our unbound lower claims that are to be filled from Lower, in order.
+	// Copies are our lower claims that have yet to be filled from Lower, in order.
 	Copies []record.ClaimID
+	// Awaiting are those that an upper volume speaks for, whether they exist or not. They count as Copies only while the
+	// disk is not Shared, since the other upper cluster cannot see them and would take them off the record again.
+	Awaiting []record.ClaimID
 	// Disk is the lower volume of the name that Lower or Record refers to. It may be somebody else's by now.
 	Disk       *pv
 	DiskRecord *record.Disk // Set if Disk has our mark for this volume.

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -29,5 +30,26 @@ func TestLostCloneStillAwaitsItsSource(t *testing.T) {
 	w.Volume.Annotations[record.AnnLost] = "it got a free volume"
 	if !plan.AwaitsSource(w.Volume, w.Record, w.Record.Source) {
 		t.Error("its source, which has the only copy of its data, is free to go")
+	}
+}
+
+func TestRestoredCloneIsNotTakenForOneWithAFreeVolume(t *testing.T) {
+	restored := func(w *world) {
+		withSource("", "PersistentVolumeClaim")(w)
+		w.Lower.Spec.DataSourceRef, w.Lower.UID = w.Claim.Spec.DataSourceRef, "again"
+		w.Disk.Spec.ClaimRef = w.Lower.ID().Ref()
+	}
+	if w := build(edits{restored}); plan.Unfilled(w.Lower.PersistentVolumeClaim, &w.Lower.Record) {
+		t.Error("it counts as unfilled, though its own record has the UID that the disk is named after")
+	}
+	early := edits{unrecorded, recordedSource, noHolderYet, restored}
+	if build(early).GotWrongDisk() {
+		t.Error("it counts as unfilled, though the upper volume has the UID that the disk is named after")
+	}
+	for _, w := range []*world{build(edits{restored}), build(early)} {
+		w.Live = above | below
+		if writes := describe(t, plan.Next(w), w); !strings.Contains(writes, "record.origin=rebound") {
+			t.Errorf("the new UID is recorded without the disk's origin: %s", writes)
+		}
 	}
 }

@@ -53,7 +53,7 @@ func phaseOf(w *plan.World) phase {
 		return volumeLeft
 	case w.Lower != nil && record.Terminating(w.Lower):
 		return leaving
-	case w.Lower != nil && (w.Claim == nil || w.Claim.Spec.VolumeName != w.Name || bound(w) && (lockedOut(w) || outdated(w))):
+	case w.Lower != nil && (w.Claim == nil || w.Claim.Spec.VolumeName != w.Name || givenToAnother(w) || bound(w) && (lockedOut(w) || outdated(w))):
 		return unwanted
 	case !bound(w):
 		return waitingForUpper
@@ -138,6 +138,14 @@ func (p Projector) planWanted(w *plan.World) plan.Decision {
 // bound reports whether the upper claim and the upper volume name each other.
 func bound(w *plan.World) bool {
 	return w.Volume != nil && w.InUse() && w.Claim.Spec.VolumeName == w.Name
+}
+
+// givenToAnother reports whether the upper volume names a claim of another name, which needs a projection of its own.
+func givenToAnother(w *plan.World) bool {
+	if w.Volume == nil || w.Volume.Spec.ClaimRef == nil {
+		return false
+	}
+	return w.Volume.Spec.ClaimRef.Namespace != w.Claim.Namespace || w.Volume.Spec.ClaimRef.Name != w.Claim.Name
 }
 
 // outdated reports whether the upper volume was made again under its name, for other storage.

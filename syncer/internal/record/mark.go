@@ -12,7 +12,9 @@ import (
 
 // Mark stores the record on a lower claim, which makes it the owner's.
 func (r LowerClaim) Mark(meta *metav1.ObjectMeta, owner string) {
-	r.Announced = r.Announced || r.Version == 1 && r.Origin == "" // Version 1 did not say whether there was an upper volume.
+	if r.Version == 1 && r.Origin == "" && r.UID == "" {
+		r.UID = meta.UID // Version 1 did not say whether there was an upper volume.
+	}
 	mark(meta, LabelOwner, owner, AnnRecord, &r)
 }
 

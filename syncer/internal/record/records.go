@@ -56,8 +56,12 @@ type LowerClaim struct {
 
 // Unpublished reports whether the record shows no sign that there was ever an upper volume. Only the process that
 // made the claim can know that there was none.
-func (r *LowerClaim) Unpublished() bool {
-	return !r.Old() && !r.Announced && r.Origin == "" && r.UID == "" && !r.Holders.NameAVolume()
+func (r *LowerClaim) Unpublished() bool { return !r.Announced && r.NeverHeld() }
+
+// NeverHeld reports whether the record shows no sign that an upper volume was bound with this claim behind it. One may
+// have been attempted, and another lower cluster may have won its name.
+func (r *LowerClaim) NeverHeld() bool {
+	return !r.Old() && r.Origin == "" && r.UID == "" && !r.Holders.NameAVolume()
 }
 
 // Sent is what last went down. A write is due when the upper claim differs from this, rather than from the lower
@@ -102,6 +106,10 @@ type UpperVolume struct {
 
 // NeverHadData reports whether the volume's next lower claim may get a new disk.
 func (r *UpperVolume) NeverHadData() bool { return r.Unprovisioned && !r.GivenToPod }
+
+// AwaitsFilling reports whether the disk has yet to be made from its source. It may get a free volume instead, so nothing
+// is cloned from it before that.
+func (r *UpperVolume) AwaitsFilling() bool { return r.Source != "" && r.LowerVolume.Name == "" }
 
 // Disk is kept on a lower volume that we retained or projected.
 type Disk struct {

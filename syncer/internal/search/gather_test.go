@@ -152,7 +152,7 @@ func (p *pass) gatherCopies(w *plan.World) {
 	if w.Lower != nil {
 		candidates = slices.Clone(w.Lower.Record.Copies)
 	} else if w.DiskRecord != nil {
-		candidates = w.DiskRecord.Copies
+		candidates = slices.Clone(w.DiskRecord.Copies)
 	}
 	var awaited []record.ClaimID
 	for at := range p.volumes[p.job.upper].all {
@@ -162,15 +162,18 @@ func (p *pass) gatherCopies(w *plan.World) {
 			}
 		}
 	}
+	if w.Awaiting = awaited; w.Shared() {
+		awaited = nil
+	}
+	found := slices.Clone(awaited)
 	if w.Lower != nil && !record.Terminating(w.Lower) {
-		found := slices.Clone(awaited)
 		for _, clone := range p.clonesOf(w.Lower.Name) {
 			found = append(found, clone.ID())
 		}
-		for _, id := range found {
-			if !slices.Contains(candidates, id) {
-				candidates = append(candidates, id)
-			}
+	}
+	for _, id := range found {
+		if !slices.Contains(candidates, id) {
+			candidates = append(candidates, id)
 		}
 	}
 	w.Copies = p.unfilledOf(candidates, awaited)
@@ -184,7 +187,7 @@ func (p *pass) gatherCopies(w *plan.World) {
 func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record.ClaimID) {
 	for _, id := range candidates {
 		clone := p.viewLowerClaim(id.Name)
-		if clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" || slices.Contains(awaited, id) {
+		if clone != nil && clone.UID == id.UID && plan.Unfilled(clone, p.records.OwnLowerClaim(clone, owner)) || slices.Contains(awaited, id) {
 			copies = append(copies, id)
 		}
 	}
@@ -280,8 +283,7 @@ func (p *pass) targetFor(w *plan.World) plan.Target {
 		}
 		return t
 	}
-	name := record.LowerClaimName(owner, claim, namespace)
-	again := w.Record != nil && w.Record.UpperClaimUID == claim.UID
+	name, again := record.LowerClaimName(owner, claim, namespace), w.KeepsLowerName(namespace)
 	if again {
 		name = w.Record.LowerClaim.ObjectName()
 	}
@@ -360,7 +362,7 @@ func (p *pass) sourceIn(volume *pv, name string) plan.Source {
 	stored := must(p.records.UpperVolume(volume))
 	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
 	lost := volume.Annotations[record.AnnLost] != ""
-	if lost || source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
+	if lost || stored.AwaitsFilling() || source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
 		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
 		return plan.Source{Pending: true, Lost: lost}
 	}

@@ -12,24 +12,27 @@ import (
 )
 
 // gatherCopies finds the clones that need the lower claim, among those that it records and those in the cache. A claim
-// that is being deleted takes on no more.
+// that is being deleted takes on only those that have an upper volume.
 func (p *pass) gatherCopies(w *plan.World) {
 	var candidates []record.ClaimID
 	if w.Lower != nil {
 		candidates = slices.Clone(w.Lower.Record.Copies)
 	} else if w.DiskRecord != nil {
-		candidates = w.DiskRecord.Copies
+		candidates = slices.Clone(w.DiskRecord.Copies)
 	}
 	awaited := p.unfilledClones()
+	if w.Awaiting = awaited; w.Shared() {
+		awaited = nil
+	}
+	found := slices.Clone(awaited)
 	if w.Lower != nil && !record.Terminating(w.Lower) {
-		found := slices.Clone(awaited)
 		for _, clone := range p.clonesOf(w.Lower.ID().ObjectName()) {
 			found = append(found, clone.ID())
 		}
-		for _, id := range found {
-			if !slices.Contains(candidates, id) {
-				candidates = append(candidates, id)
-			}
+	}
+	for _, id := range found {
+		if !slices.Contains(candidates, id) {
+			candidates = append(candidates, id)
 		}
 	}
 	w.Copies = p.unfilledOf(candidates, awaited)
@@ -40,12 +43,12 @@ func (p *pass) gatherCopies(w *plan.World) {
 	}
 }
 
-// unfilledOf returns, in order, the candidates that are unbound or awaited. One that is bound may have got a free volume.
+// unfilledOf returns, in order, the candidates that are unfilled or awaited.
 func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record.ClaimID) {
 	for _, id := range candidates {
 		p.await(plan.TheLowerClaim, id.ObjectName())
 		clone := p.lowerClaimView.Get(id.ObjectName())
-		if clone != nil && clone.UID == id.UID && clone.Spec.VolumeName == "" || slices.Contains(awaited, id) {
+		if clone != nil && clone.UID == id.UID && plan.Unfilled(clone, p.records.OwnLowerClaim(clone, p.Owner)) || slices.Contains(awaited, id) {
 			copies = append(copies, id)
 		}
 	}
@@ -66,6 +69,7 @@ func (p *pass) unfilledClones() (all []record.ClaimID) {
 			all = append(all, stored.LowerClaim)
 		}
 	}
+	slices.SortFunc(all, byName)
 	return all
 }
 
@@ -148,7 +152,7 @@ func (p *pass) sourceIn(volume *pv, name cache.ObjectName) plan.Source {
 	p.await(plan.TheLowerClaim, stored.LowerClaim.ObjectName())
 	lower, _ := p.ours(p.lowerClaimView.Get(stored.LowerClaim.ObjectName()))
 	lost := volume.Annotations[record.AnnLost] != ""
-	if lost || lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
+	if lost || stored.AwaitsFilling() || lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) || p.givenUp(lower) || lower.Record.UpperClaim.ObjectName() != name ||
 		!lower.Record.Old() && !lower.Record.Holders.Has(record.HolderOf(p.upper.ID(), volume)) {
 		return plan.Source{Pending: true, Lost: lost}
 	}

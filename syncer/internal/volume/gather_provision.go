@@ -103,9 +103,7 @@ func (p *pass) targetFor(w *plan.World) plan.Target {
 		}
 		return t
 	}
-	name := record.LowerClaimName(p.Owner, claim, namespace)
-	// A lower claim that is made again for the same claim gets the name that its pods and clones know.
-	again := w.Record != nil && w.Record.UpperClaimUID == claim.UID && w.Record.LowerClaim.Namespace == namespace
+	name, again := record.LowerClaimName(p.Owner, claim, namespace), w.KeepsLowerName(namespace)
 	if again {
 		name = w.Record.LowerClaim.ObjectName()
 	}

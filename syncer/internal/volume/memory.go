@@ -46,7 +46,7 @@ func (p *pass) succeeded(w *plan.World, d plan.Decision) {
 	case d.Step.Creates(plan.TheLowerClaim):
 		written = p.lowerClaimView.Get(cache.MetaObjectToName(d.Claim)).UID
 		p.enqueueSourceOf(d.Claim)
-	case d.Step == plan.RecordFirstHolder, d.Step == plan.RecordHolder, d.Step == plan.UpdateUpperVolume && w.Record.Source != "":
+	case d.Step == plan.RecordFirstHolder, d.Step == plan.RecordHolder, d.Step.Rule().Object == plan.TheUpperVolume && w.Record != nil && w.Record.Source != "":
 		p.tracker.wake(interest{plan.TheUpperVolume, cluster.Named(p.name)}, nil) // A clone, or a source, may be waiting for this.
 	}
 	p.tracker.update(p.name, func(tr *track) {

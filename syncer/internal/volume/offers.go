@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -77,10 +78,10 @@ func (p *pass) gatherOffers(w *plan.World) {
 		if disk := offer.Claim.Spec.VolumeName; disk != "" {
 			offer.Disk = p.diskView.Get(cluster.Named(disk))
 		}
-		for _, clone := range p.clonesOf(name) {
-			if !clone.Record.Unpublished() { // Any other is withdrawn once its source has gone.
-				p.await(plan.TheLowerClaim, clone.ID().ObjectName())
-				offer.Clones = append(offer.Clones, clone.ID())
+		for _, clone := range p.lower.Claims.ByIndex(indexUnboundClones, name.String()) {
+			if own, _ := p.ours(clone); own == nil || !own.Record.Unpublished() { // Any other is withdrawn once its source has gone.
+				p.await(plan.TheLowerClaim, cache.MetaObjectToName(clone))
+				offer.Clones = append(offer.Clones, record.IDOf(clone))
 			}
 		}
 		slices.SortFunc(offer.Clones, byName)
@@ -122,9 +123,25 @@ func (c *Controller) unreachableOffer(offered *pvc) (about corev1.ObjectReferenc
 	case !wellFormed:
 		return about, fmt.Sprintf("%.200q is malformed: set annotation %s to %s/<upper namespace>/<upper claim>", value, record.AnnOffer, c.Owner)
 	default:
-		if claim := c.upper.Claims.Get(offer.To); claim != nil {
-			about = *record.IDOf(claim).Ref()
+		claim := c.upper.Claims.Get(offer.To)
+		if claim == nil {
+			return about, c.misplaced(offered, offer.To)
 		}
-		return about, c.misplaced(offered, offer.To)
+		return *record.IDOf(claim).Ref(), cmp.Or(c.misplaced(offered, offer.To), c.volumeOfAnother(claim))
 	}
+}
+
+// volumeOfAnother says why a claim waits in vain, if the volume that it names is missing and was another claim's. The
+// reconcile of that volume looks only at the other claim.
+func (c *Controller) volumeOfAnother(claim *pvc) string {
+	volume := claim.Spec.VolumeName
+	if c.upper.Volumes.Get(cluster.Named(volume)) != nil {
+		return ""
+	}
+	for _, marked := range c.lower.Claims.ByIndex(indexByUpperVolume, volume) {
+		if lower, _ := c.ours(marked); lower != nil && lower.Record.UpperClaim.ObjectName() != cache.MetaObjectToName(claim) {
+			return fmt.Sprintf("%s was the volume of claim %s: create this claim again, with a volumeName that was never used", volume, lower.Record.UpperClaim.ObjectName())
+		}
+	}
+	return ""
 }
