@@ -15,8 +15,9 @@ func (s *sim) heldUp(top *cluster, claim *pvc, sites []*site) bool {
 	return slices.ContainsFunc(sites, func(site *site) bool { return s.nameTaken(site, claim) })
 }
 
-// nameTaken reports whether a claim's name below is another upper cluster's, or that of a claim which has no owner and
-// which its volume does not record: one that was not adopted or reinstated, or whose offer was not taken in full.
+// nameTaken reports whether a claim's name below is another upper cluster's, that of an earlier claim which has to stay,
+// or that of a claim which has no owner and which its volume does not record: one that was not adopted or reinstated, or
+// whose offer was not taken in full.
 func (s *sim) nameTaken(site *site, claim *pvc) bool {
 	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool {
 		lower := s.lowerClaims[c.UID]
@@ -28,7 +29,7 @@ func (s *sim) nameTaken(site *site, claim *pvc) bool {
 			return (sameName || c.Namespace == site.lowerNamespace(claim.Namespace) && c.Name == claim.Name) &&
 				recordFor(site, claim.Spec.VolumeName).LowerClaim.UID != c.UID
 		}
-		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume))
+		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume) || s.mustStay(site, lower))
 	})
 }
 
@@ -68,13 +69,24 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 			return false
 		}
 		renamed := lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name
-		return renamed && s.shared(v.site, v.name) || s.awaitsClone(v.site, c) || s.awaitsDisk(lower) || s.sourceSpoilt(lower) || s.restoreSpoilt(lower)
+		return renamed && s.shared(v.site, v.name) || s.mustStay(v.site, lower) || s.sourceSpoilt(lower)
 	})
 }
 
+// mustStay reports whether a lower claim, which exists, waits for a clone or a disk that only a person can give up.
+func (s *sim) mustStay(site *site, lower *lowerClaim) bool {
+	return s.awaitsClone(site, lower) || s.awaitsDisk(lower) || s.restoreSpoilt(lower)
+}
+
 // awaitsClone reports whether a lower claim has to stay for a clone that has yet to be filled.
-func (s *sim) awaitsClone(site *site, source *pvc) bool {
-	return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source) && c.Spec.VolumeName == "" })
+func (s *sim) awaitsClone(site *site, source *lowerClaim) bool {
+	return lostBeforeFilling(site.upper, source.volume) ||
+		slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source.pvc) && c.Spec.VolumeName == "" })
+}
+
+// lostBeforeFilling reports whether a volume is reported lost, and its data is still only in its source.
+func lostBeforeFilling(upper *cluster, source string) bool {
+	return slices.ContainsFunc(upper.Volumes(), func(volume *pv) bool { return volume.Annotations[keyLost] != "" && recordOf(volume).Source == source })
 }
 
 // awaitsCloneBelow reports whether a volume's disk stays for a clone further down a chain.
@@ -84,7 +96,7 @@ func (s *sim) awaitsCloneBelow(v *volume) bool {
 	}
 	next := v.site.lower.sites[0]
 	source := s.lowerClaims[recordFor(next, v.disk.name).LowerClaim.UID]
-	return source != nil && source.present() != nil && s.awaitsClone(next, source.pvc)
+	return source != nil && source.present() != nil && s.awaitsClone(next, source)
 }
 
 // awaitsDisk reports whether a restore below has taken a lower claim back to before it got the disk that is recorded.

@@ -24,6 +24,10 @@ const (
 // storedRecord is the part of a record that names other objects.
 type storedRecord struct {
 	UpperClaim, LowerClaim, LowerVolume reference
+	// Source is the upper volume, or the snapshot's handle, that a volume has yet to be filled from.
+	Source string
+	// Announced is set once any process may create the upper volume.
+	Announced bool
 	// Holders is only shown in the steps. No check may read it: it is the proof that the checks put to the test.
 	Holders []struct{ Cluster, Volume, Claim string }
 }

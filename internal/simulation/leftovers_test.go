@@ -46,7 +46,7 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	switch {
 	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !inDoubt && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:
 		s.failf("upper %s is not lost", describe(volume))
-	case upper.claimOf(volume) != nil, claim != nil && (s.awaitsClone(v.site, claim) || s.awaitsDisk(lower) || s.restoreSpoilt(lower)), s.awaitsCloneBelow(v):
+	case upper.claimOf(volume) != nil, claim != nil && s.mustStay(v.site, lower), s.awaitsCloneBelow(v):
 	case terminating(volume):
 		s.failf("upper %s is still there", describe(volume))
 	case reported && (v.served != claimUID(volume) || s.disturbed[v.name]):
@@ -84,7 +84,7 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 	}
 	upperClaim, other := lower.upperClaimIn(site.upper), lower.site != site || s.shared(site, lower.volume)
 	switch {
-	case s.awaitsClone(site, claim), s.awaitsDisk(lower):
+	case s.mustStay(site, lower):
 	case terminating(claim):
 		if !other {
 			s.failf("%s never lets go of %s", site.name, describe(claim))
@@ -97,12 +97,15 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 		if reported && site.upper.claimOf(volume) != nil {
 			s.failf("%s reports %s, which is no orphan", site.name, describe(claim))
 		}
+	case volume != nil && lower.site != site && recordFor(lower.site, lower.volume).LowerClaim.UID == claim.UID:
+		// The other upper cluster made it for its own copy of the volume.
 	case upperClaim != nil && volume == nil && !reported:
 		// Its claim still waits, which checkClaim has judged.
 	case !reported:
 		s.failf("%s does not report the leftover %s", site.name, describe(claim))
 	case other || s.disturbed[lower.volume]:
-	case len(site.replicas) == 1 && lower.maker == site.replicas[0].process && !lower.attempted && !lower.published && !lower.doubted:
+	case len(site.replicas) == 1 && lower.maker == site.replicas[0].process && !lower.attempted && !lower.published && !lower.doubted &&
+		!recordOf(claim).Announced:
 		s.failf("%s has left %s behind, though it could see that it was not needed", site.name, describe(claim))
 	case site.options.MaxOrphanShare == 1 && volume == nil && !lower.claimedIn(site.upper):
 		s.failf("%s has not deleted the orphan %s", site.name, describe(claim))

@@ -103,6 +103,13 @@ func (s *sim) offeredAway(v *volume, claim types.UID) bool {
 	return slices.Contains(s.offers[claim].from, v.name) && s.lowerClaims[claim].volume != v.name
 }
 
+// offerWentUnused reports whether a volume is reported lost because its offered claim was deleted before any pod had it.
+// The disk is then still the lower cluster's.
+func (s *sim) offerWentUnused(volume *pv) bool {
+	lower := s.lowerClaims[recordOf(volume).LowerClaim.UID]
+	return lower != nil && s.offers[lower.UID].claim != nil && lower.present() == nil && !lower.given && volume.Annotations[keyLost] != ""
+}
+
 // forgetHalfTakenOffer is for a volume that has gone before it was bound, and before its offered claim was marked. No
 // pod had that data through it, so its claim may get another disk.
 func (s *sim) forgetHalfTakenOffer(c *cluster, gone *pv) {

@@ -27,6 +27,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
 const defaultSeeds = 300
@@ -48,6 +50,12 @@ var expected = []string{
 	"data read after: upper-etcd", "etcd restored: lower-east", "lower objects restored", "data read after: migration", "retired",
 	"reinstated", "data read through an offer", "event OfferRefused",
 	"snapshot taken", "snapshot restored", "snapshot read", "snapshot destroyed", "kept snapshot listed", "holders overwritten",
+}
+
+func TestMain(m *testing.M) {
+	// One default handler sleeps from the bubble's clock until the real one, which is for decades.
+	utilruntime.ErrorHandlers = nil
+	m.Run()
 }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {

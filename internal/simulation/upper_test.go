@@ -114,7 +114,7 @@ func (s *sim) checkVolumeWrite(c *cluster, by *process, old, now *pv) {
 	case by.site.retiring && !deletes:
 	case deletes && claim != nil, unprotects && claim != nil && claim.Spec.VolumeName != "" && !s.disturbed[v.name]:
 		s.failf("%s let go of %s, which has a claim", by.name, describe(old))
-	case deletes && retained(old) && v.disk.safe() && !v.disk.restoredSince(recordOf(old)):
+	case deletes && retained(old) && v.disk.safe() && !v.disk.restoredSince(recordOf(old)) && !s.offerWentUnused(old):
 		s.failf("%s deleted %s, which keeps a disk", by.name, describe(old))
 	case now != nil && !retained(old) && retained(now):
 		s.count("Retain shown upstairs")
