@@ -38,6 +38,7 @@ func TestMovedCloneKeepsItsSourceWhenItsLowerClaimIsDeleted(t *testing.T) {
 	f.provision("db")
 	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
 	volume := f.up.awaitBound("clone").Spec.VolumeName
+	source := f.up.backUp("db")
 	data := f.releaseSource(r)
 	moved := f.moveClone()
 	f.up.deleteClaim("clone")
@@ -45,8 +46,13 @@ func TestMovedCloneKeepsItsSourceWhenItsLowerClaimIsDeleted(t *testing.T) {
 	r.awaitQuiet()
 	f.down.assertKeeps("db", data)
 
-	f.down.deleteClaim("clone")
-	moved.await("the clone to be served or lost", func(s syncer.Stats) bool { return s.Pending == 0 && s.Lost+s.BoundWithoutDisk == 1 })
-	moved.awaitQuiet()
+	f.down.requestDeletion("clone")
+	moved.awaitEvent("clone", "DeletedBelow", "restore the source claim")
+	r.awaitQuiet()
 	data.assertIntact()
+
+	moved.restoreClaim(source)
+	moved.restoreVolume(source)
+	f.down.addPod(moved.preparePod(moved.newPod("app", "clone")), "")
+	f.down.assertHolds("clone", data)
 }

@@ -22,9 +22,7 @@ func TestCloneIsFilledOnceItsImportedSourceIsBoundAgain(t *testing.T) {
 	f.up.patchVolume(volume, `{"spec":{"claimRef":{"uid":null,"resourceVersion":null}}}`)
 	f.up.addClaim("db", toVolume(volume))
 	f.down.assertKeeps(r.lowerName(f.up, "db"), data)
-	if r.lowerName(f.up, "db") != "legacy" {
-		f.down.addDatabase("legacy") // Somebody else's claim takes the name that has become free.
-	}
+	equal(t, "the source's lower name", r.lowerName(f.up, "db"), "legacy")
 	f.down.addPod(r.preparePod(f.up.newPod("app", "clone")), "")
 	f.down.assertHolds("clone", data)
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
@@ -45,7 +46,7 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, er
 			return nil, fmt.Errorf("nothing is dropped: list what has been restored into upper cluster %s: %w", answering, err)
 		}
 	}
-	d.succession = p.successionOf(d.upper, lower)
+	d.succession, d.sources = p.successionOf(d.upper, lower), p.sourcesIn(d.upper)
 	for _, claim := range record.Sorted(lower.Claims) {
 		if stored := p.claimRecord(claim); stored != nil {
 			for _, id := range d.among(stored.Holders) {
@@ -71,6 +72,7 @@ type dropping struct {
 	upper, lower    cluster.Inventory // upper is empty unless it answers.
 	gone, answering types.UID
 	succession      succession
+	sources         sets.Set[string]
 	dropped         []DropResult
 }
 
@@ -125,7 +127,7 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 		r.Skipped = "it has been restored or offered, so somebody still wants it"
 	case d.awaited(claim, stored):
 		r.Skipped = fmt.Sprintf("the upper cluster has its volume, or a claim %s that waits for it: let the syncer serve that, or delete it, and repeat the call", stored.UpperClaim.ObjectName())
-	case slices.ContainsFunc(stored.Copies, func(clone record.ClaimID) bool { return d.outlasts(clone, id) }):
+	case d.sources.Has(r.UpperVolume), slices.ContainsFunc(stored.Copies, func(clone record.ClaimID) bool { return d.outlasts(clone, id) }):
 		r.Skipped = "another holder's clone has yet to be filled from it"
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
 		r.Skipped = "it is being bound: repeat the call"
@@ -146,10 +148,21 @@ func (d *dropping) awaited(claim *pvc, stored *record.LowerClaim) bool {
 	return d.upper.Volumes[cluster.Named(volume)] != nil || upper != nil && (upper.Spec.VolumeName == "" || upper.Spec.VolumeName == volume)
 }
 
-// outlasts reports whether a clone is unfilled, and is not dropped with its source.
+// sourcesIn returns what the volumes of an upper cluster have yet to be filled from.
+func (p *Pair) sourcesIn(upper cluster.Inventory) sets.Set[string] {
+	sources := sets.New[string]()
+	for _, clone := range upper.Volumes {
+		if stored := ownOrRetired(p.Records, clone, p.Owner); stored != nil && stored.AwaitsFilling() {
+			sources.Insert(stored.Source)
+		}
+	}
+	return sources
+}
+
+// outlasts reports whether a clone has no disk that was made for it, and is not dropped with its source.
 func (d *dropping) outlasts(id record.ClaimID, gone types.UID) bool {
 	clone := d.lower.Claims[id.ObjectName()]
-	if clone == nil || clone.UID != id.UID || clone.Spec.VolumeName != "" {
+	if clone == nil || clone.UID != id.UID || record.NamedAfter(clone.Spec.VolumeName, id) {
 		return false
 	}
 	stored := d.claimRecord(clone)

@@ -66,7 +66,11 @@ func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
 	var err error
 	if result.Skipped = r.objection(volume, stored, claim); result.Skipped == "" {
 		if claim != nil && record.OwnerOf(claim) == "" {
-			err = r.takeClaim(ctx, claim, volume, record.OriginAdopted)
+			origin := record.OriginAdopted
+			if stored.AwaitsFilling() {
+				origin = "" // Its disk has to be one that is made for it.
+			}
+			err = r.takeClaim(ctx, claim, volume, origin)
 		}
 		if err == nil {
 			err = edit(ctx, r.dryRun, r.Upper.Volumes, volume, func(v *pv) { stored.TakeOver(v, r.Owner) })

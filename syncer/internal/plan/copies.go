@@ -82,20 +82,22 @@ func (w *World) sourceReplaced() bool {
 	return w.sourceForgotten() && w.Record.UpperClaimUID == w.Claim.UID && DataSourceOf(&w.Claim.Spec) != nil
 }
 
-// AwaitsSource reports whether a clone's upper volume has a claim, and has yet to be filled from the upper volume source.
-// Should somebody delete its lower claim, another is made from the same source. One that is lost counts for as long
-// as it exists, whatever a restore does to its claim, since the source has the only copy of its data.
+// AwaitsSource reports whether a clone's upper volume is wanted, and has yet to be filled from the upper volume source,
+// which has the only copy of its data. It is wanted while it has a claim, while a syncer above keeps it as its disk, and,
+// once lost, for as long as it exists, whatever a restore does to its claim.
 func AwaitsSource(clone *pv, stored *record.UpperVolume, source string) bool {
 	if stored == nil || stored.Source != source {
 		return false
 	}
-	return stored.LostInUse || clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil && clone.Spec.ClaimRef.UID == stored.UpperClaimUID
+	claimed := clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil && clone.Spec.ClaimRef.UID != ""
+	return claimed || stored.LostInUse || record.DiskOwnerOf(clone) != ""
 }
 
 // SourceUnrecorded reports whether the lower claim has yet to be filled from a source that the upper volume does not
 // record, as in format version 1.
 func (w *World) SourceUnrecorded() bool {
-	return w.Record.Source == "" && w.Record.LowerVolume.Name == "" && w.Lower != nil && w.Lower.Spec.VolumeName == "" && DataSourceOf(&w.Lower.Spec) != nil
+	return w.Record.Source == "" && w.Record.LowerVolume.Name == "" && w.Lower != nil && DataSourceOf(&w.Lower.Spec) != nil &&
+		(w.Lower.Spec.VolumeName == "" || w.boundUnfilled())
 }
 
 // RecordedSource returns the upper volume that the claim's volume was made as a clone of, while it is unfilled, or "".

@@ -63,14 +63,9 @@ func planRebind(w *World) Decision {
 }
 
 // KeepsLowerName reports whether a lower claim that is made again in a namespace gets the name of the last one, which
-// the same claim's pods know, or the clones of an earlier claim of the same name.
+// the same claim's pods know, or its unfilled clones.
 func (w *World) KeepsLowerName(namespace string) bool {
-	if w.Record == nil || w.Record.LowerClaim.Namespace != namespace {
-		return false
-	}
-	claim, last := record.IDOf(w.Claim), w.Record.LowerClaim.ObjectName()
-	return w.Record.UpperClaimUID == claim.UID ||
-		len(w.Copies) > 0 && (last == record.LowerClaimName(w.Owner, claim, namespace) || last == record.SpareClaimName(w.Owner, claim, namespace, w.Name))
+	return w.Record != nil && w.Record.LowerClaim.Namespace == namespace && (w.Record.UpperClaimUID == w.Claim.UID || len(w.Copies) > 0)
 }
 
 // heldByStray reports whether the volume records no disk, and is the holder of another lower claim, which may have it.
@@ -135,6 +130,9 @@ func lost(w *World, why string) Decision {
 		d = PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
 			stored := *w.Record
 			stored.LostInUse, stored.WrongDisk = w.InUse(), w.hasWrongDisk()
+			if w.SourceUnrecorded() {
+				stored.Source = w.Source.Volume
+			}
 			stored.Mark(&v.ObjectMeta, w.Owner)
 			metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnLost, why)
 		})

@@ -93,6 +93,11 @@ func planLowerDeleted(w *World) Decision {
 		return d
 	}
 	lower := w.Lower.ID().ObjectName()
+	if w.Lower.protected() && w.SourceHeldElsewhere {
+		return Resting(Pending).Warn(ReasonDeletedBelow,
+			"lower claim %s is being deleted before it is filled, and stays so that another upper cluster keeps its source: restore the source claim and its volume %s here. Deleting this claim gives up the data",
+			lower, w.Record.Source)
+	}
 	if w.Lower.protected() && w.DiskBound() && record.Terminating(w.Disk) {
 		if !record.Retained(w.Disk) {
 			return Retain(w).In(Pending)

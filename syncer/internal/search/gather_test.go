@@ -197,7 +197,8 @@ func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record
 
 func (p *pass) clonesOf(source string) (clones []*plan.LowerClaim) {
 	for at := range p.claims[p.job.lower].all {
-		if clone := p.ours(p.claim(p.sight.objects[at])); clone != nil && clone.Spec.VolumeName == "" && plan.CloneSourceOf(clone.PersistentVolumeClaim) == source {
+		if clone := p.ours(p.claim(p.sight.objects[at])); clone != nil && plan.CloneSourceOf(clone.PersistentVolumeClaim) == source &&
+			plan.Unfilled(clone.PersistentVolumeClaim, &clone.Record) {
 			clones = append(clones, clone)
 		}
 	}

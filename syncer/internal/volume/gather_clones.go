@@ -73,10 +73,10 @@ func (p *pass) unfilledClones() (all []record.ClaimID) {
 	return all
 }
 
-// clonesOf returns our unbound lower claims that name a source, from the cache.
+// clonesOf returns our unfilled lower claims that name a source, from the cache.
 func (c *Controller) clonesOf(source cache.ObjectName) (clones []*plan.LowerClaim) {
-	for _, claim := range c.lower.Claims.ByIndex(indexUnboundClones, source.String()) {
-		if clone, _ := c.ours(claim); clone != nil { // Its own volume's reconcile reports a damaged record.
+	for _, claim := range c.lower.Claims.ByIndex(indexUnfilledClones, source.String()) {
+		if clone, _ := c.ours(claim); clone != nil && plan.Unfilled(claim, &clone.Record) { // Its own volume's reconcile reports a damaged record.
 			clones = append(clones, clone)
 		}
 	}
@@ -115,6 +115,21 @@ func (p *pass) sourceStalled(clone *plan.LowerClaim) bool {
 	p.await(plan.TheLowerClaim, name)
 	source := &plan.LowerClaim{PersistentVolumeClaim: p.lower.Claims.Get(name)} // A provisioner copies it, whoever owns it.
 	return source.PersistentVolumeClaim == nil || record.Terminating(source) || plan.AwaitsFirstPod(source, p.classOf(source))
+}
+
+// sourceHeldElsewhere is plan.World.SourceHeldElsewhere.
+func (p *pass) sourceHeldElsewhere(clone *plan.LowerClaim) bool {
+	name := cache.NewObjectName(clone.Namespace, plan.CloneSourceOf(clone.PersistentVolumeClaim))
+	if name.Name == "" || !record.Terminating(clone) || !plan.Unfilled(clone.PersistentVolumeClaim, &clone.Record) {
+		return false
+	}
+	p.await(plan.TheLowerClaim, name)
+	source, _ := p.ours(p.lower.Claims.Get(name)) // Its own volume's reconcile reports a damaged record.
+	if source == nil {
+		return false
+	}
+	_, heldHere := source.Record.Holders.In(p.upper.ID())
+	return !heldHere
 }
 
 // sourceNamed describes the source that an upper claim names. recorded is the upper volume that this was before, if any.

@@ -17,7 +17,7 @@ import (
 // which is why all but the first leave out the objects that are bound.
 const (
 	indexByUpperVolume   = record.KeyPrefix + "lower-claims-by-upper-volume"
-	indexUnboundClones   = record.KeyPrefix + "unbound-clones-by-source"
+	indexUnfilledClones  = record.KeyPrefix + "unfilled-clones-by-source"
 	indexUnboundClaims   = record.KeyPrefix + "unbound-claims-by-class"
 	indexUnfilledVolumes = record.KeyPrefix + "unfilled-volumes-by-source"
 	indexFreeVolumes     = record.KeyPrefix + "free-volumes"
@@ -32,8 +32,9 @@ func byUpperVolume(claim *pvc) ([]string, error) {
 	return nil, nil
 }
 
-func unboundBySource(claim *pvc) ([]string, error) {
-	if source := plan.CloneSourceOf(claim); source != "" && claim.Spec.VolumeName == "" {
+// clonesBySource has each clone that is unfilled unless its record says otherwise.
+func clonesBySource(claim *pvc) ([]string, error) {
+	if source := plan.CloneSourceOf(claim); source != "" && plan.Unfilled(claim, &record.LowerClaim{}) {
 		return []string{cache.NewObjectName(claim.Namespace, source).String()}, nil
 	}
 	return nil, nil
@@ -112,7 +113,7 @@ func (c *Controller) addIndexes() error {
 		c.upper.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
 		c.upper.Volumes.AddIndex(indexUnfilledVolumes, unfilledBySource(c.records)),
 		c.lower.Claims.AddIndex(indexByUpperVolume, byUpperVolume),
-		c.lower.Claims.AddIndex(indexUnboundClones, unboundBySource),
+		c.lower.Claims.AddIndex(indexUnfilledClones, clonesBySource),
 		c.lower.Claims.AddIndex(indexOffers, byOffer),
 		c.lower.Volumes.AddIndex(indexLooseDisks, looseDisks(c.records)),
 		c.lower.Volumes.AddIndex(indexFreeVolumes, freeVolumes),

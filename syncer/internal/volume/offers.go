@@ -78,8 +78,9 @@ func (p *pass) gatherOffers(w *plan.World) {
 		if disk := offer.Claim.Spec.VolumeName; disk != "" {
 			offer.Disk = p.diskView.Get(cluster.Named(disk))
 		}
-		for _, clone := range p.lower.Claims.ByIndex(indexUnboundClones, name.String()) {
-			if own, _ := p.ours(clone); own == nil || !own.Record.Unpublished() { // Any other is withdrawn once its source has gone.
+		for _, clone := range p.lower.Claims.ByIndex(indexUnfilledClones, name.String()) {
+			// One of ours that has no upper volume is withdrawn once its source has gone.
+			if own, _ := p.ours(clone); clone.Spec.VolumeName == "" && (own == nil || !own.Record.Unpublished()) {
 				p.await(plan.TheLowerClaim, cache.MetaObjectToName(clone))
 				offer.Clones = append(offer.Clones, record.IDOf(clone))
 			}
