@@ -15,7 +15,7 @@ func (s *sim) heldUp(top *cluster, claim *pvc, sites []*site) bool {
 	return slices.ContainsFunc(sites, func(site *site) bool { return s.nameTaken(site, claim) })
 }
 
-// nameTaken reports whether a claim's name below is another upper cluster's, that of an earlier claim which has to stay,
+// nameTaken reports whether a claim's name below is another upper cluster's, that of an earlier claim which awaits its disk,
 // or that of a claim which has no owner and which its volume does not record: one that was not adopted or reinstated, or
 // whose offer was not taken in full.
 func (s *sim) nameTaken(site *site, claim *pvc) bool {
@@ -29,7 +29,7 @@ func (s *sim) nameTaken(site *site, claim *pvc) bool {
 			return (sameName || c.Namespace == site.lowerNamespace(claim.Namespace) && c.Name == claim.Name) &&
 				recordFor(site, claim.Spec.VolumeName).LowerClaim.UID != c.UID
 		}
-		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume) || s.mustStay(site, lower))
+		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume) || s.awaitsDisk(lower) || s.restoreSpoilt(lower))
 	})
 }
 
@@ -80,13 +80,16 @@ func (s *sim) mustStay(site *site, lower *lowerClaim) bool {
 
 // awaitsClone reports whether a lower claim has to stay for a clone that has yet to be filled.
 func (s *sim) awaitsClone(site *site, source *lowerClaim) bool {
-	return lostBeforeFilling(site.upper, source.volume) ||
+	return keptUnfilled(site.upper, source.volume) ||
 		slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source.pvc) && c.Spec.VolumeName == "" })
 }
 
-// lostBeforeFilling reports whether a volume is reported lost, and its data is still only in its source.
-func lostBeforeFilling(upper *cluster, source string) bool {
-	return slices.ContainsFunc(upper.Volumes(), func(volume *pv) bool { return volume.Annotations[keyLost] != "" && recordOf(volume).Source == source })
+// keptUnfilled reports whether a volume whose data is still only in a source is reported lost, or is kept by the syncer
+// above in a chain.
+func keptUnfilled(upper *cluster, source string) bool {
+	return slices.ContainsFunc(upper.Volumes(), func(volume *pv) bool {
+		return recordOf(volume).Source == source && (volume.Annotations[keyLost] != "" || volume.Labels[keyPrefix+"disk-owner"] != "")
+	})
 }
 
 // awaitsCloneBelow reports whether a volume's disk stays for a clone further down a chain.
@@ -128,7 +131,7 @@ func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
 		user := upper.claimOf(upper.Volume(source.volume))
 		givenUp := user == nil || user.Namespace != source.upper.Namespace || user.Name != source.upper.Name
 		if claim := source.present(); source.sabotaged || claim != nil && (givenUp && diskless(clone.site.lower, claim) || s.lostBelow(clone.site.lower, claim)) {
-			return clone.present().Spec.VolumeName == ""
+			return diskless(clone.site.lower, clone.present())
 		}
 	}
 	return false

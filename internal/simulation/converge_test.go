@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/syncer"
 )
 
 // converge ends the faults, lets everything settle, and checks where it has.
@@ -125,7 +127,7 @@ func (s *sim) checkClaim(top *cluster, claim *pvc) {
 	case v != nil && (v.site.retiring || volume != nil && volume.Labels[keyOwner] == ""):
 		// Its lower cluster is retired, or it could not be adopted.
 	case volume == nil:
-		if lower := s.lowerClaimFor(top, claim); lower != nil {
+		if lower := s.lowerClaimFor(top, claim); lower != nil && !s.unusedOrphan(s.lowerClaims[lower.UID]) {
 			s.failf("upper %s has no volume, and its data is in %s", describe(claim), describe(lower))
 		}
 	case top.claimOf(volume) != claim:
@@ -162,6 +164,12 @@ func (s *sim) lowerClaimFor(top *cluster, claim *pvc) *pvc {
 		return nil
 	}
 	return found[0]
+}
+
+// unusedOrphan reports whether no pod has had a lower claim, and it is reported. Its syncer need not have stored that it
+// had a volume, and then cannot tell it from one that lost the race for that volume.
+func (s *sim) unusedOrphan(lower *lowerClaim) bool {
+	return !lower.given && slices.ContainsFunc(lower.site.replicas[0].process.Orphans(), func(o syncer.Orphan) bool { return o.UpperVolume == lower.volume })
 }
 
 // lost reports whether the loss of a volume's disk is reported, at any level of a chain.

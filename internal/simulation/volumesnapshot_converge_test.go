@@ -60,7 +60,7 @@ func (s *sim) checkSnapshots() {
 		user, d := top.VolumeSnapshot(upper.Spec.Ref.Namespace, upper.Spec.Ref.Name), s.shots[handleOf(upper)]
 		bound := user != nil && user.UID == upper.Spec.Ref.UID
 		switch {
-		case terminating(upper) && !bound && !s.anyRestoreIsUnfinished() && !lostBeforeFilling(top, handleOf(upper)):
+		case terminating(upper) && !bound && !s.anyRestoreIsUnfinished() && !keptUnfilled(top, handleOf(upper)):
 			s.failf("upper %s is never let go", describe(upper))
 		case d == nil || d.givenUp || terminating(upper):
 		case !upper.Status.Ready:

@@ -312,7 +312,7 @@ func (p *pass) awaitedByClones(t plan.Target) bool {
 	if t.OccupantRecord != nil && t.Occupant.Annotations[record.AnnUpperVolume] == p.job.volume {
 		return false
 	}
-	return slices.ContainsFunc(p.clonesOf(t.Name.Name), func(clone *plan.LowerClaim) bool {
+	return t.OccupantRecord != nil && len(t.OccupantRecord.Copies) > 0 || slices.ContainsFunc(p.clonesOf(t.Name.Name), func(clone *plan.LowerClaim) bool {
 		return t.OccupantRecord != nil || !clone.Record.Unpublished()
 	})
 }
