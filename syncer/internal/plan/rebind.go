@@ -21,7 +21,7 @@ func planRebind(w *World) Decision {
 	case w.Record.Unprovisioned && w.sourceReplaced():
 		return lost(w, "its lower claim was deleted before it had been filled, and its data source has been replaced since")
 	case w.Record.Unprovisioned && (!w.diskOurs() || !record.Retained(w.Disk) || record.Terminating(w.Disk)):
-		if w.Record.GivenToPod {
+		if !w.Record.NeverHadData() {
 			return lost(w, "its lower claim went with no disk, after a pod was sent to it (it had no data, unless a restore of the lower etcd undid volume "+
 				record.ProvisionedName(w.Record.LowerClaim)+")")
 		}

@@ -53,3 +53,12 @@ func TestRestoredCloneIsNotTakenForOneWithAFreeVolume(t *testing.T) {
 		}
 	}
 }
+
+func TestNoEmptyDiskFollowsOneThatAPodMayHaveHad(t *testing.T) {
+	letGo := upperRecord(func(r *record.UpperVolume) { r.Unprovisioned = true })
+	w := build(edits{unrecorded, letGo, givenToPod, noLower, noDisk})
+	w.Live = above | below
+	if d := plan.Next(w); d.Step != plan.RecordDiskFate || d.Notice.Reason != plan.ReasonLost {
+		t.Errorf("the plan is to %s, and says %+v", d.Step, d.Notice)
+	}
+}

@@ -42,7 +42,7 @@ type LowerClaim struct {
 	Holders    Holders   `json:"holders,omitempty"`
 	// Announced is set before an upper volume is attempted by any process but the one that made the claim.
 	Announced bool `json:"announced,omitempty"`
-	// Copies are the unbound lower claims that are to be filled from this one.
+	// Copies are the lower claims that have yet to be filled from this one.
 	Copies []ClaimID `json:"copies,omitempty"`
 	// Route is the clusters that the claim came through before the holders', in a chain.
 	Route  []types.UID `json:"route,omitempty"`
