@@ -1,6 +1,10 @@
 package simulation
 
-import "slices"
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // The functions here name the causes of a wait that no syncer can remove.
 
@@ -84,11 +88,10 @@ func (s *sim) awaitsClone(site *site, source *lowerClaim) bool {
 		slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source.pvc) && c.Spec.VolumeName == "" })
 }
 
-// keptUnfilled reports whether a volume whose data is still only in a source is reported lost, or is kept by the syncer
-// above in a chain.
+// keptUnfilled reports whether a volume whose data is still only in a source is reported lost, or says Retain.
 func keptUnfilled(upper *cluster, source string) bool {
 	return slices.ContainsFunc(upper.Volumes(), func(volume *pv) bool {
-		return recordOf(volume).Source == source && (volume.Annotations[keyLost] != "" || volume.Labels[keyPrefix+"disk-owner"] != "")
+		return recordOf(volume).Source == source && (volume.Annotations[keyLost] != "" || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete)
 	})
 }
 

@@ -3,6 +3,8 @@ package e2e
 import (
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tandem/tandem/syncer"
 )
 
@@ -55,4 +57,55 @@ func TestMovedCloneKeepsItsSourceWhenItsLowerClaimIsDeleted(t *testing.T) {
 	moved.restoreVolume(source)
 	f.down.addPod(moved.preparePod(moved.newPod("app", "clone")), "")
 	f.down.assertHolds("clone", data)
+}
+
+func TestMovedCloneKeepsItsSourceWhenTheLowerNamespaceIsDeleted(t *testing.T) {
+	f := setUp(t, classes{})
+	lateClass := f.addClasses("late", classes{lower: waits})
+	r := f.start()
+	_, data := f.provision("db")
+	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
+	volume := f.up.awaitBound("clone").Spec.VolumeName
+	source, deleted := f.up.backUp("db"), f.down.claim("db")
+	moved := f.moveClone()
+	f.up.deleteClaim("clone")
+	f.up.awaitNoVolume(volume)
+	r.awaitQuiet()
+
+	f.must(lower.Client.CoreV1().Namespaces().Delete(t.Context(), f.id, metav1.DeleteOptions{}))
+	f.down.awaitNoClaim("db")
+	moved.awaitEvent("clone", "DeletedBelow", "restore the source claim")
+	moved.awaitQuiet()
+	f.up.deleteClaim("db")
+	f.up.awaitVolumeEvent(source.volume.Name, "DeletedBelow", "is kept for clone")
+	data.assertIntact()
+
+	moved.restoreClaim(source)
+	moved.restoreVolume(source)
+	f.down.awaitRebound(deleted, data)
+	f.down.addPod(moved.preparePod(moved.newPod("app", "clone")), "")
+	f.down.assertHolds("clone", data)
+}
+
+func TestSharedCloneKeepsItsSourceWhileItsSecondClusterIsDown(t *testing.T) {
+	f := setUp(t, classes{})
+	lateClass := f.addClasses("late", classes{lower: waits})
+	r := f.start()
+	_, data := f.provision("db")
+	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
+	f.up.awaitBound("clone")
+	moved := f.moveClone()
+	moved.awaitEvent("clone", "SharedDisk", "")
+	moved.stop()
+
+	f.down.requestDeletion("clone")
+	f.up.awaitEvent("clone", "DeletedBelow", "")
+	r.awaitQuiet()
+	f.up.deleteClaim("clone")
+	r.awaitQuiet()
+	source := f.up.claim("db").Spec.VolumeName
+	f.up.deleteClaim("db")
+	f.up.awaitVolumeEvent(source, "WaitingForLowerCluster", "stays until its clone")
+	r.awaitQuiet()
+	f.down.assertKeeps("db", data)
 }

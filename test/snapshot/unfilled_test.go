@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tandem/tandem/test/harness"
 )
 
@@ -50,6 +52,38 @@ func TestUnfilledVolumeGivesItsNextClaimNoEmptyDisk(t *testing.T) {
 			move("renamed", "again", source)
 			f.down.consume("again")
 			f.down.assertHolds("again", "before")
+		})
+	}
+}
+
+func TestRetainedVolumeThatIsUnfilledKeepsItsSource(t *testing.T) {
+	t.Parallel()
+	for name, source := range sources {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, classes{}, classes{waits: true})
+			f.start()
+			monday := f.takeWaiting()
+			f.down.write("db", "before")
+			f.up.addClaim("copy", source)
+			volume := f.up.awaitBound("copy").text("spec.volumeName")
+			f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+			f.up.remove(claims, "copy")
+			f.down.awaitCount(claims, 1)
+
+			if name == "clone" {
+				cloned := f.up.get(claims, "db").text("spec.volumeName")
+				f.up.remove(claims, "db")
+				f.up.in(metav1.NamespaceDefault).awaitEvent(cloned, "WaitingForLowerCluster", "stays until its clone")
+			} else {
+				f.up.startDeleting(snapshots, "monday")
+				f.up.awaitEvent("monday", "WaitingForLowerCluster", "is restored from it")
+				monday.assertIntact()
+			}
+
+			f.up.patch(volumes, volume, `{"spec":{"claimRef":{"uid":null,"resourceVersion":null}}}`)
+			f.up.addClaim("copy", source, func(c *pvc) { c.Spec.VolumeName = volume })
+			f.down.consume("copy")
+			f.down.assertHolds("copy", "before")
 		})
 	}
 }

@@ -28,7 +28,7 @@ func awaitCopies(w *World) Decision {
 	source, clone := w.Lower.ID().ObjectName(), slices.Concat(w.Copies, w.Lower.Record.Copies)[0].ObjectName()
 	if AwaitsFirstPod(w.Lower, w.LowerClass) {
 		return Resting(Releasing).Warn(ReasonUnservable,
-			"lower claim %s was given up before any pod had used it, so it has no disk to fill its clone %s from: delete the clone's upper claim", source, clone)
+			"lower claim %s was given up before any pod had used it, so it has no disk to fill its clone %s from: delete the clone's upper claim, and its volume if that is retained", source, clone)
 	}
 	if record.Terminating(w.Lower) {
 		return Resting(Releasing).Warn(ReasonDeletedBelow,
@@ -36,8 +36,27 @@ func awaitCopies(w *World) Decision {
 			source, clone, w.Lower.Record.UpperClaim.ObjectName(), w.Name)
 	}
 	return Resting(Releasing).Tell(ReasonWaiting,
-		"lower claim %s stays until its clone %s is filled or gone: run a pod that uses the clone or, if that is lost, bind a claim named %s to volume %s again. Deleting the clone gives up the data",
+		"lower claim %s stays until its clone %s is filled or gone: run a pod that uses the clone or, if that is lost, bind a claim named %s to volume %s again. Deleting the clone gives up the data, once its volume is gone too",
 		source, clone, w.Lower.Record.UpperClaim.ObjectName(), w.Name)
+}
+
+// keepForSource is the wait that takes the place of giving up a lower claim while AloneKeepsSource is set.
+func keepForSource(w *World) Decision {
+	const text = "lower claim %s stays until it is filled, because an upper cluster holds it without its source %s: restore the source claim and its volume, or the snapshot, in each one that has this volume. Deleting this volume gives up the data"
+	if record.Terminating(w.Lower) {
+		return Resting(Releasing).Warn(ReasonDeletedBelow, text, w.Lower.ID().ObjectName(), w.Record.Source)
+	}
+	return Resting(Releasing).Tell(ReasonWaiting, text, w.Lower.ID().ObjectName(), w.Record.Source)
+}
+
+// keptForClones reports whether the disk, which has no lower claim, is the source of unfilled clones.
+func (w *World) keptForClones() bool {
+	return len(w.Copies) > 0 && w.DiskRecord != nil && w.DiskRecord.ClonedClaim.Name != ""
+}
+
+// keptForAnotherName reports whether those are clones of a claim of another name than the present one.
+func (w *World) keptForAnotherName() bool {
+	return w.keptForClones() && w.DiskRecord.ClonedClaim.ObjectName() != record.IDOf(w.Claim).ObjectName()
 }
 
 // sourceUnheld reports whether the lower claim is an unfilled clone whose source could still go.
@@ -83,14 +102,14 @@ func (w *World) sourceReplaced() bool {
 }
 
 // AwaitsSource reports whether a clone's upper volume is wanted, and has yet to be filled from the upper volume source,
-// which has the only copy of its data. It is wanted while it has a claim, while a syncer above keeps it as its disk, and,
-// once lost, for as long as it exists, whatever a restore does to its claim.
+// which has the only copy of its data. It is wanted while it has a claim or says Retain, and, once lost, for as long as it
+// exists, whatever a restore does to its claim.
 func AwaitsSource(clone *pv, stored *record.UpperVolume, source string) bool {
 	if stored == nil || stored.Source != source {
 		return false
 	}
 	claimed := clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil && clone.Spec.ClaimRef.UID != ""
-	return claimed || stored.LostInUse || record.DiskOwnerOf(clone) != ""
+	return claimed || record.Keeps(clone) || stored.LostInUse
 }
 
 // SourceUnrecorded reports whether the lower claim has yet to be filled from a source that the upper volume does not
@@ -100,9 +119,9 @@ func (w *World) SourceUnrecorded() bool {
 		(w.Lower.Spec.VolumeName == "" || w.boundUnfilled())
 }
 
-// RecordedSource returns the upper volume that the claim's volume was made as a clone of, while it is unfilled, or "".
+// RecordedSource returns the upper volume that this one was made as a clone of, while it is unfilled, or "".
 func (w *World) RecordedSource() string {
-	if w.Record == nil || w.Record.UpperClaimUID != w.Claim.UID {
+	if w.Record == nil {
 		return ""
 	}
 	return w.Record.Source

@@ -104,10 +104,12 @@ func (w *World) diskRecordFor(claim record.ClaimID) record.Disk {
 	stored.Leaving = stored.Leaving && stored.LowerClaim == claim
 	stored.UpperVolume, stored.LowerClaim = w.Name, claim
 	if w.Lower != nil {
-		stored.Holders, stored.Copies = w.Lower.Record.Holders, nil
+		stored.Holders, stored.Copies, stored.ClonedClaim = w.Lower.Record.Holders, nil, record.ClaimID{}
 		// A stale cache may show a deleted claim whose successor has the disk, and is not leaving.
 		if record.Terminating(w.Lower) && (claim.UID == "" || claim == w.Lower.ID()) {
-			stored.Leaving, stored.Copies = true, w.Lower.Record.Copies
+			if stored.Leaving, stored.Copies = true, w.Lower.Record.Copies; len(stored.Copies) > 0 {
+				stored.ClonedClaim = w.Lower.Record.UpperClaim
+			}
 		}
 	}
 	return stored

@@ -16,6 +16,9 @@ func dropLowerClaim(w *World, keep bool) Decision {
 	if d, held := holdLowerClaim(w); held {
 		return d
 	}
+	if keep && w.AloneKeepsSource && (w.InUse() || !record.Terminating(w.Volume)) {
+		return keepForSource(w)
+	}
 	if d := keepDisk(w, keep); d.Step != NoStep {
 		return d.In(Releasing)
 	}

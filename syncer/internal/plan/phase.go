@@ -168,6 +168,9 @@ func claimRestored(w *World) bool {
 		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
 		return w.Claim.Annotations[volumehelper.AnnBindCompleted] != ""
 	}
+	if w.Lower == nil && w.diskOurs() && w.keptForClones() {
+		return !w.keptForAnotherName() // Its clones wait for a lower claim under the old name, so it has not been given up.
+	}
 	if w.Lower == nil {
 		// That gives the claim no disk. It is then reported lost, and can be offered the stray.
 		return !w.diskOurs() && w.strayServesName()

@@ -38,7 +38,7 @@ func planServing(w *World) Decision {
 
 // recordPod says upstairs that a pod is about to have the disk made. PreparePod waits for that.
 func recordPod(w *World) Decision {
-	if !w.ForPod || w.Record.GivenToPod || w.Record.Unprovisioned || w.Record.LowerVolume.Name != "" {
+	if !w.ForPod || w.Record.GivenToPod || w.Record.Unprovisioned || w.Record.LowerVolume.Name != "" || w.Unfillable != nil {
 		return Decision{}
 	}
 	return PatchVolume(UpdateUpperVolume, w.Volume, func(v *pv) {
@@ -50,7 +50,8 @@ func recordPod(w *World) Decision {
 
 // ReadyForFirstPod reports whether a pod may have the lower claim of a volume that records no disk.
 func (w *World) ReadyForFirstPod() bool {
-	return w.Record.GivenToPod && w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost && !w.GotWrongDisk()
+	return w.Record.GivenToPod && w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost &&
+		!w.GotWrongDisk() && w.Unfillable == nil
 }
 
 // DiskOverdue reports whether a claim that has its upper volume and a pod still lacks its disk.
@@ -93,11 +94,6 @@ func planLowerDeleted(w *World) Decision {
 		return d
 	}
 	lower := w.Lower.ID().ObjectName()
-	if w.Lower.protected() && w.SourceHeldElsewhere {
-		return Resting(Pending).Warn(ReasonDeletedBelow,
-			"lower claim %s is being deleted before it is filled, and stays so that another upper cluster keeps its source: restore the source claim and its volume %s here. Deleting this claim gives up the data",
-			lower, w.Record.Source)
-	}
 	if w.Lower.protected() && w.DiskBound() && record.Terminating(w.Disk) {
 		if !record.Retained(w.Disk) {
 			return Retain(w).In(Pending)

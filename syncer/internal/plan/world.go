@@ -50,9 +50,11 @@ type World struct {
 	// Awaiting are those that an upper volume speaks for, whether they exist or not. They count as Copies only while the
 	// disk is not Shared, since the other upper cluster cannot see them and would take them off the record again.
 	Awaiting []record.ClaimID
-	// SourceHeldElsewhere is set if Lower is an unfilled clone that is being deleted, and only other upper clusters hold
-	// its source. Lower is then all that tells them to keep it.
-	SourceHeldElsewhere bool
+	// AloneKeepsSource is set if Lower is an unfilled clone or restore, and an upper cluster holds it without its source.
+	// Lower is then all that tells the source's holders to keep it for that cluster.
+	AloneKeepsSource bool
+	// Unfillable says why Lower, an unfilled restore, might not get its snapshot's data if a pod used it now.
+	Unfillable error
 	// Disk is the lower volume of the name that Lower or Record refers to. It may be somebody else's by now.
 	Disk       *pv
 	DiskRecord *record.Disk // Set if Disk has our mark for this volume.

@@ -120,6 +120,8 @@ type Disk struct {
 	// Holders and Copies are the lower claim's, kept for the time after it has gone.
 	Holders Holders   `json:"holders,omitempty"`
 	Copies  []ClaimID `json:"copies,omitempty"`
+	// ClonedClaim is the upper claim that Copies are clones of. No claim of another name may write to the disk.
+	ClonedClaim ClaimID `json:"clonedClaim,omitzero"`
 	// Leaving is set once LowerClaim is being deleted, before our finalizer comes off it. That write makes a request
 	// to undo the Retain fail, should one still be on its way.
 	Leaving bool `json:"leaving,omitempty"`

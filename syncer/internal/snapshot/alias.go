@@ -19,7 +19,7 @@ func reach(w *world) decision {
 		return warn(plan.ReasonDeletedBelow, "lower content %s is being deleted: restore this snapshot to a claim now, and take a new one of that", w.lower.Name)
 	case w.own != nil && (!w.made(w.own) || w.ownContent != nil && !w.ownHasData()):
 		return warn(plan.ReasonNameTaken, "lower snapshot %s is not the one that %q made: to restore, create a content of another name with this one's handle", name, w.Owner)
-	case w.user == nil, record.Terminating(w.user), !w.ServeNamespace(w.user.Namespace):
+	case w.user == nil, record.Terminating(w.user) && len(w.restores) == 0, !w.ServeNamespace(w.user.Namespace):
 		return decision{}
 	case w.own != nil && record.Terminating(w.own):
 		return warn(plan.ReasonDeletedBelow, "lower snapshot %s is being deleted: its data is kept, and it is made again once it has gone. A lower claim that has yet to be filled from it prevents that: stop its pod and delete that lower claim, which is made again", name)

@@ -22,7 +22,7 @@ const (
 	indexBySnapshot = "snapshot"
 	indexBySource   = "source"
 	// indexRestores is on the host's informer of lower claims.
-	indexRestores = record.KeyPrefix + "unbound-restores-by-snapshot"
+	indexRestores = record.KeyPrefix + "unfilled-restores-by-snapshot"
 )
 
 // Config is what a Controller needs beyond the plan's settings.
@@ -32,7 +32,8 @@ type Config struct {
 	Workers        int
 	OrphanInterval time.Duration
 	Clock          clock.WithTicker
-	// Changed hears of an upper snapshot whose use as a data source may have changed.
+	// Changed hears of an upper snapshot whose use as a data source may have changed. A name without a namespace is a lower
+	// content's, and the zero name stands for all of those.
 	Changed func(cache.ObjectName)
 }
 
@@ -105,6 +106,7 @@ func (c *Controller) setUnavailable(err error) {
 	c.unavailable = err
 	c.mu.Unlock()
 	c.enqueue(c.upperContents.List())
+	c.Changed(cache.ObjectName{})
 }
 
 func (c *Controller) whyUnavailable() error {

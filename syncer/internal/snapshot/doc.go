@@ -12,8 +12,8 @@
 //   - The stock programs replace a content's annotations with those in their caches. A label has the record's digest, and
 //     if a record that was overwritten cannot be written again exactly, the Retain is final.
 //   - A claim is restored only from a lower snapshot that is bound to the data, whatever its name and marks say.
-//   - A lower snapshot is not deleted while a live list shows an unbound lower claim that names it, or an upper
-//     volume has yet to be filled from it.
+//   - A deleted content keeps its lower snapshot and its hold on the data while a live list shows an unfilled lower claim
+//     that names that snapshot, or an upper volume has yet to be filled from it.
 //   - A snapshot is taken once, by the very content that asked for it, and of the very disk that its volume records.
 //   - The plan is pure, and the process may die after any write.
 package snapshot

@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
-	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -89,7 +87,7 @@ func (p *pass) gatherBelow(w *world) {
 		}
 		if take := w.record.Take; w.upper.handle() == "" {
 			var disk *corev1.PersistentVolume
-			if claim := p.lower.Claims.Get(cache.NewObjectName(take.Namespace, take.Claim)); claim != nil {
+			if claim := p.lower.Claims.Get(cache.NewObjectName(take.Namespace, take.Claim)); w.servesVolume(claim) {
 				disk = p.lower.Volumes.Get(cluster.Named(claim.Spec.VolumeName))
 			}
 			w.sourceGone = disk == nil || record.DiskOf(disk).Handle != take.Disk
@@ -114,50 +112,7 @@ func (p *pass) gatherBelow(w *world) {
 				other.Annotations[record.AnnRetiredBy] == "" && !slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.UID == other.UID })
 		})
 	}
-	if len(w.sources()) > 0 {
-		w.restores = p.unfilledVolumes(w.upper)
-	}
-	for _, name := range w.sources() {
-		claims, listed := p.listed[name.Namespace]
-		if !listed {
-			claims = p.lower.Claims.ByIndex(indexRestores, name.String())
-		}
-		for _, claim := range claims {
-			if source, _ := restoredFrom(claim); source == name && claim.Spec.VolumeName == "" {
-				w.restores = append(w.restores, cache.MetaObjectToName(claim))
-			}
-		}
-	}
-}
-
-// unfilledVolumes returns the lower claims of the volumes that have yet to be filled from a content. Should somebody
-// delete such a claim, another is made from the same snapshot.
-func (p *pass) unfilledVolumes(upper *content) (lowerClaims []cache.ObjectName) {
-	handle := upper.handle()
-	if handle == "" {
-		return nil
-	}
-	for _, volume := range p.upper.Volumes.List() {
-		if ref := volume.Spec.ClaimRef; ref == nil || ref.Namespace != upper.Spec.Ref.Namespace || !strings.Contains(volume.Annotations[record.AnnRecord], handle) {
-			continue
-		}
-		if stored, _ := p.records.UpperVolume(volume); plan.AwaitsSource(volume, stored, handle) { // Its own reconcile reports a damaged record.
-			lowerClaims = append(lowerClaims, stored.LowerClaim.ObjectName())
-		}
-	}
-	slices.SortFunc(lowerClaims, func(a, b cache.ObjectName) int { return strings.Compare(a.Name, b.Name) })
-	return lowerClaims
-}
-
-// sources are the lower snapshots that a release is going to delete.
-func (w *world) sources() (names []cache.ObjectName) {
-	if w.own != nil {
-		names = append(names, cache.MetaObjectToName(w.own))
-	}
-	if w.firstLeaves() {
-		names = append(names, cache.MetaObjectToName(w.first))
-	}
-	return names
+	p.gatherRestores(w)
 }
 
 func (p *pass) lowerContentName(w *world) string {

@@ -10,15 +10,18 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // The values of indexBySource.
 func ofVolume(handle string) string              { return "volume " + handle }
 func ofLowerContent(name string) string          { return "content " + name }
-func releasedIn(namespace string) string         { return "released " + namespace }
 func ofLowerClaim(namespace, name string) string { return "claim " + namespace + "/" + name }
 func ofLowerNamespace(name string) string        { return "namespace " + name }
+
+// beingDeleted is the value under which indexBySource has the contents that may be waiting for a restore.
+const beingDeleted = "deleted"
 
 func (c *Controller) bySource(upper *content) (values []string, _ error) {
 	if upper.Spec.Driver != record.StandInDriver {
@@ -33,7 +36,7 @@ func (c *Controller) bySource(upper *content) (values []string, _ error) {
 		}
 	}
 	if record.Terminating(upper) {
-		values = append(values, releasedIn(upper.Spec.Ref.Namespace))
+		values = append(values, beingDeleted)
 	}
 	if c.DisableNamespaceCreation {
 		values = append(values, ofLowerNamespace(c.MapNamespace(upper.Spec.Ref.Namespace)))
@@ -43,8 +46,9 @@ func (c *Controller) bySource(upper *content) (values []string, _ error) {
 
 func bySnapshot(c *content) ([]string, error) { return []string{c.snapshotName().String()}, nil }
 
-func unboundByRestore(claim *corev1.PersistentVolumeClaim) ([]string, error) {
-	if source, found := restoredFrom(claim); found && claim.Spec.VolumeName == "" {
+// restoresBySnapshot has each restore that is unfilled unless its record says otherwise.
+func restoresBySnapshot(claim *corev1.PersistentVolumeClaim) ([]string, error) {
+	if source, found := restoredFrom(claim); found && plan.Unfilled(claim, &record.LowerClaim{}) {
 		return []string{source.String()}, nil
 	}
 	return nil, nil
@@ -56,7 +60,8 @@ func (c *Controller) addHandlers() error {
 		c.upperContents.AddIndex(indexBySnapshot, bySnapshot),
 		c.upperContents.AddIndex(indexBySource, c.bySource),
 		c.lowerContents.AddIndex(indexBySnapshot, bySnapshot),
-		c.lower.Claims.AddIndex(indexRestores, unboundByRestore),
+		c.lower.Claims.AddIndex(indexRestores, restoresBySnapshot),
+		c.upper.IndexUnfilled(c.records),
 
 		c.upperContents.Watch(cluster.Handler[*content]{
 			Changed:  c.upperContentChanged,
@@ -69,19 +74,17 @@ func (c *Controller) addHandlers() error {
 		c.lowerContents.Watch(cluster.Handler[*content]{Changed: c.lowerContentChanged, Vanished: c.lowerVanished}),
 		c.lowerSnapshots.Watch(cluster.Handler[*volumeSnapshot]{Changed: c.lowerSnapshotChanged, Vanished: c.lowerVanished}),
 		c.upper.Volumes.Observe(func(volume *corev1.PersistentVolume, _ cluster.Change) {
-			if volume.Spec.ClaimRef != nil {
-				c.enqueue(c.upperContents.ByIndex(indexBySource, releasedIn(volume.Spec.ClaimRef.Namespace)))
-			}
+			c.enqueue(c.upperContents.ByIndex(indexBySource, beingDeleted))
 			c.enqueueUntaken(volume)
 		}),
 		// A content finds its volume through the claim, whose informer may be the last to show the binding.
 		c.upper.Claims.Observe(func(claim *corev1.PersistentVolumeClaim, _ cluster.Change) {
 			c.enqueueUntaken(c.upper.Volumes.Get(cluster.Named(claim.Spec.VolumeName)))
 		}),
-		c.lower.Claims.Observe(func(claim *corev1.PersistentVolumeClaim, change cluster.Change) {
+		c.lower.Claims.Observe(func(claim *corev1.PersistentVolumeClaim, _ cluster.Change) {
 			c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerClaim(claim.Namespace, claim.Name)))
-			if source, found := restoredFrom(claim); found {
-				c.lowerSnapshotChanged(c.lowerSnapshots.Get(source), change)
+			if _, found := restoredFrom(claim); found {
+				c.enqueue(c.upperContents.ByIndex(indexBySource, beingDeleted))
 			}
 		}),
 		c.lower.Volumes.Observe(func(disk *corev1.PersistentVolume, _ cluster.Change) {
@@ -123,6 +126,7 @@ func (c *Controller) lowerVanished(cache.ObjectName) { c.enqueue(c.upperContents
 func (c *Controller) lowerContentChanged(lower *content, _ cluster.Change) {
 	c.enqueue(c.upperContents.ByIndex(indexBySource, ofLowerContent(lower.Name)))
 	c.enqueueMaker(lower)
+	c.Changed(cluster.Named(lower.Name))
 	if snapshot := c.lowerSnapshots.Get(lower.snapshotName()); snapshot != nil {
 		c.enqueueMaker(snapshot)
 	}

@@ -114,6 +114,8 @@ func planUntaken(w *world) decision {
 		return fail(w, "volume %s has lost its disk: see the Events of its claim", w.volume.Name)
 	case stored.LowerVolume.Name == "":
 		return wait.say(corev1.EventTypeNormal, plan.ReasonWaiting, "waiting for volume %s to get its disk, which is made once a pod uses its claim", w.volume.Name)
+	case stored.Offered:
+		return wait.say(corev1.EventTypeNormal, plan.ReasonWaiting, "waiting for volume %s to take the offer of its lower claim: see the Events of its claim", w.volume.Name)
 	case record.Terminating(w.upper):
 		return wait
 	case !slices.Contains(w.upper.Finalizers, boundProtection):

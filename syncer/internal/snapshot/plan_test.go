@@ -220,6 +220,7 @@ var rows = map[phase][]row{
 		{name: "a copy, before the marks", edits: edits{unreported, unsecured, deleted, restored}, step: secureNew, writes: `"deletionPolicy":"Retain"`},
 		{name: "first", edits: edits{deleted}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
 		{name: "a restore is unfinished", edits: edits{deleted, func(w *world) { w.restores = []cache.ObjectName{{Name: "copy"}} }}, state: Releasing, reason: plan.ReasonWaiting},
+		{name: "a restore has lost its lower snapshot", edits: edits{deleted, noOwn, func(w *world) { w.restores = []cache.ObjectName{{Name: "copy"}} }}, step: createAlias, writes: `"snapshotHandle":"data"`},
 		{name: "second", edits: edits{deleted, noOwn}, step: undoRetain, writes: `"deletionPolicy":"Delete"`},
 		{name: "third", edits: edits{deleted, noOwn, undone}, step: destroy, writes: `"uid":"lc"`},
 		{name: "last", edits: edits{deleted, noOwn, noLower}, step: letUpperGo, writes: `"finalizers":null`},

@@ -4,9 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 
-	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -31,19 +29,13 @@ func planRelease(w *world) decision {
 	} else if w.firstLeaves() {
 		leaving = append(leaving, w.first)
 	}
-	for _, snapshot := range leaving {
-		switch {
-		case !w.made(snapshot):
-		case len(w.restores) > 0:
-			return decision{state: Releasing}.say(corev1.EventTypeNormal, plan.ReasonWaiting,
-				"lower snapshot %s stays until lower claim %s is restored from it: run a pod that uses that claim", cache.MetaObjectToName(snapshot), w.restores[0])
-		case record.Terminating(snapshot):
-			return decision{state: Releasing}
-		default:
-			return decision{step: deleteLowerSnapshot, snapshot: snapshot, state: Releasing}
-		}
-	}
 	switch {
+	case len(w.restores) > 0 && (w.holds() || len(leaving) > 0):
+		return awaitRestores(w)
+	case len(leaving) > 0 && record.Terminating(leaving[0]):
+		return decision{state: Releasing}
+	case len(leaving) > 0:
+		return decision{step: deleteLowerSnapshot, snapshot: leaving[0], state: Releasing}
 	case w.alias != nil:
 		return removeAlias(w).in(Releasing)
 	case w.destroys():

@@ -14,7 +14,7 @@ const (
 	theLowerContent objects = 1 << iota
 	theLowerSnapshots
 	theUpperContent
-	theRestores // The unbound lower claims that name a lower snapshot.
+	theRestores // The unfilled lower claims that name a lower snapshot.
 
 	theLowerObjects = theLowerContent | theLowerSnapshots // An alias counts as a lower content.
 )
@@ -64,13 +64,13 @@ var rules = [stepCount]rule{
 	reportStatus:        {"update the upper content's status", plan.PatchStatus, theUpperContent, 0},
 	reportLoss:          {"update the upper content's status", plan.PatchStatus, theUpperContent, theLowerContent},
 	createNamespace:     {"create the lower namespace", plan.Create, 0, 0},
-	createAlias:         {"create a second lower content", plan.Create, theLowerContent, theLowerObjects | theUpperContent},
+	createAlias:         {"create a second lower content", plan.Create, theLowerContent, theLowerObjects | theUpperContent | theRestores},
 	bindAlias:           {"create the lower snapshot", plan.Create, theLowerSnapshots, theLowerContent},
 	deleteLowerSnapshot: {"delete the lower snapshot", plan.Delete, theLowerSnapshots, theLowerObjects | theUpperContent | theRestores},
 	abandonAlias:        {"annotate the second lower content", plan.PatchAndWake, theLowerContent, theLowerSnapshots},
 	deleteAlias:         {"delete the second lower content", plan.Delete, theLowerContent, theLowerSnapshots},
-	removeHolder:        {"take a holder off the lower content", plan.PatchAndWake, theLowerContent, theLowerObjects | theUpperContent},
-	undoRetain:          {"restore the lower content's deletion policy", plan.PatchAndWake, theLowerContent, theLowerObjects | theUpperContent},
+	removeHolder:        {"take a holder off the lower content", plan.PatchAndWake, theLowerContent, theLowerObjects | theUpperContent | theRestores},
+	undoRetain:          {"restore the lower content's deletion policy", plan.PatchAndWake, theLowerContent, theLowerObjects | theUpperContent | theRestores},
 	destroy:             {"delete the lower content", plan.Delete, theLowerContent, theLowerObjects | theUpperContent},
 	letUpperGo:          {"remove the upper content's finalizers", plan.PatchAndWake, theUpperContent, theLowerObjects},
 	letUnmarkedGo:       {"remove the upper content's finalizers", plan.PatchAndWake, theUpperContent, 0},

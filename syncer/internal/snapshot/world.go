@@ -37,7 +37,7 @@ type world struct {
 	volume       *corev1.PersistentVolume
 	volumeRecord *record.UpperVolume
 
-	// sourceGone is set if the lower claim that a snapshot is to be taken of does not have the recorded disk.
+	// sourceGone is set if the lower claim that a snapshot is to be taken of does not serve the volume with the recorded disk.
 	sourceGone bool
 
 	// own has the name of the content's own lower snapshot, and may be somebody else's. alias is the one made for it.
@@ -49,7 +49,7 @@ type world struct {
 	lower       *content
 	lowerRecord *record.LowerContent
 	first       *volumeSnapshot
-	// restores are the unbound lower claims that name own or first, and those that are to be made again.
+	// restores are the unfilled lower claims that name own or first, and those that are to be made again.
 	restores []cache.ObjectName
 	// awaited is set if another upper content has this one's handle, and has yet to become a holder.
 	awaited          bool
@@ -70,6 +70,12 @@ func (w *world) owner() string {
 		return w.upper.Labels[record.LabelOwner]
 	}
 	return record.OwnerOf(w.volume)
+}
+
+// servesVolume reports whether a lower claim, which may be nil, has our marks for the volume. An offered one has none
+// until its offer is taken.
+func (w *world) servesVolume(claim *corev1.PersistentVolumeClaim) bool {
+	return claim != nil && record.OwnerOf(claim) == w.Owner && (w.volume == nil || claim.Annotations[record.AnnUpperVolume] == w.volume.Name)
 }
 
 // marked reports whether our record was written on this very content.

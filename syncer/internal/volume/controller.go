@@ -62,6 +62,10 @@ type Snapshots interface {
 	Source(claim *pvc, mapsOthers bool) plan.Source
 	// Confirm checks that by a live read.
 	Confirm(context.Context, *pvc, plan.Source) error
+	// Holders has the upper clusters that keep a snapshot's data, from the caches.
+	Holders(record.Handle) record.Holders
+	// CanFill returns nil if the caches show that an unbound lower claim would be filled with a snapshot's data.
+	CanFill(lower *pvc, from record.Handle) error
 }
 
 // Controller serves an upper cluster's claims from a lower cluster.

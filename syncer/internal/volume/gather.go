@@ -48,7 +48,7 @@ func (p *pass) gather() *plan.World {
 		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
 		w.SourceStalled = p.sourceStalled(w.Lower)
 	}
-	w.SourceHeldElsewhere = w.Lower != nil && p.sourceHeldElsewhere(w.Lower)
+	p.gatherUnfilled(w)
 	p.gatherOffers(w)
 	if w.Record == nil && (w.Lower != nil || w.DiskRecord != nil || len(w.Offers) > 0) {
 		w.Affinity = p.affinity()

@@ -60,7 +60,7 @@ func byName(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) }
 
 // unfilledClones returns the lower claims, existing or not, of the upper volumes that have yet to be filled from this one.
 func (p *pass) unfilledClones() (all []record.ClaimID) {
-	for _, clone := range p.upper.Volumes.ByIndex(indexUnfilledVolumes, p.name) {
+	for _, clone := range p.upper.UnfilledFrom(p.name) {
 		p.await(plan.TheUpperVolume, cluster.Named(clone.Name))
 		if clone = p.upper.Volumes.Get(cluster.Named(clone.Name)); clone == nil || record.OwnerOf(clone) != p.Owner {
 			continue
@@ -115,21 +115,6 @@ func (p *pass) sourceStalled(clone *plan.LowerClaim) bool {
 	p.await(plan.TheLowerClaim, name)
 	source := &plan.LowerClaim{PersistentVolumeClaim: p.lower.Claims.Get(name)} // A provisioner copies it, whoever owns it.
 	return source.PersistentVolumeClaim == nil || record.Terminating(source) || plan.AwaitsFirstPod(source, p.classOf(source))
-}
-
-// sourceHeldElsewhere is plan.World.SourceHeldElsewhere.
-func (p *pass) sourceHeldElsewhere(clone *plan.LowerClaim) bool {
-	name := cache.NewObjectName(clone.Namespace, plan.CloneSourceOf(clone.PersistentVolumeClaim))
-	if name.Name == "" || !record.Terminating(clone) || !plan.Unfilled(clone.PersistentVolumeClaim, &clone.Record) {
-		return false
-	}
-	p.await(plan.TheLowerClaim, name)
-	source, _ := p.ours(p.lower.Claims.Get(name)) // Its own volume's reconcile reports a damaged record.
-	if source == nil {
-		return false
-	}
-	_, heldHere := source.Record.Holders.In(p.upper.ID())
-	return !heldHere
 }
 
 // sourceNamed describes the source that an upper claim names. recorded is the upper volume that this was before, if any.

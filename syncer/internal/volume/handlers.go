@@ -28,7 +28,7 @@ func (c *Controller) addHandlers() error {
 	)
 }
 
-// SnapshotChanged queues the claims that are to be restored from an upper snapshot.
+// SnapshotChanged queues the claims that are to be restored from a snapshot, named as in snapshot.Config.Changed.
 func (c *Controller) SnapshotChanged(name cache.ObjectName) {
 	c.tracker.wake(interest{theUpperSnapshot, name}, nil)
 }

@@ -2,7 +2,6 @@ package volume
 
 import (
 	"errors"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,13 +15,12 @@ import (
 // The indexes are shared by all syncers on an informer, so none depends on an owner. An entry costs some 300 bytes,
 // which is why all but the first leave out the objects that are bound.
 const (
-	indexByUpperVolume   = record.KeyPrefix + "lower-claims-by-upper-volume"
-	indexUnfilledClones  = record.KeyPrefix + "unfilled-clones-by-source"
-	indexUnboundClaims   = record.KeyPrefix + "unbound-claims-by-class"
-	indexUnfilledVolumes = record.KeyPrefix + "unfilled-volumes-by-source"
-	indexFreeVolumes     = record.KeyPrefix + "free-volumes"
-	indexLooseDisks      = record.KeyPrefix + "loose-lower-volumes"
-	indexOffers          = record.KeyPrefix + "offered-claims"
+	indexByUpperVolume  = record.KeyPrefix + "lower-claims-by-upper-volume"
+	indexUnfilledClones = record.KeyPrefix + "unfilled-clones-by-source"
+	indexUnboundClaims  = record.KeyPrefix + "unbound-claims-by-class"
+	indexFreeVolumes    = record.KeyPrefix + "free-volumes"
+	indexLooseDisks     = record.KeyPrefix + "loose-lower-volumes"
+	indexOffers         = record.KeyPrefix + "offered-claims"
 )
 
 func byUpperVolume(claim *pvc) ([]string, error) {
@@ -38,18 +36,6 @@ func clonesBySource(claim *pvc) ([]string, error) {
 		return []string{cache.NewObjectName(claim.Namespace, source).String()}, nil
 	}
 	return nil, nil
-}
-
-func unfilledBySource(records *record.Reader) cache.TypedIndexFunc[*pv] {
-	return func(volume *pv) ([]string, error) {
-		if !strings.Contains(volume.Annotations[record.AnnRecord], `"source":`) { // That spares nearly every record a parse.
-			return nil, nil
-		}
-		if stored, _ := records.UpperVolume(volume); stored != nil && stored.Source != "" { // A reconcile reports a damaged record.
-			return []string{stored.Source}, nil
-		}
-		return nil, nil
-	}
 }
 
 // anyOffer is the value under which indexOffers has every offered claim. No well-formed offer reads like it.
@@ -111,7 +97,7 @@ func (c *Controller) addIndexes() error {
 	return errors.Join(
 		c.upper.Claims.AddIndex(indexUnboundClaims, unboundByClass),
 		c.upper.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
-		c.upper.Volumes.AddIndex(indexUnfilledVolumes, unfilledBySource(c.records)),
+		c.upper.IndexUnfilled(c.records),
 		c.lower.Claims.AddIndex(indexByUpperVolume, byUpperVolume),
 		c.lower.Claims.AddIndex(indexUnfilledClones, clonesBySource),
 		c.lower.Claims.AddIndex(indexOffers, byOffer),

@@ -166,6 +166,8 @@ func (c *Controller) whyNotUsable(w *plan.World, claim *pvc, d plan.Decision) er
 		return fmt.Errorf("volume %s is another claim's", w.Name)
 	case d.State == plan.Lost && w.InUse():
 		return permanent("its disk is lost: %s", cmp.Or(w.Volume.Annotations[record.AnnLost], d.Notice.Message))
+	case w.Unfillable != nil:
+		return w.Unfillable
 	case w.Volume != nil && w.Record == nil && record.IDOf(claim).Is(w.Volume.Spec.ClaimRef):
 		if err := c.Projector.Obstacle(w); err != nil {
 			return permanent("%v", err)

@@ -1,0 +1,37 @@
+package e2e
+
+import "testing"
+
+func TestCloneIsNotFilledWithWhatTheNextClaimOfItsSourcesVolumeWrote(t *testing.T) {
+	f := setUp(t, classes{})
+	lateClass := f.addClasses("late", classes{lower: waits})
+	r := f.start()
+	volume, data := f.provision("db")
+	f.up.setPolicy(volume, retain)
+	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
+	f.up.awaitBound("clone")
+	// A lower claim is not made again for an upper one that is being deleted.
+	f.up.addPod(f.up.newPod("writer", "db"), f.id)
+	f.up.awaitScheduled("writer")
+	f.up.requestDeletion("db")
+	r.awaitQuiet()
+	f.down.deleteClaim("db")
+	f.up.deletePod("writer")
+	f.up.awaitNoClaim("db")
+	r.awaitQuiet()
+
+	f.up.patchVolume(volume, `{"spec":{"claimRef":{"name":"other","uid":null,"resourceVersion":null}}}`)
+	f.up.addClaim("other", toVolume(volume))
+	f.up.awaitBound("other")
+	f.up.awaitEvent("other", "WaitingForLowerCluster", "bind a claim named "+f.id+"/db")
+	if _, err := r.PreparePod(t.Context(), f.up.newPod("app", "other")); err == nil {
+		t.Fatal("a pod of another claim may write to the clone's only data")
+	}
+
+	f.up.deleteClaim("other")
+	f.up.patchVolume(volume, `{"spec":{"claimRef":{"name":"db","uid":null,"resourceVersion":null}}}`)
+	f.up.addClaim("db", toVolume(volume))
+	f.down.assertKeeps(r.lowerName(f.up, "db"), data)
+	f.down.addPod(r.preparePod(f.up.newPod("app", "clone")), "")
+	f.down.assertHolds("clone", data)
+}

@@ -1,0 +1,50 @@
+package snapshot
+
+import (
+	"testing"
+
+	"github.com/tandem/tandem/syncer"
+)
+
+// The middle volume is Bound before the bottom one is filled, so the top syncer takes the restore for filled.
+func TestRetainedRestoreInAChainKeepsItsSnapshotForItsNextClaim(t *testing.T) {
+	t.Parallel()
+	for name, suffix := range map[string]string{"in the same namespace": "", "in another namespace": "-b"} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, classes{}, classes{waits: true})
+			middle := f.onThird(syncer.StandInDriver)
+			f.startWith(upper.syncer, third.syncer, f.options)
+			f.startWith(third.syncer, lower.syncer, f.secondOptions(third))
+			f.up.addClaim("db")
+			f.down.consume("db")
+			f.down.write("db", "before")
+			f.up.awaitBound("db")
+			f.up.addSnapshot("monday", "db")
+			f.up.awaitReady("monday")
+			monday := taken{t: t, content: middle.list(contents)[0]}
+			monday.dir = lower.storage.Driver.Dir(f.down.get(contents, monday.lowerContent()).text("status.snapshotHandle"))
+			f.down.write("db", "after")
+
+			f.up.addClaim("copy", from("monday"))
+			volume := f.up.awaitBound("copy").text("spec.volumeName")
+			f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+			f.up.remove(claims, "copy")
+			f.down.awaitCount(claims, 1)
+			middle.awaitCount(claims, 1)
+			next := f.up
+			if suffix != "" {
+				next = f.up.withNamespace(f.id + suffix)
+			}
+			f.up.patch(volumes, volume, `{"spec":{"claimRef":{"namespace":%q,"name":"moved","uid":null,"resourceVersion":null}}}`, next.namespace)
+			next.addClaim("moved", ofClass(f.id), func(c *pvc) { c.Spec.VolumeName = volume })
+			next.awaitBound("moved")
+			middle.in(next.namespace).awaitBound("moved")
+
+			f.up.startDeleting(snapshots, "monday")
+			await(t, "the snapshot to wait", func() (bool, error) {
+				return monday.destroyed() || middle.said(monday.content.GetName(), "is restored from it"), nil
+			}, func(settled bool) bool { return settled })
+			monday.assertIntact()
+		})
+	}
+}
