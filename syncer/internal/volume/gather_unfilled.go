@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
@@ -20,7 +21,10 @@ func (p *pass) gatherUnfilled(w *plan.World) {
 	var held record.Holders
 	switch handle := record.ParseHandle(w.Record.Source); {
 	case !strings.Contains(w.Record.Source, "/"):
-		held = p.holdersOfSource(w)
+		var exists bool
+		if held, exists = p.holdersOfSource(w); !exists {
+			return
+		}
 	case handle == record.Handle{}:
 		return // The host has mapped the source, which is not ours to keep.
 	case p.Snapshots != nil:
@@ -38,20 +42,33 @@ func (p *pass) gatherUnfilled(w *plan.World) {
 }
 
 // holdersOfSource returns those that keep a clone's source. Between two lower claims, that has only its disk's record.
-func (p *pass) holdersOfSource(w *plan.World) record.Holders {
+func (p *pass) holdersOfSource(w *plan.World) (_ record.Holders, exists bool) {
 	name := cache.NewObjectName(w.Lower.Namespace, plan.CloneSourceOf(w.Lower.PersistentVolumeClaim))
 	p.await(plan.TheLowerClaim, name)
-	if source, _ := p.ours(p.lower.Claims.Get(name)); source != nil { // Its own volume's reconcile reports a damaged record.
-		return source.Record.Holders
+	claim := p.lower.Claims.Get(name)
+	if source, _ := p.ours(claim); source != nil { // Its own volume's reconcile reports a damaged record.
+		return source.Record.Holders, true
 	}
-	for _, disk := range p.lower.Volumes.ByIndex(indexLooseDisks, looseOfVolume(p.Owner, w.Record.Source)) {
-		if stored, _ := p.records.Disk(disk); stored != nil {
-			return stored.Holders
+	if claim != nil && claim.Annotations[record.AnnUpperVolume] == w.Record.Source {
+		return nil, true // It has lost our label, or its record is damaged.
+	}
+	var disks []*pv
+	if claim == nil {
+		disks = slices.DeleteFunc(p.lower.Volumes.List(), func(disk *pv) bool {
+			ref := disk.Spec.ClaimRef
+			return ref == nil || cache.NewObjectName(ref.Namespace, ref.Name) != name
+		})
+	}
+	for _, disk := range append(disks, p.lower.Volumes.ByIndex(indexLooseDisks, looseOfVolume(p.Owner, w.Record.Source))...) {
+		p.await(plan.TheLowerVolume, cluster.Named(disk.Name))
+		if disk = p.lower.Volumes.Get(cluster.Named(disk.Name)); disk == nil {
+			continue
 		}
+		if stored, _ := p.records.Disk(disk); stored != nil && record.DiskOwnerOf(disk) == p.Owner && stored.UpperVolume == w.Record.Source {
+			return stored.Holders, true
+		}
+		// The informer of volumes may be behind that of claims, and have yet to show the record.
+		exists = exists || disk.Status.Phase == corev1.VolumeBound
 	}
-	p.await(plan.TheUpperVolume, cluster.Named(w.Record.Source))
-	if p.upper.Volumes.Get(cluster.Named(w.Record.Source)) != nil {
-		return record.Holders{{Cluster: w.UpperCluster}}
-	}
-	return nil
+	return nil, exists
 }

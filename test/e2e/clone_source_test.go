@@ -35,3 +35,24 @@ func TestCloneIsNotFilledWithWhatTheNextClaimOfItsSourcesVolumeWrote(t *testing.
 	f.down.addPod(r.preparePod(f.up.newPod("app", "clone")), "")
 	f.down.assertHolds("clone", data)
 }
+
+func TestLowerCloneDoesNotStayForASourceThatIsGone(t *testing.T) {
+	f := setUp(t, classes{})
+	lateClass := f.addClasses("late", classes{lower: waits})
+	r := f.start()
+	_, data := f.provision("db")
+	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
+	f.up.awaitBound("clone")
+	source := f.up.claim("db").Spec.VolumeName
+	r.stop()
+	f.down.requestDeletion("db")
+	f.down.patchClaim("db", `{"metadata":{"finalizers":null}}`)
+	data.awaitDestroyed()
+	f.up.deleteClaim("db")
+	f.up.forceOutVolume(source)
+
+	f.start()
+	f.down.requestDeletion("clone")
+	f.down.awaitNoClaim("clone")
+	f.up.awaitEvent("clone", "VolumeLost", "")
+}
