@@ -88,10 +88,11 @@ func (s *sim) awaitsClone(site *site, source *lowerClaim) bool {
 		slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source.pvc) && c.Spec.VolumeName == "" })
 }
 
-// keptUnfilled reports whether a volume whose data is still only in a source is reported lost, or says Retain.
+// keptUnfilled reports whether a volume whose data is still only in a source is reported lost, says Retain, or is free.
 func keptUnfilled(upper *cluster, source string) bool {
 	return slices.ContainsFunc(upper.Volumes(), func(volume *pv) bool {
-		return recordOf(volume).Source == source && (volume.Annotations[keyLost] != "" || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete)
+		return recordOf(volume).Source == source && (volume.Annotations[keyLost] != "" || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete ||
+			volume.Status.Phase == corev1.VolumeAvailable)
 	})
 }
 

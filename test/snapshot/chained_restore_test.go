@@ -3,6 +3,8 @@ package snapshot
 import (
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tandem/tandem/syncer"
 )
 
@@ -42,7 +44,7 @@ func TestRetainedRestoreInAChainKeepsItsSnapshotForItsNextClaim(t *testing.T) {
 
 			f.up.startDeleting(snapshots, "monday")
 			await(t, "the snapshot to wait", func() (bool, error) {
-				return monday.destroyed() || middle.said(monday.content.GetName(), "is restored from it"), nil
+				return monday.destroyed() || middle.in(metav1.NamespaceDefault).said(monday.content.GetName(), "is restored from it"), nil
 			}, func(settled bool) bool { return settled })
 			monday.assertIntact()
 		})

@@ -113,7 +113,7 @@ func TestLowerSnapshotOutlivesAnUnfinishedRestore(t *testing.T) {
 	f.up.addClaim("copy", from("monday"))
 	f.up.awaitBound("copy") // Upstairs, nothing protects the snapshot any more.
 	f.up.startDeleting(snapshots, "monday")
-	f.up.awaitEvent("monday", "WaitingForLowerCluster", "until lower claim "+f.id+"/copy is restored")
+	f.up.awaitEvent("monday", "WaitingForLowerCluster", "until lower claim "+f.id+"/copy (volume ")
 	r.awaitStats(syncer.SnapshotStats{Releasing: 1})
 	equal(t, "the lower snapshot's deletion", f.down.list(snapshots)[0].GetDeletionTimestamp(), nil)
 

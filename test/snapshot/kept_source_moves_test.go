@@ -2,8 +2,8 @@ package snapshot
 
 import (
 	"os"
+	"slices"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +16,7 @@ func (f *fixture) reserve(volume, namespace, claim string) {
 	f.up.patch(volumes, volume, `{"spec":{"claimRef":{"namespace":%q,"name":%q,"uid":null,"resourceVersion":null}}}`, namespace, claim)
 }
 
-func TestSourceAndItsUnfilledCloneMoveToAnotherNamespaceTogether(t *testing.T) {
+func TestSourceAndItsUnfilledCloneMoveToAnotherNamespaceOnceThatIsFilled(t *testing.T) {
 	f := setUp(t, classes{}, classes{waits: true})
 	r := f.start()
 	f.up.addClaim("db")
@@ -29,15 +29,21 @@ func TestSourceAndItsUnfilledCloneMoveToAnotherNamespaceTogether(t *testing.T) {
 
 	next := f.up.withNamespace(f.id + "-b")
 	f.reserve(source, next.namespace, "db")
-	f.reserve(clone, next.namespace, "copy")
 	next.addClaim("db", ofClass(f.id), toVolume(source))
-	next.addClaim("copy", ofClass(f.id), cloneOf("db"), toVolume(clone))
-	next.awaitBound("db")
-	next.awaitBound("copy")
-	defer func() {
-		_, err := r.PreparePod(t.Context(), podOf(next.namespace, "copy"))
-		t.Logf("a pod of the clone: %v", err)
-	}()
+	next.awaitEvent("db", "WaitingForLowerCluster", "bind a claim named "+f.id+"/db to volume "+source+" again, and the clone's volume in the same namespace")
+
+	next.remove(claims, "db")
+	f.reserve(source, f.id, "db")
+	f.reserve(clone, f.id, "copy")
+	f.up.addClaim("db", toVolume(source))
+	f.up.addClaim("copy", cloneOf("db"), toVolume(clone))
+	r.assertPodGets(f.down, "copy", "before")
+
+	for claim, volume := range map[string]string{"db": source, "copy": clone} {
+		f.up.remove(claims, claim)
+		f.reserve(volume, next.namespace, claim)
+		next.addClaim(claim, ofClass(f.id), toVolume(volume))
+	}
 	r.assertPodGets(f.down.in(next.namespace), "db", "before")
 	r.assertPodGets(f.down.in(next.namespace), "copy", "before")
 }
@@ -59,12 +65,11 @@ func TestDropHolderKeepsTheSourceOfARestoredVolumeThatIsUnfilled(t *testing.T) {
 	second.awaitField(volumes, volume, "status.phase", "Available")
 	results, err := r.DropHolder(t.Context(), syncer.DropHolderOptions{UpperCluster: f.up.get(namespaces, metav1.NamespaceSystem).GetUID()})
 	must(t, err)
-	for _, result := range results {
-		if result.Destroys {
-			awaitGone(t, file)
-			t.Errorf("the disk of %s was destroyed, and volume %s has yet to be filled from it", result.LowerClaim.Name, volume)
-		}
+	if len(results) == 0 || slices.ContainsFunc(results, func(result syncer.DropResult) bool { return result.Destroys }) {
+		t.Errorf("volume %s has yet to be filled, and DropHolder returned %+v", volume, results)
 	}
+	_, err = os.Stat(file)
+	must(t, err)
 }
 
 func TestUnfilledCopyIsFilledAfterRetireAndReinstate(t *testing.T) {
@@ -154,32 +159,40 @@ func TestSnapshotGoesWithTheRetainedVolumeOfAnotherCluster(t *testing.T) {
 	monday.awaitDestroyed()
 }
 
-// The volume and the claim are made one after the other, so the volume is Available, with policy Delete, in between.
+// Until its claim follows, a restored volume is Available or Released, with policy Delete.
 func TestCopyThatIsRestoredAheadOfItsClaimKeepsItsSourceWhenItsLowerClaimIsDeleted(t *testing.T) {
 	t.Parallel()
 	for name, source := range sources {
-		t.Run(name, func(t *testing.T) {
-			f := setUp(t, classes{}, classes{waits: true})
-			r := f.start()
-			monday := f.takeWaiting()
-			f.down.write("db", "before")
-			f.up.addClaim("copy", source)
-			volume := f.up.awaitBound("copy").text("spec.volumeName")
-			file := f.deleteSource(name, monday)
-			r.stop()
-			// This leaves what a restore does before it comes to the claim.
-			f.up.remove(claims, "copy")
-			f.up.awaitField(volumes, volume, "status.phase", "Released")
-			f.reserve(volume, f.id, "copy")
-			f.up.awaitField(volumes, volume, "status.phase", "Available")
-			r = f.start()
-			f.down.remove(claims, "copy")
-			time.Sleep(10 * time.Second) // A source that is kept leaves nothing to wait for.
-			if _, err := os.Stat(file); err != nil {
-				t.Fatalf("the only data of volume %s, which is %s: %v", volume, f.up.get(volumes, volume).text("status.phase"), err)
-			}
-			f.up.addClaim("copy", source, toVolume(volume))
-			r.assertPodGets(f.down, "copy", "before")
-		})
+		for _, phase := range []string{"Available", "Released"} {
+			t.Run(name+" that is "+phase, func(t *testing.T) {
+				f := setUp(t, classes{}, classes{waits: true})
+				r := f.start()
+				monday := f.takeWaiting()
+				f.down.write("db", "before")
+				f.up.addClaim("copy", source)
+				volume := f.up.awaitBound("copy").text("spec.volumeName")
+				file := f.deleteSource(name, monday)
+				r.stop()
+				saved := f.up.get(volumes, volume)
+				f.up.remove(claims, "copy")
+				f.up.patch(volumes, volume, `{"metadata":{"finalizers":["kubernetes.io/pv-protection"]}}`)
+				f.up.remove(volumes, volume)
+				if phase == "Available" {
+					unstructured.RemoveNestedField(saved.Object, "spec", "claimRef", "uid")
+				}
+				f.up.restore(volumes, saved, volume, "")
+				f.up.awaitField(volumes, volume, "status.phase", phase)
+
+				r = f.start()
+				f.down.startDeleting(claims, "copy")
+				f.letTimePass()
+				if _, err := os.Stat(file); err != nil {
+					t.Fatalf("the only data of volume %s: %v", volume, err)
+				}
+				f.reserve(volume, f.id, "copy")
+				f.up.addClaim("copy", source, toVolume(volume))
+				r.assertPodGets(f.down, "copy", "before")
+			})
+		}
 	}
 }

@@ -2,10 +2,7 @@ package snapshot
 
 import (
 	"os"
-	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -184,8 +181,10 @@ func TestSourceNamesTheRetainedVolumeThatKeepsIt(t *testing.T) {
 			volume := f.retainUnfilled(source)
 			cloned := f.up.get(claims, "db").text("spec.volumeName")
 			f.deleteSource(name, monday)
-			if global := f.up.in(metav1.NamespaceDefault); !f.up.said("monday", volume) && !global.said(cloned, volume) && !global.said(monday.content.GetName(), volume) {
-				t.Errorf("no Event names volume %s", volume)
+			if name == "restore" {
+				f.up.awaitEvent("monday", "WaitingForLowerCluster", volume)
+			} else {
+				f.up.in(metav1.NamespaceDefault).awaitEvent(cloned, "WaitingForLowerCluster", volume)
 			}
 		})
 	}
@@ -193,7 +192,7 @@ func TestSourceNamesTheRetainedVolumeThatKeepsIt(t *testing.T) {
 
 func TestDeletedNamespaceSaysWhyItsSnapshotStays(t *testing.T) {
 	f := setUp(t, classes{}, classes{waits: true})
-	r := f.start()
+	f.start()
 	monday := f.takeWaiting()
 	f.up.addClaim("copy", from("monday"))
 	volume := f.up.awaitBound("copy").text("spec.volumeName")
@@ -201,15 +200,9 @@ func TestDeletedNamespaceSaysWhyItsSnapshotStays(t *testing.T) {
 	f.up.startDeleting(namespaces, f.id)
 	f.up.awaitCount(claims, 0)
 	f.up.awaitDeletion(contents, monday.content.GetName())
-	r.awaitStats(syncer.SnapshotStats{Releasing: 1})
-	time.Sleep(5 * time.Second) // An Event that is refused leaves nothing to wait for.
+	f.up.in(metav1.NamespaceDefault).awaitEvent(monday.content.GetName(), "WaitingForLowerCluster", volume)
 	monday.assertIntact()
 	equal(t, "the namespace's phase", f.up.get(namespaces, f.id).text("status.phase"), "Terminating")
-	events, err := f.up.Client.CoreV1().Events(metav1.NamespaceAll).List(t.Context(), metav1.ListOptions{FieldSelector: "source=tandem-syncer"})
-	must(t, err)
-	if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, f.id+"/copy is restored") }) {
-		t.Errorf("no Event in any namespace says why snapshot monday stays, and its status is %v", f.up.get(snapshots, "monday").Object["status"])
-	}
 	f.up.remove(volumes, volume)
 	monday.awaitDestroyed()
 }

@@ -54,7 +54,7 @@ func TestMovedRestoreKeepsItsSnapshot(t *testing.T) {
 			mishap(f, second)
 			f.up.startDeleting(snapshots, "monday")
 			await(t, "the snapshot to wait", func() (bool, error) {
-				return monday.destroyed() || f.up.said(monday.content.GetName(), f.id+"/copy is restored") || f.up.said("monday", f.id+"/copy is restored"), nil
+				return monday.destroyed() || f.up.said("monday", f.id+"/copy is restored"), nil
 			}, func(settled bool) bool { return settled })
 			monday.assertIntact()
 		})

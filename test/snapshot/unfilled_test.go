@@ -127,7 +127,7 @@ func (f *fixture) addFreeVolume() {
 }
 
 func (s side) said(about, text string) bool {
-	for _, event := range s.list(kind{GroupVersionResource: claims.GroupVersion().WithResource("events")}) {
+	for _, event := range s.list(kind{GroupVersionResource: claims.GroupVersion().WithResource("events"), namespaced: true}) {
 		if event.text("involvedObject.name") == about && strings.Contains(event.text("message"), text) {
 			return true
 		}

@@ -9,6 +9,19 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
+// Awaited is an upper volume that has yet to be filled. It keeps its source for as long as it exists, in whatever phase: a
+// restore of the upper cluster can make a wanted volume look Released, and one that is not wanted is soon deleted.
+type Awaited struct {
+	Volume string
+	// LowerClaim need not exist.
+	LowerClaim record.ClaimID
+}
+
+// String names both objects, for an Event.
+func (a Awaited) String() string {
+	return a.LowerClaim.ObjectName().String() + " (volume " + a.Volume + ")"
+}
+
 // syncCopies keeps the lower claim's list of the clones that still need it. Storing that list changes the claim's
 // version, so a replica that has not seen a clone cannot delete its source.
 func syncCopies(w *World) Decision {
@@ -23,9 +36,20 @@ func (w *World) hasCopies() bool {
 	return w.Lower != nil && len(w.Copies)+len(w.Lower.Record.Copies) > 0
 }
 
+// firstCopy names a clone for an Event. Its upper volume may be all that is left of it.
+func (w *World) firstCopy() string {
+	if len(w.Awaiting) > 0 {
+		return w.Awaiting[0].String()
+	}
+	if len(w.Copies) > 0 {
+		return w.Copies[0].ObjectName().String()
+	}
+	return w.Lower.Record.Copies[0].ObjectName().String()
+}
+
 // awaitCopies is the wait that takes the place of deleting a source.
 func awaitCopies(w *World) Decision {
-	source, clone := w.Lower.ID().ObjectName(), slices.Concat(w.Copies, w.Lower.Record.Copies)[0].ObjectName()
+	source, clone := w.Lower.ID().ObjectName(), w.firstCopy()
 	if AwaitsFirstPod(w.Lower, w.LowerClass) {
 		return Resting(Releasing).Warn(ReasonUnservable,
 			"lower claim %s was given up before any pod had used it, so it has no disk to fill its clone %s from: delete the clone's upper claim, and its volume if that is retained", source, clone)
@@ -36,7 +60,7 @@ func awaitCopies(w *World) Decision {
 			source, clone, w.Lower.Record.UpperClaim.ObjectName(), w.Name)
 	}
 	return Resting(Releasing).Tell(ReasonWaiting,
-		"lower claim %s stays until its clone %s is filled or gone: run a pod that uses the clone or, if that is lost, bind a claim named %s to volume %s again. Deleting the clone gives up the data, once its volume is gone too",
+		"lower claim %s stays until its clone %s is filled or gone: run a pod that uses the clone. If that is lost or has no claim, first bind a claim named %s to volume %s again, and the clone's volume in the same namespace. Deleting the clone gives up the data, once its volume is gone too",
 		source, clone, w.Lower.Record.UpperClaim.ObjectName(), w.Name)
 }
 
@@ -47,6 +71,13 @@ func keepForSource(w *World) Decision {
 		return Resting(Releasing).Warn(ReasonDeletedBelow, text, w.Lower.ID().ObjectName(), w.Record.Source)
 	}
 	return Resting(Releasing).Tell(ReasonWaiting, text, w.Lower.ID().ObjectName(), w.Record.Source)
+}
+
+// restoredUnfilled reports whether an unfilled volume may have been restored ahead of its claim. Only its lower claim shows
+// that it is no holder. Without that it would pass for a released one, and take its source with it.
+func (w *World) restoredUnfilled() bool {
+	return w.Record != nil && w.Record.Source != "" && Unfilled(w.Lower.PersistentVolumeClaim, &w.Lower.Record) &&
+		w.released() && !record.Keeps(w.Volume) && !record.Terminating(w.Volume) && !w.Holds()
 }
 
 // keptForClones reports whether the disk, which has no lower claim, is the source of unfilled clones.
@@ -99,17 +130,6 @@ func (w *World) sourceForgotten() bool {
 // sourceReplaced is sourceForgotten for the very claim that the volume was made for, whose source now names other data.
 func (w *World) sourceReplaced() bool {
 	return w.sourceForgotten() && w.Record.UpperClaimUID == w.Claim.UID && DataSourceOf(&w.Claim.Spec) != nil
-}
-
-// AwaitsSource reports whether a clone's upper volume is wanted, and has yet to be filled from the upper volume source,
-// which has the only copy of its data. It is wanted while it has a claim or says Retain, and, once lost, for as long as it
-// exists, whatever a restore does to its claim.
-func AwaitsSource(clone *pv, stored *record.UpperVolume, source string) bool {
-	if stored == nil || stored.Source != source {
-		return false
-	}
-	claimed := clone.Status.Phase != corev1.VolumeReleased && clone.Spec.ClaimRef != nil && clone.Spec.ClaimRef.UID != ""
-	return claimed || record.Keeps(clone) || stored.LostInUse
 }
 
 // SourceUnrecorded reports whether the lower claim has yet to be filled from a source that the upper volume does not

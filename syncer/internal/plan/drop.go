@@ -19,6 +19,9 @@ func dropLowerClaim(w *World, keep bool) Decision {
 	if keep && w.AloneKeepsSource && (w.InUse() || !record.Terminating(w.Volume)) {
 		return keepForSource(w)
 	}
+	if keep && w.restoredUnfilled() {
+		return holdForClaim(w)
+	}
 	if d := keepDisk(w, keep); d.Step != NoStep {
 		return d.In(Releasing)
 	}

@@ -364,7 +364,7 @@ var rows = map[plan.Phase][]row{
 		{name: "retained, then Delete", edits: edits{noClaim, ourRetain, noLower}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
 		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk-lc disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
 			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, func(w *world) { w.Unhurried = true }}},
-		{name: "one of two holders, with an unfilled clone", edits: edits{noClaim, shared, func(w *world) { w.Awaiting = []record.ClaimID{{Name: "copy"}} }},
+		{name: "one of two holders, with an unfilled clone", edits: edits{noClaim, shared, func(w *world) { w.Awaiting = []plan.Awaited{{Volume: "pvc-copy"}} }},
 			state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "one of two holders", edits: edits{noClaim, shared}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 		{name: "one of two holders, deleted", edits: edits{noClaim, shared, volumeDeleted}, reads: above, step: plan.RemoveHolder,

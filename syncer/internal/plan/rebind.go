@@ -51,7 +51,7 @@ func planRebind(w *World) Decision {
 	case w.keptForAnotherName():
 		return Resting(Pending).Tell(ReasonWaiting,
 			"lower volume %s has the only data of clone %s: bind a claim named %s to volume %s until that is filled. Deleting the clone gives up the data",
-			w.Disk.Name, w.Copies[0].ObjectName(), w.DiskRecord.ClonedClaim.ObjectName(), w.Name)
+			w.Disk.Name, w.firstCopy(), w.DiskRecord.ClonedClaim.ObjectName(), w.Name)
 	case w.keptForClones() && !w.Listed() && w.Claim.Spec.VolumeName == w.Name && w.Volume.Status.Phase == corev1.VolumeBound:
 		// A clone's lower claim waits for this, and may be holding up the deletion of the namespace that ours needs.
 		return setHolders(w, RecordHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Pending)

@@ -36,7 +36,7 @@ func releaseDestroying(w *World) Decision {
 	case w.Lower == nil && w.diskOurs() && len(w.Copies) > 0:
 		return Resting(Releasing).Warn(ReasonDeletedBelow,
 			"lower volume %s is kept for clone %s, which cannot be filled while lower claim %s is gone: bind a claim of that name to volume %s again. Deleting the clone gives up the data",
-			w.Disk.Name, w.Copies[0].ObjectName(), w.Record.LowerClaim.ObjectName(), w.Name)
+			w.Disk.Name, w.firstCopy(), w.Record.LowerClaim.ObjectName(), w.Name)
 	case w.diskOurs() && w.retainIsOurs() && !w.hasCopies() && (w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound):
 		// A disk that is not Bound would go at once, while its lower claim could still take on a clone.
 		return restore(w).In(Releasing)
@@ -110,7 +110,7 @@ func releaseShared(w *World, keep bool) Decision {
 	case !keep && w.Listed() && len(w.Awaiting) > 0:
 		return Resting(Releasing).Tell(ReasonWaiting,
 			"volume %s holds its disk until its clone %s is filled or gone: run a pod that uses the clone or, if that is lost, bind the source claim to this volume again. Deleting the clone gives up the data",
-			w.Name, w.Awaiting[0].ObjectName())
+			w.Name, w.firstCopy())
 	case deleted && !w.Listed(), !deleted && !keep && w.Holds():
 		return removeVolume(w)
 	case deleted && keep && w.diskOurs() && (w.retainIsOurs() || !record.Retained(w.Disk)):

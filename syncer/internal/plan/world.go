@@ -49,7 +49,7 @@ type World struct {
 	Copies []record.ClaimID
 	// Awaiting are those that an upper volume speaks for, whether they exist or not. They count as Copies only while the
 	// disk is not Shared, since the other upper cluster cannot see them and would take them off the record again.
-	Awaiting []record.ClaimID
+	Awaiting []Awaited
 	// AloneKeepsSource is set if Lower is an unfilled clone or restore, and an upper cluster holds it without its source.
 	// Lower is then all that tells the source's holders to keep it for that cluster.
 	AloneKeepsSource bool

@@ -25,14 +25,6 @@ func TestWrongDiskIsNotFollowedAfterItsLowerClaimHasGone(t *testing.T) {
 		writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse}.check(t, edits{lowerRetain, noLower, wrong}, plan.Next)
 }
 
-func TestLostCloneStillAwaitsItsSource(t *testing.T) {
-	w := build(edits{unfilledClone, recordedSource})
-	w.Volume.Annotations[record.AnnLost] = "it got a free volume"
-	if !plan.AwaitsSource(w.Volume, w.Record, w.Record.Source) {
-		t.Error("its source, which has the only copy of its data, is free to go")
-	}
-}
-
 func TestRestoredCloneIsNotTakenForOneWithAFreeVolume(t *testing.T) {
 	restored := func(w *world) {
 		withSource("", "PersistentVolumeClaim")(w)

@@ -157,12 +157,13 @@ func (p *pass) gatherCopies(w *plan.World) {
 	var awaited []record.ClaimID
 	for at := range p.volumes[p.job.upper].all {
 		if clone := p.volume(p.sight.objects[at]); clone != nil && record.OwnerOf(clone) == owner {
-			if stored := must(p.records.UpperVolume(clone)); plan.AwaitsSource(clone, stored, w.Name) {
+			if stored := must(p.records.UpperVolume(clone)); stored != nil && stored.Source == w.Name {
 				awaited = append(awaited, stored.LowerClaim)
+				w.Awaiting = append(w.Awaiting, plan.Awaited{Volume: clone.Name, LowerClaim: stored.LowerClaim})
 			}
 		}
 	}
-	if w.Awaiting = awaited; w.Shared() {
+	if w.Shared() {
 		awaited = nil
 	}
 	found := slices.Clone(awaited)

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -219,8 +218,8 @@ var rows = map[phase][]row{
 		{name: "while being taken, with Retain", edits: edits{unreported, unsecured, deleted, upperRetain}, step: secureNew, writes: `"deletionPolicy":"Retain"`},
 		{name: "a copy, before the marks", edits: edits{unreported, unsecured, deleted, restored}, step: secureNew, writes: `"deletionPolicy":"Retain"`},
 		{name: "first", edits: edits{deleted}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
-		{name: "a restore is unfinished", edits: edits{deleted, func(w *world) { w.restores = []cache.ObjectName{{Name: "copy"}} }}, state: Releasing, reason: plan.ReasonWaiting},
-		{name: "a restore has lost its lower snapshot", edits: edits{deleted, noOwn, func(w *world) { w.restores = []cache.ObjectName{{Name: "copy"}} }}, step: createAlias, writes: `"snapshotHandle":"data"`},
+		{name: "a restore is unfinished", edits: edits{deleted, func(w *world) { w.restores = []string{"ns/copy"} }}, state: Releasing, reason: plan.ReasonWaiting},
+		{name: "a restore has lost its lower snapshot", edits: edits{deleted, noOwn, func(w *world) { w.restores = []string{"ns/copy"} }}, step: createAlias, writes: `"snapshotHandle":"data"`},
 		{name: "second", edits: edits{deleted, noOwn}, step: undoRetain, writes: `"deletionPolicy":"Delete"`},
 		{name: "third", edits: edits{deleted, noOwn, undone}, step: destroy, writes: `"uid":"lc"`},
 		{name: "last", edits: edits{deleted, noOwn, noLower}, step: letUpperGo, writes: `"finalizers":null`},

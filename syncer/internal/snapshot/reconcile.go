@@ -36,6 +36,14 @@ func (c *Controller) reconcile(ctx context.Context, name string) (_ time.Duratio
 	default:
 		c.events.Hold(eventKey(name), eventFor(w, d.notice))
 	}
+	// A namespace that is being deleted takes no Event, and may be what waits for the snapshot.
+	if key := eventKey(name) + "/itself"; d.state == Releasing && d.notice != (plan.Notice{}) && w != nil && w.user != nil {
+		event := eventFor(w, d.notice)
+		event.About = contentRef(w.upper.Name, w.upper.UID)
+		c.events.Hold(key, event)
+	} else {
+		c.events.Forget(key)
+	}
 	if w != nil {
 		c.Changed(w.upper.snapshotName())
 	}

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -25,27 +24,27 @@ func (p *pass) gatherRestores(w *world) {
 		}
 		for _, claim := range claims {
 			if source, _ := restoredFrom(claim); source == name && plan.Unfilled(claim, p.records.OwnLowerClaim(claim, p.Owner)) {
-				w.restores = append(w.restores, cache.MetaObjectToName(claim))
+				w.restores = append(w.restores, cache.MetaObjectToName(claim).String())
 			}
 		}
 	}
 }
 
-// unfilledVolumes returns the lower claims, existing or not, of the volumes that wait for the content's data. Those of
-// other namespaces are left to another content of this cluster, if one holds the data.
-func (p *pass) unfilledVolumes(w *world) (lowerClaims []cache.ObjectName) {
+// unfilledVolumes names the upper volumes that wait for the content's data. Those of other namespaces are left to another
+// content of this cluster, if one holds the data.
+func (p *pass) unfilledVolumes(w *world) (names []string) {
 	handle := w.upper.handle()
 	relieved := slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.Cluster == w.upperCluster && !w.sameName(h) })
 	for _, volume := range p.upper.UnfilledFrom(handle) {
 		if ref := volume.Spec.ClaimRef; relieved && (ref == nil || ref.Namespace != w.upper.Spec.Ref.Namespace) {
 			continue
 		}
-		if stored, _ := p.records.UpperVolume(volume); plan.AwaitsSource(volume, stored, handle) { // Its own reconcile reports a damaged record.
-			lowerClaims = append(lowerClaims, stored.LowerClaim.ObjectName())
+		if stored, _ := p.records.UpperVolume(volume); stored != nil { // Its own reconcile reports a damaged record.
+			names = append(names, plan.Awaited{Volume: volume.Name, LowerClaim: stored.LowerClaim}.String())
 		}
 	}
-	slices.SortFunc(lowerClaims, func(a, b cache.ObjectName) int { return strings.Compare(a.String(), b.String()) })
-	return lowerClaims
+	slices.Sort(names)
+	return names
 }
 
 // sources are the lower snapshots that a release is going to delete, or that somebody else has deleted before it.
@@ -67,7 +66,7 @@ func awaitRestores(w *world) decision {
 		}
 	}
 	return decision{state: Releasing}.say(corev1.EventTypeNormal, plan.ReasonWaiting,
-		"lower snapshot %s stays until lower claim %s is restored from it: run a pod that uses that claim. Deleting its upper claim and volume gives up the data", w.ownName(), w.restores[0])
+		"lower snapshot %s stays until lower claim %s is restored from it: run a pod that uses its upper claim, or bind a new one to its volume. Deleting its upper claim and volume gives up the data", w.ownName(), w.restores[0])
 }
 
 // Holders has the upper clusters that keep a snapshot's data, from the caches. Data that no content holds is never

@@ -49,8 +49,8 @@ type world struct {
 	lower       *content
 	lowerRecord *record.LowerContent
 	first       *volumeSnapshot
-	// restores are the unfilled lower claims that name own or first, and those that are to be made again.
-	restores []cache.ObjectName
+	// restores names the unfilled lower claims that have own or first as their source, and those that are to be made again.
+	restores []string
 	// awaited is set if another upper content has this one's handle, and has yet to become a holder.
 	awaited          bool
 	namespaceMissing bool

@@ -20,9 +20,11 @@ func (p *pass) gatherCopies(w *plan.World) {
 	} else if w.DiskRecord != nil {
 		candidates = slices.Clone(w.DiskRecord.Copies)
 	}
-	awaited := p.unfilledClones()
-	if w.Awaiting = awaited; w.Shared() {
-		awaited = nil
+	var awaited []record.ClaimID
+	if w.Awaiting = p.unfilledClones(); !w.Shared() {
+		for _, clone := range w.Awaiting {
+			awaited = append(awaited, clone.LowerClaim)
+		}
 	}
 	found := slices.Clone(awaited)
 	if w.Lower != nil && !record.Terminating(w.Lower) {
@@ -58,18 +60,18 @@ func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record
 
 func byName(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) }
 
-// unfilledClones returns the lower claims, existing or not, of the upper volumes that have yet to be filled from this one.
-func (p *pass) unfilledClones() (all []record.ClaimID) {
+// unfilledClones returns the upper volumes that have yet to be filled from this one.
+func (p *pass) unfilledClones() (all []plan.Awaited) {
 	for _, clone := range p.upper.UnfilledFrom(p.name) {
 		p.await(plan.TheUpperVolume, cluster.Named(clone.Name))
 		if clone = p.upper.Volumes.Get(cluster.Named(clone.Name)); clone == nil || record.OwnerOf(clone) != p.Owner {
 			continue
 		}
-		if stored, _ := p.records.UpperVolume(clone); plan.AwaitsSource(clone, stored, p.name) { // Its own reconcile reports a damaged record.
-			all = append(all, stored.LowerClaim)
+		if stored, _ := p.records.UpperVolume(clone); stored != nil && stored.Source == p.name { // Its own reconcile reports a damaged record.
+			all = append(all, plan.Awaited{Volume: clone.Name, LowerClaim: stored.LowerClaim})
 		}
 	}
-	slices.SortFunc(all, byName)
+	slices.SortFunc(all, func(a, b plan.Awaited) int { return byName(a.LowerClaim, b.LowerClaim) })
 	return all
 }
 
