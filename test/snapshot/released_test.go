@@ -21,7 +21,7 @@ func TestDeletedSnapshotOutlivesItsLowerSnapshotWhileARestoreIsUnfilled(t *testi
 			f.up.awaitDeletion(contents, monday.content.GetName())
 			f.down.remove(claims, "copy")
 		},
-		"the lower namespace is deleted": func(f *fixture, monday taken) {
+		"the lower namespace is deleted": func(f *fixture, _ taken) {
 			f.up.startDeleting(snapshots, "monday")
 			f.up.awaitEvent("monday", "WaitingForLowerCluster", "is restored from it")
 			f.down.remove(namespaces, f.id)
