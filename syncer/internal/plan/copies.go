@@ -76,7 +76,7 @@ func keepForSource(w *World) Decision {
 // restoredUnfilled reports whether an unfilled volume may have been restored ahead of its claim. Only its lower claim shows
 // that it is no holder. Without that it would pass for a released one, and take its source with it.
 func (w *World) restoredUnfilled() bool {
-	return w.Record != nil && w.Record.Source != "" && Unfilled(w.Lower.PersistentVolumeClaim, &w.Lower.Record) &&
+	return w.RecordedSource() != "" && Unfilled(w.Lower.PersistentVolumeClaim, &w.Lower.Record) &&
 		w.released() && !record.Keeps(w.Volume) && !record.Terminating(w.Volume) && !w.Holds()
 }
 

@@ -20,22 +20,22 @@ func planRelease(w *world) decision {
 	if d := keepSafe(w); d.step != noStep {
 		return d.in(Releasing)
 	}
-	var leaving []*volumeSnapshot
-	if w.ownIsDisposable() {
-		leaving = append(leaving, w.own)
-	}
 	if w.destroys() && w.awaited {
 		return decision{state: Releasing}
+	}
+	var leaving *volumeSnapshot
+	if w.ownIsDisposable() {
+		leaving = w.own
 	} else if w.firstLeaves() {
-		leaving = append(leaving, w.first)
+		leaving = w.first
 	}
 	switch {
-	case len(w.restores) > 0 && (w.holds() || len(leaving) > 0):
+	case len(w.restores) > 0 && (w.holds() || leaving != nil):
 		return awaitRestores(w)
-	case len(leaving) > 0 && record.Terminating(leaving[0]):
+	case leaving != nil && record.Terminating(leaving):
 		return decision{state: Releasing}
-	case len(leaving) > 0:
-		return decision{step: deleteLowerSnapshot, snapshot: leaving[0], state: Releasing}
+	case leaving != nil:
+		return decision{step: deleteLowerSnapshot, snapshot: leaving, state: Releasing}
 	case w.alias != nil:
 		return removeAlias(w).in(Releasing)
 	case w.destroys():
