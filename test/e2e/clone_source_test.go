@@ -2,6 +2,17 @@ package e2e
 
 import "testing"
 
+// startWithUnfilledClone starts a syncer that serves the claim db and its clone, which is Bound and waits for a pod.
+func (f *fixture) startWithUnfilledClone() (r *running, data file) {
+	f.Helper()
+	lateClass := f.addClasses("late", classes{lower: waits})
+	r = f.start()
+	_, data = f.provision("db")
+	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
+	f.up.awaitBound("clone")
+	return r, data
+}
+
 func TestCloneIsNotFilledWithWhatTheNextClaimOfItsSourcesVolumeWrote(t *testing.T) {
 	f := setUp(t, classes{})
 	lateClass := f.addClasses("late", classes{lower: waits})
@@ -38,11 +49,7 @@ func TestCloneIsNotFilledWithWhatTheNextClaimOfItsSourcesVolumeWrote(t *testing.
 
 func TestLowerCloneDoesNotStayForASourceThatIsGone(t *testing.T) {
 	f := setUp(t, classes{})
-	lateClass := f.addClasses("late", classes{lower: waits})
-	r := f.start()
-	_, data := f.provision("db")
-	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
-	f.up.awaitBound("clone")
+	r, data := f.startWithUnfilledClone()
 	source := f.up.claim("db").Spec.VolumeName
 	r.stop()
 	f.down.requestDeletion("db")

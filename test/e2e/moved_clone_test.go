@@ -35,11 +35,8 @@ func TestDroppingAHolderKeepsTheSourceOfAnotherClustersLostClone(t *testing.T) {
 
 func TestMovedCloneKeepsItsSourceWhenItsLowerClaimIsDeleted(t *testing.T) {
 	f := setUp(t, classes{})
-	lateClass := f.addClasses("late", classes{lower: waits})
-	r := f.start()
-	f.provision("db")
-	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
-	volume := f.up.awaitBound("clone").Spec.VolumeName
+	r, _ := f.startWithUnfilledClone()
+	volume := f.up.claim("clone").Spec.VolumeName
 	source := f.up.backUp("db")
 	data := f.releaseSource(r)
 	moved := f.moveClone()
@@ -61,11 +58,8 @@ func TestMovedCloneKeepsItsSourceWhenItsLowerClaimIsDeleted(t *testing.T) {
 
 func TestMovedCloneKeepsItsSourceWhenTheLowerNamespaceIsDeleted(t *testing.T) {
 	f := setUp(t, classes{})
-	lateClass := f.addClasses("late", classes{lower: waits})
-	r := f.start()
-	_, data := f.provision("db")
-	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
-	volume := f.up.awaitBound("clone").Spec.VolumeName
+	r, data := f.startWithUnfilledClone()
+	volume := f.up.claim("clone").Spec.VolumeName
 	source, deleted := f.up.backUp("db"), f.down.claim("db")
 	moved := f.moveClone()
 	f.up.deleteClaim("clone")
@@ -89,11 +83,7 @@ func TestMovedCloneKeepsItsSourceWhenTheLowerNamespaceIsDeleted(t *testing.T) {
 
 func TestSharedCloneKeepsItsSourceWhileItsSecondClusterIsDown(t *testing.T) {
 	f := setUp(t, classes{})
-	lateClass := f.addClasses("late", classes{lower: waits})
-	r := f.start()
-	_, data := f.provision("db")
-	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
-	f.up.awaitBound("clone")
+	r, data := f.startWithUnfilledClone()
 	moved := f.moveClone()
 	moved.awaitEvent("clone", "SharedDisk", "")
 	moved.stop()

@@ -20,11 +20,7 @@ func (f *fixture) reinstall(r *running) *running {
 
 func TestSourceOfAnUnfilledCloneTakesNoOfferAfterReinstate(t *testing.T) {
 	f := setUp(t, classes{})
-	lateClass := f.addClasses("late", classes{lower: waits})
-	r := f.start()
-	_, data := f.provision("db")
-	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
-	f.up.awaitBound("clone")
+	r, data := f.startWithUnfilledClone()
 	f.up.deleteClaim("db")
 	r.await("the source to wait", func(s syncer.Stats) bool { return s.Releasing == 1 })
 	r = f.reinstall(r)

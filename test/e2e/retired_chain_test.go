@@ -7,14 +7,8 @@ import (
 )
 
 func TestRetiringTheTopOfAChainKeepsTheSourceOfARetainedClone(t *testing.T) {
-	c := &chain{fixture: setUp(t, classes{})}
-	c.middle = c.anotherUpper(nil)
-	lateClass := c.addClasses("late", classes{lower: waits})
-	c.middle.addClass(lateClass, syncer.Provisioner, nil)
-	c.startBoth()
-	_, data := c.provision("db")
-	c.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
-	c.up.setPolicy(c.up.awaitBound("clone").Spec.VolumeName, retain)
+	c, data := chainWithUnfilledClone(t)
+	c.up.setPolicy(c.up.claim("clone").Spec.VolumeName, retain)
 	c.up.deleteClaim("db")
 	c.up.deleteClaim("clone")
 	c.middle.awaitNoClaim("clone")

@@ -9,11 +9,7 @@ import (
 
 func TestRetiredCloneIsNotFilledWithWhatAnotherClaimWroteToItsSource(t *testing.T) {
 	f := setUp(t, classes{})
-	lateClass := f.addClasses("late", classes{lower: waits})
-	r := f.start()
-	_, data := f.provision("db")
-	f.up.addClaim("clone", ofClass(lateClass), cloneOf("db"))
-	f.up.awaitBound("clone")
+	r, data := f.startWithUnfilledClone()
 	f.up.deleteClaim("db")
 	r.await("the source to wait", func(s syncer.Stats) bool { return s.Releasing == 1 })
 	f.ownResults(r.Retire(t.Context(), syncer.RetireOptions{}))

@@ -27,18 +27,14 @@ func TestRetainedRestoreInAChainKeepsItsSnapshotForItsNextClaim(t *testing.T) {
 			monday.dir = lower.storage.Driver.Dir(f.down.get(contents, monday.lowerContent()).text("status.snapshotHandle"))
 			f.down.write("db", "after")
 
-			f.up.addClaim("copy", from("monday"))
-			volume := f.up.awaitBound("copy").text("spec.volumeName")
-			f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
-			f.up.remove(claims, "copy")
-			f.down.awaitCount(claims, 1)
+			volume := f.retainUnfilled(from("monday"))
 			middle.awaitCount(claims, 1)
 			next := f.up
 			if suffix != "" {
 				next = f.up.withNamespace(f.id + suffix)
 			}
-			f.up.patch(volumes, volume, `{"spec":{"claimRef":{"namespace":%q,"name":"moved","uid":null,"resourceVersion":null}}}`, next.namespace)
-			next.addClaim("moved", ofClass(f.id), func(c *pvc) { c.Spec.VolumeName = volume })
+			f.reserve(volume, next.namespace, "moved")
+			next.addClaim("moved", ofClass(f.id), toVolume(volume))
 			next.awaitBound("moved")
 			middle.in(next.namespace).awaitBound("moved")
 

@@ -111,9 +111,9 @@ func TestLowerSnapshotOutlivesAnUnfinishedRestore(t *testing.T) {
 	f.down.consume("db")
 	monday := f.takeOf("db", "monday")
 	f.up.addClaim("copy", from("monday"))
-	f.up.awaitBound("copy") // Upstairs, nothing protects the snapshot any more.
+	volume := f.up.awaitBound("copy").text("spec.volumeName") // Upstairs, nothing protects the snapshot any more.
 	f.up.startDeleting(snapshots, "monday")
-	f.up.awaitEvent("monday", "WaitingForLowerCluster", "until lower claim "+f.id+"/copy (volume ")
+	f.up.awaitEvent("monday", "WaitingForLowerCluster", "until lower claim "+f.id+"/copy (volume "+volume+") is restored")
 	r.awaitStats(syncer.SnapshotStats{Releasing: 1})
 	equal(t, "the lower snapshot's deletion", f.down.list(snapshots)[0].GetDeletionTimestamp(), nil)
 

@@ -35,7 +35,7 @@ func TestDropHolderSparesWhatIsBeingRestored(t *testing.T) {
 		second.restore(volumes, saved[name], saved[name].GetName(), "")
 	}
 	for _, name := range []string{"both", "claim-only"} {
-		second.addClaim(name, func(c *pvc) { c.Spec.VolumeName = saved[name].GetName() })
+		second.addClaim(name, toVolume(saved[name].GetName()))
 	}
 	second.addClaim("by-name") // Velero strips the volumeName if the policy is Delete.
 	second.awaitBound("both")
@@ -48,10 +48,7 @@ func TestDropHolderSparesWhatIsBeingRestored(t *testing.T) {
 	for _, result := range results {
 		equal(t, "the disk of "+result.LowerClaim.Name+" is destroyed", result.Destroys, result.LowerClaim.Name == "unwanted")
 	}
-	await(t, "the unwanted disk to be destroyed", func() (bool, error) {
-		_, err := os.Stat(files["unwanted"])
-		return os.IsNotExist(err), nil
-	}, func(gone bool) bool { return gone })
+	awaitGone(t, files["unwanted"])
 	for _, name := range names[:4] {
 		if _, err := os.Stat(files[name]); err != nil {
 			t.Fatalf("the data of %s: %v", name, err)
@@ -79,7 +76,7 @@ func TestRetainOfADroppedHolderOutlivesIt(t *testing.T) {
 	second := f.onThird(syncer.StandInDriver)
 	must(t, third.AddNode(t.Context(), f.id, nil))
 	r := f.startWith(third.syncer, lower.syncer, f.options)
-	second.addClaim("db", func(c *pvc) { c.Spec.VolumeName = volume })
+	second.addClaim("db", toVolume(volume))
 	second.awaitEvent("db", "SharedDisk", "")
 	f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
 	f.down.awaitField(volumes, disk, "spec.persistentVolumeReclaimPolicy", "Retain")

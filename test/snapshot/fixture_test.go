@@ -184,8 +184,13 @@ func (s taken) assertIntact() {
 
 func (s taken) awaitDestroyed() {
 	s.t.Helper()
-	await(s.t, "the snapshot's data to be destroyed", func() (bool, error) {
-		_, err := os.Stat(s.dir)
+	awaitGone(s.t, s.dir)
+}
+
+func awaitGone(t testing.TB, path string) {
+	t.Helper()
+	await(t, path+" to be destroyed", func() (bool, error) {
+		_, err := os.Stat(path)
 		return os.IsNotExist(err), nil
 	}, func(gone bool) bool { return gone })
 }

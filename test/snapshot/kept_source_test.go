@@ -57,14 +57,6 @@ func (r *running) assertPodGets(below side, claim, want string) {
 	below.assertHolds(name, want)
 }
 
-func awaitGone(t *testing.T, file string) {
-	t.Helper()
-	await(t, "the source's data to be destroyed", func() (bool, error) {
-		_, err := os.Stat(file)
-		return os.IsNotExist(err), nil
-	}, func(gone bool) bool { return gone })
-}
-
 // Policy Delete destroys nothing until a volume is Released. A filled volume survives the same steps.
 func TestUnfilledVolumeThatIsReservedForItsNextClaimKeepsItsSource(t *testing.T) {
 	t.Parallel()
@@ -77,7 +69,7 @@ func TestUnfilledVolumeThatIsReservedForItsNextClaimKeepsItsSource(t *testing.T)
 			volume := f.retainUnfilled(source)
 			file := f.deleteSource(name, monday)
 
-			f.up.patch(volumes, volume, `{"spec":{"claimRef":{"name":"renamed","uid":null,"resourceVersion":null}}}`)
+			f.reserve(volume, f.id, "renamed")
 			f.up.awaitField(volumes, volume, "status.phase", "Available")
 			f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`)
 			f.letTimePass()
@@ -103,7 +95,7 @@ func TestFilledVolumeThatIsReservedForItsNextClaimKeepsItsDisk(t *testing.T) {
 	f.up.remove(claims, "copy")
 	f.down.awaitCount(claims, 1)
 
-	f.up.patch(volumes, volume, `{"spec":{"claimRef":{"name":"renamed","uid":null,"resourceVersion":null}}}`)
+	f.reserve(volume, f.id, "renamed")
 	f.up.awaitField(volumes, volume, "status.phase", "Available")
 	f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`)
 	f.letTimePass()
@@ -143,7 +135,7 @@ func TestSourceGoesOnceACopyThatWasFilledAndRenamedDuringAnOutageIsServed(t *tes
 			f.down.assertHolds("copy", "before")
 			f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
 			f.up.remove(claims, "copy")
-			f.up.patch(volumes, volume, `{"spec":{"claimRef":{"name":"renamed","uid":null,"resourceVersion":null}}}`)
+			f.reserve(volume, f.id, "renamed")
 			f.up.addClaim("renamed", toVolume(volume))
 			f.up.awaitBound("renamed")
 
@@ -216,7 +208,7 @@ func TestUnfilledVolumeMovesToAnotherNamespaceWithItsSnapshot(t *testing.T) {
 	next := f.up.withNamespace(f.id + "-b")
 	next.bringBack("moved", monday.handle(), "Delete")
 	next.awaitReady("moved")
-	f.up.patch(volumes, volume, `{"spec":{"claimRef":{"namespace":%q,"uid":null,"resourceVersion":null}}}`, next.namespace)
+	f.reserve(volume, next.namespace, "copy")
 	f.up.awaitCount(snapshots, 0)
 	next.startDeleting(snapshots, "moved")
 	next.awaitEvent("moved", "WaitingForLowerCluster", "is restored from it")

@@ -16,7 +16,7 @@ func (f *fixture) moveRestore() (second side, volume string) {
 	must(f, third.AddNode(f.Context(), f.id, nil))
 	unstructured.RemoveNestedField(saved.Object, "spec", "claimRef", "uid")
 	second.restore(volumes, saved, volume, "")
-	second.addClaim("copy", from("monday"), func(c *pvc) { c.Spec.VolumeName = volume })
+	second.addClaim("copy", from("monday"), toVolume(volume))
 	f.startWith(third.syncer, lower.syncer, f.options)
 	second.awaitBound("copy")
 	second.awaitEvent("copy", "SharedDisk", "")

@@ -3,8 +3,6 @@ package snapshot
 import (
 	"strings"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // A lower snapshot that is created again from its manifest is of the source's present data.
@@ -14,12 +12,9 @@ func TestBoundRestoreIsNotFilledFromALowerSnapshotThatWasTakenAgain(t *testing.T
 	f.takeWaiting()
 	f.up.addClaim("copy", from("monday"))
 	f.up.awaitBound("copy")
-	pod := &corev1.Pod{}
-	pod.Namespace, pod.Name = f.id, "app"
-	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "copy"}}}}
 	assertRefused := func() {
 		t.Helper()
-		if _, err := r.PreparePod(t.Context(), pod); err == nil || !strings.Contains(err.Error(), "is being deleted or has other data") {
+		if _, err := r.PreparePod(t.Context(), podOf(f.id, "copy")); err == nil || !strings.Contains(err.Error(), "is being deleted or has other data") {
 			t.Errorf("PreparePod returned %v", err)
 		}
 	}

@@ -4,8 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/tandem/tandem/test/harness"
 )
 
@@ -36,8 +34,8 @@ func TestUnfilledVolumeGivesItsNextClaimNoEmptyDisk(t *testing.T) {
 			move := func(old, next string, edits ...func(*pvc)) {
 				f.up.remove(claims, old)
 				f.down.awaitCount(claims, 1)
-				f.up.patch(volumes, volume, `{"spec":{"claimRef":{"name":%q,"uid":null,"resourceVersion":null}}}`, next)
-				f.up.addClaim(next, append(edits, func(c *pvc) { c.Spec.VolumeName = volume })...)
+				f.reserve(volume, f.id, next)
+				f.up.addClaim(next, append(edits, toVolume(volume))...)
 				f.up.awaitBound(next)
 			}
 
@@ -64,24 +62,14 @@ func TestRetainedVolumeThatIsUnfilledKeepsItsSource(t *testing.T) {
 			f.start()
 			monday := f.takeWaiting()
 			f.down.write("db", "before")
-			f.up.addClaim("copy", source)
-			volume := f.up.awaitBound("copy").text("spec.volumeName")
-			f.up.patch(volumes, volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
-			f.up.remove(claims, "copy")
-			f.down.awaitCount(claims, 1)
-
-			if name == "clone" {
-				cloned := f.up.get(claims, "db").text("spec.volumeName")
-				f.up.remove(claims, "db")
-				f.up.in(metav1.NamespaceDefault).awaitEvent(cloned, "WaitingForLowerCluster", "stays until its clone")
-			} else {
-				f.up.startDeleting(snapshots, "monday")
-				f.up.awaitEvent("monday", "WaitingForLowerCluster", "is restored from it")
+			volume := f.retainUnfilled(source)
+			f.deleteSource(name, monday)
+			if name == "restore" {
 				monday.assertIntact()
 			}
 
-			f.up.patch(volumes, volume, `{"spec":{"claimRef":{"uid":null,"resourceVersion":null}}}`)
-			f.up.addClaim("copy", source, func(c *pvc) { c.Spec.VolumeName = volume })
+			f.reserve(volume, f.id, "copy")
+			f.up.addClaim("copy", source, toVolume(volume))
 			f.down.consume("copy")
 			f.down.assertHolds("copy", "before")
 		})

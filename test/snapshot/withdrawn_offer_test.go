@@ -25,7 +25,7 @@ func TestLowerClaimWhoseOfferWasWithdrawnIsNotSnapshotted(t *testing.T) {
 	below := rest.CopyConfig(lower.syncer)
 	below.Wrap(func(next http.RoundTripper) http.RoundTripper { return withoutPatches{next} })
 	r := f.startWith(upper.syncer, below, f.options)
-	f.up.addClaim("db", func(c *pvc) { c.Spec.VolumeName = "volume-of-" + f.id })
+	f.up.addClaim("db", toVolume("volume-of-"+f.id))
 	f.up.awaitBound("db")
 	r.stop()
 	f.down.patch(claims, "legacy", `{"metadata":{"annotations":{"tandem.internal/offer":null}}}`)
