@@ -9,8 +9,9 @@
 //   - A cache may say "blocked", but only a live read says "free". Any error or panic holds the finalizer.
 //   - Being blocked is an outcome, not an error. It costs no request, and one Event until its cause changes.
 //     While referrers keep changing, Events come ever further apart.
-//   - Protecting takes one write and releasing takes one. Each is a merge patch of the finalizers alone that carries
-//     the object's UID and version, so it cannot undo another writer's change, hit a namesake or create an object.
+//   - Protecting takes one write and releasing takes one. Each is a patch of the finalizers alone that carries the
+//     object's UID and version, so it cannot undo another writer's change, hit a namesake or create an object.
+//   - The patch functions of this package remove no other controller's finalizer, even one that a transform hides.
 //   - The server's answer is the truth. A write that a webhook undid is an error, and is tried again.
 //   - The selector decides what gets the finalizer, never what is released.
 //   - A terminating object without the finalizer gets no write and no cleanup.

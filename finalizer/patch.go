@@ -21,6 +21,9 @@ import (
 // Decode the answer into a new object. If the function returns nil, or obj itself with its version unchanged, the guard
 // has no answer to judge, and takes the write on trust.
 //
+// A merge patch replaces all finalizers, so a function of your own needs objects that show them all. Those of
+// [PatchNamespaced], [PatchClusterScoped] and [PatchWith] send the change as a JSON patch that the server checks.
+//
 // When the patch removes an object's last finalizer, the object is gone, and the answer still has the old version.
 type PatchFunc[T Object] func(ctx context.Context, obj T, patch []byte) (T, error)
 
@@ -35,9 +38,9 @@ func PatchNamespaced[T Object, C interface {
 	if client == nil {
 		return nil // New refuses it.
 	}
-	return func(ctx context.Context, obj T, patch []byte) (T, error) {
-		return client(obj.GetNamespace()).Patch(ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
-	}
+	return sender[T](func(ctx context.Context, obj T, patchType types.PatchType, patch []byte) (T, error) {
+		return client(obj.GetNamespace()).Patch(ctx, obj.GetName(), patchType, patch, metav1.PatchOptions{})
+	}).tested
 }
 
 // PatchClusterScoped makes a [PatchFunc] from the client of a kind that has no namespaces:
@@ -63,14 +66,14 @@ func PatchWith[T, O Object, Patch, Option any](send func(context.Context, O, Pat
 	if send == nil || raw == nil {
 		return nil // New refuses it.
 	}
-	return func(ctx context.Context, obj T, patch []byte) (T, error) {
+	return sender[T](func(ctx context.Context, obj T, patchType types.PatchType, patch []byte) (T, error) {
 		answer := obj.DeepCopyObject().(T)
 		target, ok := Object(answer).(O)
 		if !ok {
 			return obj, fmt.Errorf("the client takes %v, not %T", reflect.TypeFor[O](), obj)
 		}
-		return answer, send(ctx, target, raw(types.MergePatchType, patch))
-	}
+		return answer, send(ctx, target, raw(patchType, patch))
+	}).tested
 }
 
 // errOutdated tells a conflict on the guard's own write from one that a cleanup met.
@@ -87,18 +90,25 @@ func (e *undoneError) Error() string {
 	return "the server accepted the patch, but " + e.cause + ": have the mutating webhook or policy responsible leave this finalizer alone"
 }
 
-// write replaces obj's finalizers. A merge patch replaces the whole list, so it is the version that keeps other
-// controllers' entries safe. A JSON patch with tests could do so too, but its failure is not reported as a conflict.
-//
-// latest is the server's answer if there is one, also beside an undoneError, and otherwise obj.
+// Fake clients leave both preconditions empty.
+type preconditions struct {
+	UID             types.UID `json:"uid,omitempty"`
+	ResourceVersion string    `json:"resourceVersion,omitempty"`
+}
+
+type mergePatch struct {
+	Metadata struct {
+		preconditions
+		Finalizers []string `json:"finalizers"`
+	} `json:"metadata"`
+}
+
+// write replaces obj's finalizers. latest is the server's answer if there is one, also beside an undoneError, and
+// otherwise obj.
 func (g *Guard[T]) write(ctx context.Context, obj T, finalizers []string) (latest T, gone bool, err error) {
-	type metadata struct {
-		// Fake clients leave both preconditions empty.
-		UID             types.UID `json:"uid,omitempty"`
-		ResourceVersion string    `json:"resourceVersion,omitempty"`
-		Finalizers      []string  `json:"finalizers"`
-	}
-	patch, err := json.Marshal(map[string]metadata{"metadata": {obj.GetUID(), obj.GetResourceVersion(), finalizers}})
+	var change mergePatch
+	change.Metadata.preconditions, change.Metadata.Finalizers = preconditions{obj.GetUID(), obj.GetResourceVersion()}, finalizers
+	patch, err := json.Marshal(change)
 	if err != nil {
 		return obj, false, err
 	}
