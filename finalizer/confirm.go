@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
@@ -31,6 +32,7 @@ type question struct {
 	uid     types.UID
 	asked   time.Time
 	answer  finding
+	err     error     // Instead of an answer of "free", if a referrer may mean the target and has its key wrong.
 	expires time.Time // Zero until there is an answer.
 	recheck time.Duration
 }
@@ -110,7 +112,7 @@ func (r *References[T]) answer(s *scope, key cache.ObjectName, uid types.UID, sy
 		if hold = q.answer.hold(r.kind); hold.holds() {
 			hold.RetryAfter = q.expires.Sub(now)
 		}
-		return hold, true, nil
+		return hold, true, q.err
 	case !now.Before(s.pacer.next):
 		return Hold{}, false, nil
 	case s.err != nil:
@@ -142,7 +144,20 @@ func (r *References[T]) beginList(s *scope, namespace string) map[cache.ObjectNa
 
 func (r *References[T]) list(ctx context.Context, s *scope, namespace string, questions map[cache.ObjectName]*question) error {
 	found := map[cache.ObjectName]sample{}
+	miskeyed := map[cache.ObjectName]error{}
+	byName := map[string][]cache.ObjectName{}
+	for target := range questions {
+		byName[target.Name] = append(byName[target.Name], target)
+	}
 	err := r.scan(ctx, namespace, func(referrer cache.ObjectName, to links) {
+		for _, key := range to.targets {
+			for _, target := range byName[path.Base(key.Name)] {
+				if key.Name != target.Name || (key.Namespace == "") != (target.Namespace == "") {
+					miskeyed[target] = fmt.Errorf("%s %s refers to namespace %q and name %q, which can match no target, and may mean %s: "+
+						"have the targets function return a namespace just if the target has one", r.kind, referrer, key.Namespace, key.Name, target)
+				}
+			}
+		}
 		for _, key := range slices.Concat(to.targets, to.owners) {
 			if questions[targetOf(key)] != nil {
 				found[key] = found[key].with(referrer)
@@ -166,7 +181,10 @@ func (r *References[T]) list(ctx context.Context, s *scope, namespace string, qu
 	}
 	for key, q := range questions {
 		q.answer, q.expires = finding{found[key], found[ownerKey(key, q.uid)]}, now.Add(freeFor)
-		if q.answer.all.count > 0 {
+		if q.err = nil; q.answer.all.count == 0 {
+			q.err = miskeyed[key]
+		}
+		if q.answer.all.count > 0 || q.err != nil {
 			q.recheck = min(max(2*q.recheck, minRecheck), maxRecheck)
 			q.expires = now.Add(q.recheck)
 		}

@@ -29,7 +29,7 @@ type ReferencesOptions struct {
 
 	// SameNamespace lists only the target's namespace, for referrers that cannot refer across namespaces. That is
 	// cheaper in a large cluster, and needs no right to list elsewhere. For a cluster-scoped target all are listed.
-	// It cannot be combined with Namespaces.
+	// A key without a namespace then also names the target in the referrer's. It cannot be combined with Namespaces.
 	SameNamespace bool
 
 	// IgnoreTerminating lets a target go though terminating objects refer to it. That breaks cycles, but a referrer's
@@ -79,6 +79,7 @@ var errClosed = errors.New("the references blocker is closed")
 
 // NewReferences adds a handler to the referrers' informer. list reads the same kind from the API server. targets
 // names what a referrer refers to, judging by the referrer alone; the key of a cluster-scoped target has no namespace.
+// A key that has a target's name in a form that can match none, such as without its namespace, holds it with an error.
 // Only T needs to be spelled out:
 //
 //	refs, err := finalizer.NewReferences[*Quota](informer, list, quotasOf, finalizer.ReferencesOptions{})
@@ -110,6 +111,11 @@ func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(
 		keys, err := contain(ctx, func() ([]cache.ObjectName, error) { return slices.Clone(targets(referrer)), nil })
 		if err != nil {
 			return links{}, fmt.Errorf("targets of %s %s: %w", r.kind, cache.MetaObjectToName(referrer), err)
+		}
+		for _, key := range keys {
+			if options.SameNamespace && key.Namespace == "" {
+				keys = append(keys, cache.NewObjectName(referrer.GetNamespace(), key.Name))
+			}
 		}
 		return newLinks(referrer, keys), nil
 	}

@@ -301,3 +301,21 @@ func TestWatchWakesOnlyHeldObjectsUntilStopped(t *testing.T) {
 	w.pods.OnDelete(pod("q"))
 	equal(t, "woken", woken.all(), []string{"a", "a"})
 }
+
+func TestKeyThatCanMatchNoTargetIsAnError(t *testing.T) {
+	for _, c := range []struct {
+		targetNamespace string
+		key             cache.ObjectName
+	}{
+		{"ns", cache.ObjectName{Name: "a"}},
+		{"ns", cache.ObjectName{Namespace: "ns", Name: "ns/a"}},
+		{"", cache.ObjectName{Namespace: "ns", Name: "a"}},
+	} {
+		w, target := plainWorld(), terminating("a", name)
+		w.store(pod("p"))
+		refs := must(finalizer.NewReferences[secret](newFeed(), w.list,
+			func(*corev1.Pod) []cache.ObjectName { return []cache.ObjectName{c.key} }, finalizer.ReferencesOptions{}))
+		target.Namespace = c.targetNamespace
+		fails(t, errorOf(refs.Blocker().Live(t.Context(), target)), "Pod ns/p refers to")
+	}
+}

@@ -161,3 +161,34 @@ func TestNamespaceWithTargetsAndReferrersFinishesDeleting(t *testing.T) {
 	})
 	h.await("ten releases", func() bool { return h.guard.Stats().Releases == 10 })
 }
+
+func TestKeyWithoutANamespaceBlocksBesideItsReferrerUnderSameNamespace(t *testing.T) {
+	t.Parallel()
+	for what, lags := range map[string]bool{"in the cache": false, "in the live list": true} {
+		t.Run(what, func(t *testing.T) {
+			t.Parallel()
+			s := newSpace(t)
+			h := s.startHost(hostOptions{from: s.ns, references: finalizer.ReferencesOptions{SameNamespace: true}})
+			if lags {
+				h.referrers.beginGap()
+			}
+			if h.create(binding, "b", "q"); !lags {
+				h.awaitReferrers(1)
+			}
+			h.terminating("q", name)
+			h.awaitHeld("q", "DeletionBlocked", h.key("b"))
+		})
+	}
+}
+
+func TestKeyWithoutANamespaceHoldsItsNamesakeWithAnErrorUntilItIsMended(t *testing.T) {
+	t.Parallel()
+	h := newSpace(t).startHost(hostOptions{})
+	h.create(binding, "b", "q")
+	h.terminating("q", name)
+	h.terminating("other", name)
+	h.awaitHeld("q", "BlockerFailed", "return a namespace just if the target has one")
+	h.awaitGone("other")
+	h.patch(binding, "b", fmt.Sprintf(`{"spec":{"quotas":%q}}`, h.key("q")))
+	h.awaitHeld("q", "DeletionBlocked", h.key("b"))
+}
