@@ -33,6 +33,10 @@ type Options struct {
 	// Resource names the objects in NotFound and Conflict errors. The default is guessed from the Go type's name.
 	Resource schema.GroupResource
 
+	// InScope reports whether the informer's namespace and selectors match an object, which the cache cannot see for
+	// itself. A recorded write outside them does not show, and hides the object's earlier copy. The default is true.
+	InScope func(metav1.Object) bool
+
 	// FastIndexes names indexes of the informer for which the cache keeps a ready list for each value, at the price of
 	// some memory for each object. That pays where many objects share a value. ByIndex works on all other indexes too.
 	FastIndexes []string

@@ -11,6 +11,7 @@
 //   - Assuming an object that is assumed already, or from a stale copy, is a Conflict. [Cache.AssumeAgain] shares one.
 //   - An argument that would make the cache lie is an error: a dry run's answer to a create, an object of another
 //     kind, such as a Scale, or a delete with only a name.
+//   - A write outside [Options.InScope] does not show.
 //   - A late answer never moves an object backwards or brings a deleted one back.
 //   - Nothing is evicted for lack of room. What the informer never confirms ends when the version of its store passes
 //     the write, or after [Options.TTL].

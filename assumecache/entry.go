@@ -12,7 +12,7 @@ type kind uint8
 const (
 	assumed     kind = iota // obj is a change that has not been written yet
 	written                 // obj is the server's answer
-	terminating             // we deleted an object that finalizers hold; obj is our copy with a deletion time
+	terminating             // we deleted an object that finalizers or a grace period hold; obj is our copy with a deletion time
 	deleted                 // we deleted obj, and it is hidden
 	buried                  // the informer saw obj go, and its store has no version by which to know late answers
 )
@@ -27,6 +27,8 @@ type entry[T metav1.Object] struct {
 	live bool
 	// certain is true if the host has said that obj is gone. An answer can only suggest that.
 	certain bool
+	// outside is true if Options.InScope says that the informer will not hold obj.
+	outside bool
 	// version is that of obj, or empty if that is not a number.
 	version string
 	// base is, for an assumption, the copy that it changes, and for a write, the store's copy when last looked at.
@@ -43,7 +45,7 @@ type entry[T metav1.Object] struct {
 	postings     []posting[T]
 }
 
-func (e *entry[T]) visible() bool { return e.kind < deleted }
+func (e *entry[T]) visible() bool { return e.kind < deleted && !e.outside }
 
 // final reports whether the object is taken to be gone. After a plain delete it may turn out to be terminating.
 func (e *entry[T]) final() bool { return e.kind == deleted && e.obj.GetDeletionTimestamp() != nil }

@@ -1,9 +1,14 @@
 package assumecache
 
 import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/internal/removal"
 )
@@ -31,10 +36,11 @@ func (c *Cache[T]) RecordUpdate(answer T) error { return c.lockAndRecord(update,
 // object of the same name. A name alone cannot say which was deleted, so it is an error if the cache's copy has a UID,
 // and hides nothing if the cache has no copy.
 //
-// An object with finalizers is not gone yet, and hiding it would only make it come back. Readers see it with a deletion
-// timestamp instead. The cache cannot foresee a grace period, or a finalizer that it has not been shown: such an
-// object is hidden until the informer has it as terminating. A copy that is terminating already stays visible if it
-// has finalizers or a grace period. With neither in its metadata, it says that the object is gone for certain.
+// An object with finalizers is not gone yet, nor is a pod with a grace period, and hiding it would only make it come
+// back. Readers see it with a deletion timestamp instead. The cache cannot foresee what the copy does not show, as the
+// metadata of a pod: such an object is hidden until the informer has it as terminating. A copy that is terminating
+// already stays visible if it has finalizers or a grace period. With neither in its metadata, it says that the object is
+// gone for certain.
 func (c *Cache[T]) RecordDelete(obj T) error { return c.lockAndRecord(remove, obj) }
 
 func (c *Cache[T]) lockAndRecord(v verb, obj T) error {
@@ -65,6 +71,7 @@ func (c *Cache[T]) record(v verb, key cache.ObjectName, obj T, own *entry[T]) bo
 	if e == nil || old != nil && !e.supersedes(old, v == create) {
 		return false
 	}
+	e.outside = e.visible() && c.options.InScope != nil && !c.options.InScope(e.obj)
 	if e.version == "" {
 		if old != nil && old.kind != buried {
 			e.earlier = append(old.earlier, shown(old, nil)) //nolint:gocritic // old is replaced by e.
@@ -125,11 +132,27 @@ func lingers[T metav1.Object](obj T, old *entry[T], stored metav1.Object) bool {
 // deletion returns the entry for a delete of obj, which is not terminating yet.
 func (c *Cache[T]) deletion(key cache.ObjectName, obj T) *entry[T] {
 	e := &entry[T]{key: key, obj: obj, kind: deleted, version: numeric(obj.GetResourceVersion())}
-	if original, ok := any(obj).(runtime.Object); ok && len(obj.GetFinalizers()) > 0 {
+	grace := gracePeriod(obj)
+	if original, ok := any(obj).(runtime.Object); ok && (len(obj.GetFinalizers()) > 0 || grace > 0) {
 		if marked, ok := original.DeepCopyObject().(T); ok {
-			marked.SetDeletionTimestamp(new(metav1.NewTime(c.options.Clock.Now())))
+			marked.SetDeletionTimestamp(new(metav1.NewTime(c.options.Clock.Now().Add(time.Duration(grace) * time.Second))))
+			marked.SetDeletionGracePeriodSeconds(&grace)
 			e.obj, e.kind = marked, terminating
 		}
 	}
 	return e
+}
+
+// gracePeriod returns the seconds for which the server keeps obj after a plain delete. Only a pod has any, and only while
+// it is on a node and has not finished.
+func gracePeriod(obj metav1.Object) int64 {
+	pod, _ := obj.(*corev1.Pod)
+	if u, ok := obj.(*unstructured.Unstructured); ok && u.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Pod") {
+		pod = &corev1.Pod{}
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, pod) // What does not convert has no node.
+	}
+	if pod == nil || pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return 0
+	}
+	return ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)
 }

@@ -42,6 +42,7 @@ type Informer interface {
 
 type Options struct {
 	Resource    schema.GroupResource
+	InScope     func(metav1.Object) bool
 	FastIndexes []string
 	TTL         time.Duration
 	OnChange    func(cache.ObjectName)
