@@ -123,7 +123,7 @@ func newCache[T metav1.Object](informer Informer, options Options, own ...*fastI
 		return nil, err
 	}
 	c := &Cache[T]{options: options, store: source, closing: make(chan struct{}), wake: make(chan struct{}, 1)}
-	c.epoch, c.overlay.indexes = options.Clock.Now(), map[string]*overlayIndex[T]{}
+	c.epoch, c.overlay = options.Clock.Now(), newOverlay[T]()
 	if len(options.FastIndexes)+len(own) > 0 {
 		if err := checkStore(newScratchStore()); err != nil {
 			return nil, fmt.Errorf("assumecache: %w", err)

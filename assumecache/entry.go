@@ -41,7 +41,6 @@ type entry[T metav1.Object] struct {
 	deadline     time.Duration // since the cache's epoch
 	older, newer *entry[T]
 	serial       uint64
-	heapPosition int // from 1; 0 when not in the heap
 	postings     []posting[T]
 }
 

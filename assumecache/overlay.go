@@ -1,11 +1,11 @@
 package assumecache
 
 import (
-	"container/heap"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/third_party/forked/golang/btree"
 
 	"github.com/tandem/tandem/internal/shrinking"
 )
@@ -18,8 +18,8 @@ type overlay[T metav1.Object] struct {
 	// The entries form a list in the order they were added. All live equally long, so that is also the order of expiry.
 	oldest, newest *entry[T]
 	serial         uint64
-	// awaited holds the writes whose version the store has yet to reach.
-	awaited versionHeap[T]
+	// awaited holds the writes whose version the store has yet to reach, lowest first.
+	awaited *btree.BTree[*entry[T]]
 	// indexes holds those that have been queried.
 	indexes map[string]*overlayIndex[T]
 }
@@ -36,6 +36,13 @@ type overlayIndex[T metav1.Object] struct {
 type posting[T metav1.Object] struct {
 	index *overlayIndex[T]
 	value string
+}
+
+func newOverlay[T metav1.Object]() overlay[T] {
+	const degree = 16
+	return overlay[T]{indexes: map[string]*overlayIndex[T]{}, awaited: btree.New(degree, func(a, b *entry[T]) bool {
+		return newer(b.version, a.version) || a.version == b.version && a.serial < b.serial
+	})}
 }
 
 func (o *overlay[T]) layer(k kind) *shrinking.Map[cache.ObjectName, *entry[T]] {
@@ -68,7 +75,7 @@ func (o *overlay[T]) add(e *entry[T]) {
 		o.buried++
 	}
 	if e.version != "" {
-		heap.Push(&o.awaited, e)
+		o.awaited.ReplaceOrInsert(e)
 	}
 }
 
@@ -98,8 +105,8 @@ func (o *overlay[T]) remove(e *entry[T]) {
 	if e.kind == buried {
 		o.buried--
 	}
-	if e.heapPosition > 0 {
-		heap.Remove(&o.awaited, e.heapPosition-1)
+	if e.version != "" {
+		o.awaited.Delete(e)
 	}
 	for _, p := range e.postings {
 		if set := p.index.entries.Items[p.value]; set != nil {
@@ -146,29 +153,4 @@ func (index *overlayIndex[T]) add(e *entry[T]) error {
 		e.postings = append(e.postings, posting[T]{index, value})
 	}
 	return nil
-}
-
-// versionHeap implements heap.Interface, lowest version first.
-type versionHeap[T metav1.Object] []*entry[T]
-
-func (h versionHeap[T]) Len() int           { return len(h) }
-func (h versionHeap[T]) Less(i, j int) bool { return newer(h[j].version, h[i].version) }
-
-func (h versionHeap[T]) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].heapPosition, h[j].heapPosition = i+1, j+1
-}
-
-func (h *versionHeap[T]) Push(item any) {
-	e := item.(*entry[T])
-	*h = append(*h, e)
-	e.heapPosition = len(*h)
-}
-
-func (h *versionHeap[T]) Pop() any {
-	last := len(*h) - 1
-	e := (*h)[last]
-	(*h)[last], e.heapPosition = nil, 0
-	*h = shrinking.Slice((*h)[:last])
-	return e
 }

@@ -1,7 +1,6 @@
 package assumecache
 
 import (
-	"container/heap"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,9 +39,10 @@ func (c *Cache[T]) endPassed() {
 		return
 	}
 	c.readVersion()
-	for len(c.overlay.awaited) > 0 && atLeast(c.version, c.overlay.awaited[0].version) {
+	for e, ok := c.overlay.awaited.Min(); ok && atLeast(c.version, e.version); e, ok = c.overlay.awaited.Min() {
 		// A delete can outlast this, while the store still has the object. Its removal then causes an event.
-		c.resolve(heap.Pop(&c.overlay.awaited).(*entry[T]).key)
+		c.overlay.awaited.Delete(e)
+		c.resolve(e.key)
 	}
 }
 
