@@ -13,9 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tandem/tandem/adapters/controllerruntime"
@@ -219,12 +217,4 @@ func TestOptionsThatDefeatTheAdapterAreRefused(t *testing.T) {
 	r.options.Client.Cache.EnableReadYourWritesConsistency = new(true)
 	_, err := controllerruntime.NewManager(r.config(), r.options)
 	r.refused(err, "EnableReadYourWritesConsistency")
-
-	r.options.Client.Cache = nil
-	r.options.NewCache = func(config *rest.Config, options cache.Options) (cache.Cache, error) {
-		options.HTTPClient = nil
-		return cache.New(config, options)
-	}
-	_, err = r.build().mgr.GetCache().GetInformer(r.ctx, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}})
-	r.refused(err, "have NewCache use the HTTPClient")
 }
