@@ -1,72 +1,87 @@
 package controllerruntime
 
 import (
-	"net/http"
+	"cmp"
+	"reflect"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// An answer is what came of a write.
-type answer struct {
-	// code is 0 if err is set.
-	code   int
-	header http.Header
-	body   []byte
-	err    error
-	// object is the body: the object, a subresource, a list or a Status. It is empty if that is not JSON.
-	object *unstructured.Unstructured
-	// recovered says that the real answer was lost, and that the object was read afterwards.
-	recovered bool
-}
-
-// response hands the answer on to the client.
-func (a answer) response(req *http.Request) (*http.Response, error) {
-	if a.err != nil {
-		return nil, a.err
+// noteWrite shows a write in the view if its answer says just what the informer will hold. Otherwise the view is in
+// doubt, and its next reader asks the server. before is what the view showed of the object, or nil.
+func (v *view) noteWrite(w write, before client.Object) {
+	touched := w.touched()
+	switch {
+	case w.inDoubt(), w.isDeleteAll(): // The latter answers with the objects as they were, and can fail halfway.
+		v.doubt(touched, unknownVersion)
+	case !w.succeeded():
+	case w.removed() && before != nil && before.GetUID() == w.uid():
+		v.overlay.remove(w.key, w.uid())
+	case w.mayHaveRemoved():
+		v.doubt(touched, unknownVersion)
+	case !v.showAnswer(w, toolscache.ObjectName(touched)):
+		v.doubt(touched, cmp.Or(w.answer().GetResourceVersion(), unknownVersion))
 	}
-	return &http.Response{
-		Request: req, StatusCode: a.code, Status: http.StatusText(a.code),
-		Header: a.header, Body: bodyOf(a.body), ContentLength: int64(len(a.body)),
-	}, nil
 }
 
-func (a answer) succeeded() bool {
-	return a.code >= http.StatusOK && a.code < http.StatusMultipleChoices
-}
-
-// lost says that the write may or may not have happened, or be about to.
-func (a answer) lost() bool { return a.err != nil || a.code >= http.StatusInternalServerError }
-
-func (a answer) isStatus() bool {
-	return a.object.GetKind() == "Status" && a.object.GetAPIVersion() == "v1"
-}
-
-func (a answer) alreadyExists() bool {
-	return a.isStatus() && a.object.Object["reason"] == string(metav1.StatusReasonAlreadyExists)
-}
-
-// uid returns that of the object which the answer is about.
-func (a answer) uid() types.UID {
-	if a.isStatus() {
-		uid, _, _ := unstructured.NestedString(a.object.Object, "details", "uid")
-		return types.UID(uid)
+func (v *view) showAnswer(w write, key toolscache.ObjectName) (shown bool) {
+	selected, known := v.scope.selects(w.answer().Unstructured)
+	if !known || !v.isOwnKind(w) {
+		return false
 	}
-	return a.object.GetUID()
+	if !selected {
+		v.overlay.set(key, w.answer().GetResourceVersion(), nil)
+		return true
+	}
+	obj := v.objectIn(w.answer())
+	if obj != nil {
+		v.show(obj)
+	}
+	return obj != nil
 }
 
-// removed reports whether a successful write took its object off the server.
-func removed(w write, a answer) bool {
-	obj := a.object
-	if obj.GetDeletionTimestamp() == nil {
-		// A delete is answered with a Status or, for some kinds, with the object as it last was.
-		return w.isDelete() && obj.GetKind() != ""
+// isOwnKind reports whether the answer is an object of the view's kind and API version, or the metadata of one.
+func (v *view) isOwnKind(w write) bool {
+	if w.answer().GroupVersionKind() == metadataKind { // That of a Scale looks the same.
+		return w.resource == v.scope.resource && (w.subresource == "" || w.subresource == "status")
 	}
-	if obj.GetAPIVersion() == "v1" && obj.GetKind() == "Namespace" {
-		if inSpec, _, _ := unstructured.NestedStringSlice(obj.Object, "spec", "finalizers"); len(inSpec) > 0 {
-			return false
-		}
+	return w.answer().GroupVersionKind() == v.kind
+}
+
+var metadataKind = metav1.SchemeGroupVersion.WithKind("PartialObjectMetadata")
+
+// objectIn returns the object of a document as the informer would receive it, or nil if the document has less than that.
+// A reader that updated such a copy would erase the rest.
+func (v *view) objectIn(d document) (obj client.Object) {
+	typed, _ := d.typed.(client.Object)
+	switch {
+	case d.GroupVersionKind() == metadataKind && v.form != metadataForm:
+	case d.mayHaveLostBytes() && v.form != unstructuredForm:
+	case typed == nil:
+		obj = v.fromJSON(d.json)
+	case v.form == metadataForm:
+		obj = meta.AsPartialObjectMetadata(typed).DeepCopy()
+	case reflect.TypeOf(typed) == v.objectType: // Not for Unstructured: protobuf drops the fields that the Go type lacks.
+		obj = typed.DeepCopyObject().(client.Object)
 	}
-	return dueByMetadata(obj)
+	if obj != nil && v.form == typedForm {
+		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	} else if obj != nil {
+		obj.GetObjectKind().SetGroupVersionKind(v.kind)
+	}
+	return obj
+}
+
+// fromJSON returns nil if the view's Go type cannot hold data.
+func (v *view) fromJSON(data []byte) client.Object {
+	obj := reflect.New(v.objectType.Elem()).Interface().(client.Object)
+	if json.Unmarshal(data, obj) != nil {
+		return nil
+	}
+	return obj
 }

@@ -9,17 +9,19 @@
 //
 // # Guarantees
 //
-//   - Once a write of the manager's client has succeeded, no read from the manager's cache is older than that write.
-//     That holds for typed, unstructured and metadata reads, whichever of them the write used.
-//   - A read never waits for a write or for a watch to catch up.
+//   - Each write is sent, and each answer returned, as without this package.
+//   - Once a write of the manager's client has succeeded, no read from the manager's cache is older than that write,
+//     however long the informer lags. That holds for typed, unstructured and metadata reads, whichever the write used.
+//   - Where an answer is lost, or does not say what the informer will hold, the next read that it concerns asks the
+//     server, and fails if it cannot. No read waits for a write or for a watch.
+//   - A new leader's first reads are no older than its election.
 //   - A write shows as the informer will show it: transformed, and only within the cache's namespaces and selectors.
 //     A dry run never shows.
-//   - A create with a generated name whose answer is lost makes no second object when it is tried again.
-//   - If a created object is gone before the informer has shown it, the kind's watches get a delete event for it.
+//   - If readers were shown an object and the informer passes it without receiving it, the kind's watches get the
+//     delete event that they would have had.
 //
 // # What is not promised
 //
 // The writes of other clients and processes show when the informer has them, and so do the side effects of a write on
-// other objects. Nothing is remembered across a restart. An informer that lags by more than five minutes shows its
-// older copy again.
+// other objects. So does a request that reaches the server only after it has failed and the server has been asked.
 package controllerruntime

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,9 @@ var errNilManager = errors.New("controllerruntime: the manager is nil")
 // informer and client. Unless options has a Recorder, it records Events through the manager too, which takes create
 // and patch on events in the group events.k8s.io. For other workers or another rate limiter than the
 // defaults, give finalizer.NewController the manager's informer, and add its Run to the manager.
+//
+// An object that left the cache's selector would never be released, so a cache with a selector for the kind is refused.
+// mgr must come from [NewManager], or that cannot be seen.
 func AddGuard[T client.Object](ctx context.Context, mgr manager.Manager, kind T, name string, options finalizer.Options[T]) (*finalizer.Guard[T], error) {
 	if mgr == nil {
 		return nil, errNilManager
@@ -33,6 +37,9 @@ func AddGuard[T client.Object](ctx context.Context, mgr manager.Manager, kind T,
 	informer, err := informerFor(ctx, mgr.GetCache(), kind)
 	if err != nil {
 		return nil, fmt.Errorf("controllerruntime: %w", err)
+	}
+	if err := checkKeepsSight(mgr, kind); err != nil {
+		return nil, fmt.Errorf("controllerruntime: the guard of %s: %w", name, err)
 	}
 	if options.Recorder == nil {
 		options.Recorder = finalizer.EventsV1(mgr.GetEventRecorder(name))
@@ -49,6 +56,19 @@ func AddGuard[T client.Object](ctx context.Context, mgr manager.Manager, kind T,
 		return nil, fmt.Errorf("controllerruntime: add the guard of %s: %w", name, err)
 	}
 	return guard, nil
+}
+
+// checkKeepsSight returns an error unless an object of the kind stays in the manager's cache for as long as it exists.
+func checkKeepsSight(mgr manager.Manager, kind client.Object) error {
+	adapted, ok := mgr.GetCache().(*adaptedCache)
+	if !ok {
+		return errors.New("what the manager's cache selects cannot be checked: make it with this package's NewManager")
+	}
+	if slices.ContainsFunc(adapted.viewsOf(kind), func(v *view) bool { return v.scope.canBeLeft() }) {
+		return fmt.Errorf("the cache has a selector for %T, and an object that left it would never be released: "+
+			"give the kind labels.Everything() and fields.Everything() in ByObject, and choose with Options.Selector", kind)
+	}
+	return nil
 }
 
 // NewReferences is finalizer.NewReferences on the informer and the API reader of a manager or cluster. It holds objects
@@ -87,10 +107,10 @@ func newList(scheme *runtime.Scheme, item client.Object) (list runtime.Object, k
 		return nil, "", err
 	}
 	listKind := itemKind.GroupVersion().WithKind(itemKind.Kind + "List")
-	switch item.(type) {
-	case runtime.Unstructured:
+	switch formOf(item) {
+	case unstructuredForm:
 		list = &unstructured.UnstructuredList{}
-	case *metav1.PartialObjectMetadata:
+	case metadataForm:
 		list = &metav1.PartialObjectMetadataList{}
 	default:
 		if list, err = scheme.New(listKind); err != nil {

@@ -15,7 +15,7 @@ type handlers struct {
 	calls      sync.WaitGroup
 }
 
-// each calls send for every handler, later, since the caller may be a write that a handler is waiting for.
+// each calls send for every handler, and does not wait for a slow one.
 func (h *handlers) each(send func(toolscache.ResourceEventHandler)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

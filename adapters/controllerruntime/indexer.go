@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // A readersView is a view as controller-runtime's cache holds it. Only the cache's reader gets the overlaid indexer:
@@ -17,13 +16,22 @@ type readersView struct {
 }
 
 // SetTransform is the last step in which controller-runtime sets up each new informer.
-func (r readersView) SetTransform(transform toolscache.TransformFunc) error {
-	if err := cmp.Or(r.setupErr, r.view.SetTransform(transform)); err != nil {
+func (r readersView) SetTransform(fn toolscache.TransformFunc) error {
+	if err := cmp.Or(r.setupErr, r.view.SetTransform(fn)); err != nil {
 		return fmt.Errorf("controllerruntime: the informer for %s: %w", r.objectType, err)
 	}
-	r.transform = transform
 	r.views.add(r.view)
 	return nil
+}
+
+func (v *view) SetTransform(fn toolscache.TransformFunc) error {
+	v.transform.mu.Lock()
+	defer v.transform.mu.Unlock()
+	err := v.SharedIndexInformer.SetTransform(v.receive)
+	if err == nil {
+		v.transform.fn = fn
+	}
+	return err
 }
 
 func (r readersView) GetIndexer() toolscache.Indexer {
@@ -41,33 +49,23 @@ func (i overlaidIndexer) GetByKey(key string) (item any, exists bool, err error)
 	if err != nil {
 		return i.Indexer.GetByKey(key) // No object has such a name.
 	}
-	obj := i.view.get(name)
-	return obj, obj != nil, nil
+	item = i.view.transform.forReader(i.view.overlay.get(name))
+	return item, item != nil, nil
 }
 
 func (i overlaidIndexer) List() []any {
-	objects, err := i.view.writes.List()
-	if err != nil {
-		return i.Indexer.List() // The store holds something that is no object, which the reader reports.
-	}
-	return readable(objects)
+	items, _ := i.list(func(from toolscache.Indexer) ([]any, error) { return from.List(), nil })
+	return items
 }
 
 func (i overlaidIndexer) ByIndex(index, value string) ([]any, error) {
-	objects, err := i.view.writes.ByIndex(index, value)
-	if err != nil {
-		_, stockErr := i.Indexer.ByIndex(index, value) // Its words for a missing index are those that users know.
-		return nil, cmp.Or(stockErr, err)
-	}
-	return readable(objects), nil
+	return i.list(func(from toolscache.Indexer) ([]any, error) { return from.ByIndex(index, value) })
 }
 
-func readable(objects []client.Object) []any {
-	items := make([]any, 0, len(objects))
-	for _, obj := range objects {
-		if obj = unmarked(obj); obj != nil {
-			items = append(items, obj)
-		}
+func (i overlaidIndexer) list(query func(toolscache.Indexer) ([]any, error)) ([]any, error) {
+	items, err := i.view.overlay.list(query)
+	for n, item := range items {
+		items[n] = i.view.transform.forReader(item)
 	}
-	return items
+	return items, err
 }

@@ -2,105 +2,147 @@ package controllerruntime
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// This file reads from the server where an answer does not say what became of an object. It only lists, since whoever
-// has an informer may list, and need not be allowed to get.
+// This file asks the server where a view is in doubt. It sends the informer's own list, narrowed to a region. So it needs
+// no further permission, and the server applies the selectors and answers in the informer's form and encoding.
 
-// find returns the server's copy of an object, or nil if there is none, and the version at which that was so.
-func (t *writeTransport) find(ctx context.Context, resource schema.GroupVersionResource, key toolscache.ObjectName) (*unstructured.Unstructured, string, error) {
-	list, err := t.live.Resource(resource).Namespace(key.Namespace).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, key.Name).String(),
-	})
-	if err != nil {
-		return nil, "", fmt.Errorf("read the object again: %w", err)
+// maxLists is how many regions one read lists one by one. For more, it makes one list around them all.
+const maxLists = 16
+
+func (v *view) doubt(r region, until string) {
+	if !reached(v.overlay.storeVersion(), until) {
+		v.doubts.add(r, until)
 	}
-	for i := range list.Items {
-		if list.Items[i].GetName() == key.Name { // An aggregated server may ignore the selector.
-			return &list.Items[i], list.GetResourceVersion(), nil
-		}
-	}
-	return nil, list.GetResourceVersion(), nil
 }
 
-func byVersion(views []*view) map[schema.GroupVersionResource][]*view {
-	groups := map[schema.GroupVersionResource][]*view{}
-	for _, v := range views {
-		groups[v.scope.resource] = append(groups[v.scope.resource], v)
-	}
-	return groups
+// doubtsAbout returns the regions in doubt that a read would touch.
+func (v *view) doubtsAbout(read region) []region {
+	at := v.overlay.storeVersion()
+	return slices.Collect(maps.Keys(v.doubts.where(func(r region, d *doubt) bool { return r.overlaps(read) && !reached(at, d.until) })))
 }
 
-// reread brings views up to date on one object, with one request for each version of the API among them.
-func (t *writeTransport) reread(ctx context.Context, key toolscache.ObjectName, views []*view) (err error) {
-	for resource, group := range byVersion(views) {
-		found, version, findErr := t.find(ctx, resource, key)
-		if findErr != nil {
-			return errors.Join(err, findErr)
-		}
-		for _, v := range group {
-			if found != nil {
-				err = errors.Join(err, v.show(found))
-			} else {
-				err = errors.Join(err, v.hideUpTo(key, version))
-			}
-		}
-	}
-	return err
-}
-
-// showDeletedCollection handles DeleteAllOf. Its answer has the objects as they were before, so a list with the same
-// selectors must tell which of them are still terminating.
-func (t *writeTransport) showDeletedCollection(w write, a answer, views []*view, own *OwnWrites) (err error) {
-	if !a.object.IsList() {
+// refresh ends the doubts that a read would touch. Readers take turns, so that one list serves all who wait for it.
+func (v *view) refresh(ctx context.Context, read region) error {
+	if len(v.doubtsAbout(read)) == 0 {
 		return nil
 	}
-	deleted, err := a.object.ToList()
-	if err != nil || len(deleted.Items) == 0 {
+	select {
+	case v.listing <- struct{}{}:
+		defer func() { <-v.listing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	regions := v.doubtsAbout(read)
+	if len(regions) > maxLists {
+		regions = []region{enclosing(regions)}
+	}
+	// The widest come first, since they end the doubts within them.
+	slices.SortFunc(regions, func(a, b region) int { return len(a.Namespace+a.Name) - len(b.Namespace+b.Name) })
+	for _, r := range regions {
+		answered := v.doubts.where(func(other region, _ *doubt) bool { return r.covers(other) })
+		if len(answered) == 0 {
+			continue
+		}
+		if err := v.showList(ctx, r); err != nil {
+			return err
+		}
+		v.doubts.end(func(r region, d *doubt) bool { return answered[r] == d })
+	}
+	return nil
+}
+
+func (v *view) showList(ctx context.Context, r region) error {
+	narrowTo := r
+	if v.scope.namespace != "" {
+		narrowTo.Namespace = "" // The informer's path has it.
+	}
+	list, _, err := pager.New(v.source.ListWithContext).ListWithAlloc(context.WithValue(ctx, narrowKey{}, narrowTo), metav1.ListOptions{})
+	if err != nil {
 		return err
 	}
-	query := w.request.URL.Query()
-	selectors := metav1.ListOptions{LabelSelector: query.Get("labelSelector"), FieldSelector: query.Get("fieldSelector")}
-	for resource, group := range byVersion(views) {
-		list, listErr := t.live.Resource(resource).Namespace(w.key.Namespace).List(w.context(), selectors)
-		if listErr != nil {
-			return errors.Join(err, fmt.Errorf("list what is left: %w", listErr))
+	listMeta, err := meta.ListAccessor(list)
+	if err != nil {
+		return err
+	}
+	names := sets.New[toolscache.ObjectName]()
+	// Each item is copied out of the list, so that one which is kept does not keep them all.
+	err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+		obj, ok := item.(client.Object)
+		if !ok {
+			return fmt.Errorf("the list has an item of type %T", item)
 		}
-		left := map[types.UID]*unstructured.Unstructured{}
-		for i := range list.Items {
-			left[list.Items[i].GetUID()] = &list.Items[i]
-		}
-		for i := range deleted.Items {
-			obj := &deleted.Items[i]
-			err = errors.Join(err, t.showDeleted(w.context(), obj, left[obj.GetUID()], group, own))
-		}
+		names.Insert(toolscache.MetaObjectToName(obj))
+		v.show(obj)
+		return nil
+	})
+	if err == nil {
+		v.overlay.setListing(r, listing{version: listMeta.GetResourceVersion(), names: names})
 	}
 	return err
 }
 
-func (t *writeTransport) showDeleted(ctx context.Context, obj, terminating *unstructured.Unstructured, views []*view, own *OwnWrites) (err error) {
-	if terminating == nil && len(obj.GetFinalizers()) > 0 {
-		// Someone else has changed it since, and it may only have left the selectors.
-		return t.reread(ctx, toolscache.MetaObjectToName(obj), views)
+// dateLeftovers gives the server's present version to the doubts and tombstones that have none. Nothing else would end
+// a doubt that no read touches, or a tombstone over an informer with a selector.
+func (v *view) dateLeftovers(ctx context.Context) {
+	tombstones := v.overlay.undated()
+	undated := v.doubts.where(func(_ region, d *doubt) bool { return d.until == unknownVersion })
+	if len(tombstones)+len(undated) == 0 {
+		return
 	}
-	for _, v := range views {
-		if terminating != nil {
-			err = errors.Join(err, v.show(terminating))
-		} else {
-			err = errors.Join(err, v.hide(obj))
-		}
+	list, err := v.source.ListWithContext(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return // They only cost memory, and the next round tries again.
 	}
-	if terminating == nil {
-		own.add(removal(obj.GetUID()))
+	if listMeta, err := meta.ListAccessor(list); err == nil {
+		v.overlay.date(tombstones, listMeta.GetResourceVersion())
+		v.doubts.date(undated, listMeta.GetResourceVersion())
 	}
-	return err
 }
+
+type narrowKey struct{}
+
+// A listTransport carries the cache's requests. It narrows those of showList, since controller-runtime overwrites the
+// selectors that it is given, and passes on the informers' own unchanged.
+type listTransport struct {
+	next  http.RoundTripper
+	views *registry
+}
+
+func (t listTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.views.probed(req.Context(), req.URL) {
+		return probeAnswer(req), nil
+	}
+	r, ok := req.Context().Value(narrowKey{}).(region)
+	if !ok {
+		return t.next.RoundTrip(req)
+	}
+	req = req.Clone(context.WithValue(req.Context(), narrowKey{}, nil))
+	if r.Namespace != "" {
+		req.URL.Path = path.Join(path.Dir(req.URL.Path), "namespaces", r.Namespace, path.Base(req.URL.Path))
+	}
+	if query := req.URL.Query(); r.Name != "" {
+		byName := fields.OneTermEqualSelector(metav1.ObjectNameField, r.Name).String()
+		query.Set("fieldSelector", strings.TrimSuffix(byName+","+query.Get("fieldSelector"), ","))
+		req.URL.RawQuery = query.Encode()
+	}
+	return t.next.RoundTrip(req)
+}
+
+// WrappedRoundTripper lets client-go reach the real transport, to close its idle connections.
+func (t listTransport) WrappedRoundTripper() http.RoundTripper { return t.next }

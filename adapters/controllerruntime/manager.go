@@ -2,19 +2,17 @@ package controllerruntime
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/features"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/transport"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,11 +24,15 @@ import (
 
 // NewManager is manager.New for a manager whose client reads its own writes.
 //
-// A NewCache, NewClient or Cache.NewInformer in the options is still called. The first two must keep the HTTPClient
-// and the NewInformer of the options that they are given.
+// A NewCache, NewClient or Cache.NewInformer in the options is still called. What the first two return is checked, which
+// needs the server's discovery, and is refused if it leaves the adapter out.
 func NewManager(config *rest.Config, options manager.Options) (manager.Manager, error) {
 	options.NewCache, options.NewClient = adapt(options.NewCache, options.NewClient)
-	return manager.New(config, options)
+	mgr, err := manager.New(config, options)
+	if err != nil || !options.LeaderElection {
+		return mgr, err
+	}
+	return newCandidate(mgr)
 }
 
 // NewCluster is cluster.New for a further cluster, whose client reads its own writes as that of [NewManager] does.
@@ -43,7 +45,7 @@ func NewCluster(config *rest.Config, options ...cluster.Option) (cluster.Cluster
 	})
 }
 
-// CacheStats returns a function that adds up the counts of the writes laid over a manager's or cluster's informers. It
+// CacheStats returns a function that counts the objects laid over a manager's or cluster's informers, in Recorded. It
 // returns nil for one that this package did not make.
 func CacheStats(c cluster.Cluster) func() assumecache.Stats {
 	if c != nil {
@@ -54,37 +56,8 @@ func CacheStats(c cluster.Cluster) func() assumecache.Stats {
 	return nil
 }
 
-// An adaptedCache is controller-runtime's cache, and leads from a manager to the views inside it.
-type adaptedCache struct {
-	cache.Cache
-	views *registry
-	// added says that AddSyncer has given the cluster to a manager. A second start of its cache would fail.
-	added atomic.Bool
-}
-
-func (c *adaptedCache) GetInformer(ctx context.Context, obj client.Object, options ...cache.InformerGetOption) (cache.Informer, error) {
-	return withOwnStore(c.Cache.GetInformer(ctx, obj, options...))
-}
-
-func (c *adaptedCache) GetInformerForKind(ctx context.Context, kind schema.GroupVersionKind, options ...cache.InformerGetOption) (cache.Informer, error) {
-	return withOwnStore(c.Cache.GetInformerForKind(ctx, kind, options...))
-}
-
-func withOwnStore(informer cache.Informer, err error) (cache.Informer, error) {
-	if r, ok := informer.(readersView); ok {
-		return r.view, err
-	}
-	return informer, err
-}
-
 // adapt wraps the constructors of one cluster's cache and client, either of which may be nil.
 func adapt(newCache cache.NewCacheFunc, newClient client.NewClientFunc) (cache.NewCacheFunc, client.NewClientFunc) {
-	if newCache == nil {
-		newCache = cache.New
-	}
-	if newClient == nil {
-		newClient = client.New
-	}
 	views := newRegistry()
 	return func(config *rest.Config, options cache.Options) (cache.Cache, error) {
 			return adaptCache(views, newCache, config, options)
@@ -94,6 +67,9 @@ func adapt(newCache cache.NewCacheFunc, newClient client.NewClientFunc) (cache.N
 }
 
 func adaptCache(views *registry, newCache cache.NewCacheFunc, config *rest.Config, options cache.Options) (cache.Cache, error) {
+	if !features.FeatureGates().Enabled(features.AtomicFIFO) {
+		return nil, errors.New("controllerruntime: without client-go's feature AtomicFIFO, nothing tells how far an informer has come: turn it on")
+	}
 	prefix, err := pathPrefix(config)
 	if err != nil {
 		return nil, err
@@ -102,45 +78,65 @@ func adaptCache(views *registry, newCache cache.NewCacheFunc, config *rest.Confi
 	if newInformer == nil {
 		newInformer = toolscache.NewSharedIndexInformer
 	}
+	var probing atomic.Bool
 	options.NewInformer = func(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 		v, err := newView(views, options.Scheme, prefix, toolscache.ToListerWatcherWithContext(source), example,
 			func(source toolscache.ListerWatcher) toolscache.SharedIndexInformer {
 				return newInformer(source, example, resync, indexers)
 			})
+		if err == nil && probing.Load() {
+			err = errProbe
+		}
 		return readersView{view: v, setupErr: err}
 	}
-	wrapped := *options.HTTPClient
-	wrapped.Transport = probeTransport{next: transportOf(&wrapped)}
-	options.HTTPClient = &wrapped
-	inner, err := newCache(config, options)
+	config, options.HTTPClient = wrap(config, options.HTTPClient, func(next http.RoundTripper) http.RoundTripper {
+		return listTransport{next: next, views: views}
+	})
+
+	var inner cache.Cache
+	if newCache == nil {
+		inner, err = cache.New(config, options)
+	} else if inner, err = newCache(config, options); err == nil {
+		probing.Store(true)
+		defer probing.Store(false)
+		err = checkCache(inner, views)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &adaptedCache{Cache: inner, views: views}, nil
+	return &adaptedCache{Cache: inner, scheme: options.Scheme, views: views}, nil
 }
 
 func adaptClient(views *registry, newClient client.NewClientFunc, config *rest.Config, options client.Options) (client.Client, error) {
-	if options.Cache != nil && ptr.Deref(options.Cache.EnableReadYourWritesConsistency, false) {
+	if ptr.Deref(options.Cache.EnableReadYourWritesConsistency, false) {
 		return nil, errors.New("controllerruntime: EnableReadYourWritesConsistency would make reads wait for writes that they show already: unset it")
 	}
 	prefix, err := pathPrefix(config)
 	if err != nil {
 		return nil, err
 	}
-	// Each of its reads follows a write, which the client's own rate limit has let through.
-	unlimited := rest.CopyConfig(config)
-	unlimited.QPS, unlimited.RateLimiter = -1, nil
-	live, err := dynamic.NewForConfigAndClient(unlimited, options.HTTPClient)
+	decoder := serializer.NewCodecFactory(options.Scheme).UniversalDeserializer()
+	config, options.HTTPClient = wrap(config, options.HTTPClient, func(next http.RoundTripper) http.RoundTripper {
+		return &writeTransport{next: next, prefix: prefix, views: views, decoder: decoder}
+	})
+	if newClient == nil {
+		if reader, ok := options.Cache.Reader.(*adaptedCache); ok && reader.views == views {
+			return client.New(config, options)
+		}
+		newClient = client.New
+	}
+	c, err := newClient(config, options)
 	if err != nil {
-		return nil, fmt.Errorf("controllerruntime: %w", err)
+		return nil, err
 	}
-	wrapped := *options.HTTPClient
-	wrapped.Transport = &writeTransport{
-		next: transportOf(&wrapped), prefix: prefix, views: views, live: live, doubts: newDoubts(),
-		decoder: serializer.NewCodecFactory(options.Scheme).UniversalDeserializer(),
-	}
-	options.HTTPClient = &wrapped
-	return newClient(config, options)
+	return c, checkClient(c, views)
 }
 
-func transportOf(c *http.Client) http.RoundTripper { return cmp.Or(c.Transport, http.DefaultTransport) }
+// wrap puts a transport into copies of both things from which a host's constructor may take its HTTP client.
+func wrap(config *rest.Config, c *http.Client, wrapper transport.WrapperFunc) (*rest.Config, *http.Client) {
+	config = rest.CopyConfig(config)
+	config.Wrap(wrapper)
+	wrapped := *c
+	wrapped.Transport = wrapper(cmp.Or(c.Transport, http.DefaultTransport))
+	return config, &wrapped
+}

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/lru"
@@ -50,18 +52,28 @@ type OwnWrites struct {
 type step struct {
 	uid      types.UID
 	from, to string // Versions. A create has no from, and a removal has neither.
-	// form is nil if the server vouches for the step. Otherwise it is the Go type in which the copies were compared:
-	// another may have fields that this one lacks, and a stranger's change in them.
-	form reflect.Type
+	// comparedAs is nil if the answer was compared with the request. Otherwise it is the Go type in which the copies were
+	// compared: another may have fields that this one lacks, and a stranger's change in them.
+	comparedAs reflect.Type
+	// atOnce limits a removal to that of an object which was never terminating.
+	atOnce bool
 }
 
 func removal(uid types.UID) step { return step{uid: uid} }
 
-// A flight is a write whose answer is still to come. Its key has no name if it deletes a collection.
+// A flight is a write whose answer is still to come.
 type flight struct {
-	key      toolscache.ObjectName
-	deadline time.Time
-	done     chan struct{}
+	region       region
+	generateName string
+	deadline     time.Time
+	done         chan struct{}
+}
+
+func (f *flight) mayChange(obj client.Object) bool {
+	if f.region.Name == "" && f.generateName != "" && f.generateName != obj.GetGenerateName() {
+		return false
+	}
+	return f.region.covers(region(toolscache.MetaObjectToName(obj)))
 }
 
 type ownWritesKey struct{}
@@ -81,14 +93,15 @@ func (o *OwnWrites) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, ownWritesKey{}, o)
 }
 
-// ownWritesOf returns nil for a write that is not tracked. begin, record and add do nothing then.
+// ownWritesOf returns nil for a write that is not tracked. begin and record do nothing then.
 func ownWritesOf(ctx context.Context) *OwnWrites {
 	o, _ := ctx.Value(ownWritesKey{}).(*OwnWrites)
 	return o
 }
 
 // Skip returns a predicate, for any number of watches, that drops an event if it is certain to show one of the
-// controller's writes and nothing else. In doubt it delivers. Resyncs, tombstones and the initial list always pass.
+// controller's writes and nothing else. In doubt it delivers. Resyncs, tombstones, the initial list and
+// changes of finalizers always pass.
 //
 // An event that is ahead of its write's answer waits for it, and the watch's later events with it, until the write is
 // three seconds old.
@@ -102,7 +115,7 @@ func (o *OwnWrites) Skip() predicate.Predicate {
 			return o.count(e.ObjectOld != nil && e.ObjectNew != nil && o.updated(e.ObjectOld, e.ObjectNew))
 		},
 		DeleteFunc: func(e event.DeleteEvent) bool {
-			return o.count(e.Object != nil && !e.DeleteStateUnknown && o.made(e.Object, removal(e.Object.GetUID())))
+			return o.count(e.Object != nil && !e.DeleteStateUnknown && o.removed(e.Object))
 		},
 	}
 }
@@ -126,8 +139,16 @@ func (o *OwnWrites) updated(old, now client.Object) bool {
 	if s.from == s.to || old.GetUID() != s.uid {
 		return false
 	}
+	// Many reconcilers add their finalizer and return, and count on its event for the rest of their work.
+	if !slices.Equal(old.GetFinalizers(), now.GetFinalizers()) {
+		return false
+	}
 	// The server marks a pod before it removes it, even if there is no grace period to wait for.
 	return o.made(now, s) || dueByMetadata(now) && o.made(now, removal(s.uid))
+}
+
+func (o *OwnWrites) removed(obj client.Object) bool {
+	return o.made(obj, removal(obj.GetUID())) || obj.GetDeletionTimestamp() == nil && o.made(obj, step{uid: obj.GetUID(), atOnce: true})
 }
 
 // made reports whether s was our write, and waits for the writes in flight that may turn out to be it.
@@ -151,12 +172,12 @@ func (o *OwnWrites) lookUp(obj client.Object, s step) (known bool, flights []*fl
 	defer o.mu.Unlock()
 	if o.steps != nil {
 		_, vouchedFor := o.steps.Get(s)
-		s.form = reflect.TypeOf(obj)
+		s.comparedAs = reflect.TypeOf(obj)
 		_, compared := o.steps.Get(s)
 		known = vouchedFor || compared
 	}
 	for _, f := range o.inFlight {
-		if f.key.Namespace == obj.GetNamespace() && (f.key.Name == obj.GetName() || f.key.Name == "") {
+		if f.mayChange(obj) {
 			flights = append(flights, f)
 		}
 	}
@@ -164,11 +185,11 @@ func (o *OwnWrites) lookUp(obj client.Object, s step) (known bool, flights []*fl
 }
 
 // begin notes a write that is about to be sent. Call end once it is recorded.
-func (o *OwnWrites) begin(key toolscache.ObjectName) (end func()) {
+func (o *OwnWrites) begin(w write) (end func()) {
 	if o == nil {
 		return func() {}
 	}
-	f := &flight{key: key, deadline: time.Now().Add(answerPatience), done: make(chan struct{})}
+	f := &flight{region: w.touched(), generateName: w.sent().GetGenerateName(), deadline: time.Now().Add(answerPatience), done: make(chan struct{})}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.inFlight = append(o.inFlight, f)
@@ -180,23 +201,34 @@ func (o *OwnWrites) begin(key toolscache.ObjectName) (end func()) {
 	}
 }
 
-// record notes the step that a successful write made, if that is certain.
-func (o *OwnWrites) record(w write, a answer, before copies) {
-	s := step{uid: a.uid(), from: w.content.GetResourceVersion(), to: a.object.GetResourceVersion()}
+// record notes the step that a write made, if it is certain that the step is all ours.
+func (o *OwnWrites) record(w write, before copies) {
+	if o == nil || w.inDoubt() || !w.succeeded() {
+		return
+	}
+	s := step{uid: w.uid(), to: w.answer().GetResourceVersion()}
 	switch {
-	case o == nil, a.recovered:
-	case removed(w, a):
+	case w.isDeleteAll():
+		_ = w.answer().EachListItem(func(item runtime.Object) error { // An answer that is no list names nothing.
+			o.add(step{uid: item.(client.Object).GetUID(), atOnce: true})
+			return nil
+		})
+	case w.removed():
 		o.add(removal(s.uid))
 	case w.isDelete(), s.to == "":
 		// An object that has begun to terminate is news, above all to whoever holds its finalizer.
-	case a.code == http.StatusCreated && w.subresource == "":
-		o.add(step{uid: s.uid, to: s.to})
-	case s.from != "":
-		o.add(s)
+	case w.code == http.StatusCreated && w.subresource == "":
+		if storedAsSent(w) {
+			o.add(s)
+		}
+	case w.request.Method == http.MethodPut:
+		if s.from = w.sent().GetResourceVersion(); s.from != "" && storedAsSent(w) {
+			o.add(s)
+		}
 	default:
 		for v, base := range before {
-			if s.from = base.GetResourceVersion(); base.GetUID() == s.uid && s.from != s.to && v.explains(w, base, a) {
-				for _, s.form = range []reflect.Type{v.objectType, metadataForm} { // Every form has all the metadata.
+			if s.from = base.GetResourceVersion(); base.GetUID() == s.uid && s.from != s.to && v.explains(w, base) {
+				for _, s.comparedAs = range []reflect.Type{v.objectType, metadataType} { // Every form has all the metadata.
 					o.add(s)
 				}
 			}
@@ -204,8 +236,10 @@ func (o *OwnWrites) record(w write, a answer, before copies) {
 	}
 }
 
+var metadataType = reflect.TypeFor[*metav1.PartialObjectMetadata]()
+
 func (o *OwnWrites) add(s step) {
-	if o == nil || s.uid == "" {
+	if s.uid == "" {
 		return
 	}
 	o.mu.Lock()

@@ -5,59 +5,48 @@ import (
 	"reflect"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// explains reports whether a patch without a version precondition accounts for all that differs between base and its
-// answer.
+// explains reports whether a patch accounts for all that differs between base and its answer.
 //
-// The versions cannot tell. If a stranger wrote just before and the patch then changed nothing, the answer has the
-// stranger's version. And after a relist, one event shows the stranger's change and ours together.
-func (v *view) explains(w write, base client.Object, a answer) bool {
+// The versions cannot tell. A webhook may have added to the change. If a stranger wrote just before and the patch then
+// changed nothing, the answer has the stranger's version. And after a relist, one event shows both changes together.
+func (v *view) explains(w write, base client.Object) bool {
 	// Metadata cannot rule out a change elsewhere in the object. For that reason the answer is not transformed either.
-	if v.metadataOnly() || a.object.GroupVersionKind() != v.kind {
+	if v.form == metadataForm || !v.isOwnKind(w) {
 		return false
 	}
-	expected, err := json.Marshal(base)
-	isApply := types.PatchType(w.contentType) == types.ApplyYAMLPatchType
-	if err == nil && !isApply {
-		expected, err = patchLocally(w, expected, base)
-	}
+	patchType := types.PatchType(w.request.Header.Get("Content-Type"))
+	expected, err := patchLocally(patchType, w.sent().json, base)
 	if err != nil {
 		return false
 	}
-	want, wantErr := v.content(expected)
-	got, gotErr := v.content(a.body)
-	if wantErr != nil || gotErr != nil {
+	want, got := content(v.fromJSON(expected)), content(v.objectIn(w.answer()))
+	if want == nil || got == nil {
 		return false
 	}
-	return reflect.DeepEqual(want, got) || isApply && changedOnlyTo(w.content.Object, want, got)
+	return reflect.DeepEqual(want, got) || patchType == types.ApplyYAMLPatchType && changedOnlyTo(w.sent().Object, want, got)
 }
 
-// content returns an object's fields in the view's own spelling, without those that the server keeps for itself.
-func (v *view) content(data []byte) (map[string]any, error) {
-	obj, err := v.decode(data)
+// patchLocally leaves base as it is for an apply, which only the server can carry out.
+func patchLocally(patchType types.PatchType, patch []byte, base client.Object) ([]byte, error) {
+	original, err := json.Marshal(base)
 	if err != nil {
 		return nil, err
 	}
-	obj.SetResourceVersion("")
-	obj.SetGeneration(0)
-	obj.SetManagedFields(nil)
-	return runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-}
-
-func patchLocally(w write, original []byte, base client.Object) ([]byte, error) {
-	switch types.PatchType(w.contentType) {
+	switch patchType {
+	case types.ApplyYAMLPatchType:
+		return original, nil
 	case types.MergePatchType:
-		return jsonpatch.MergePatch(original, w.body)
+		return jsonpatch.MergePatch(original, patch)
 	case types.StrategicMergePatchType:
-		return strategicpatch.StrategicMergePatch(original, w.body, base)
+		return strategicpatch.StrategicMergePatch(original, patch, base)
 	case types.JSONPatchType:
-		operations, err := jsonpatch.DecodePatch(w.body)
+		operations, err := jsonpatch.DecodePatch(patch)
 		if err != nil {
 			return nil, err
 		}
@@ -77,14 +66,10 @@ func changedOnlyTo(applied, old, now any) bool {
 	case map[string]any:
 		appliedFields, _ := applied.(map[string]any)
 		oldFields, _ := old.(map[string]any)
-		for _, fields := range []map[string]any{oldFields, now} {
-			for name := range fields {
-				if !changedOnlyTo(appliedFields[name], oldFields[name], now[name]) {
-					return false
-				}
-			}
+		if oldFields == nil && appliedFields == nil { // An empty object can mean something, as emptyDir does.
+			return false
 		}
-		return oldFields != nil || appliedFields != nil // An empty object can mean something, as emptyDir does.
+		return eachField(oldFields, now, func(name string) bool { return changedOnlyTo(appliedFields[name], oldFields[name], now[name]) })
 	case []any:
 		appliedItems, _ := applied.([]any)
 		oldItems, _ := old.([]any)

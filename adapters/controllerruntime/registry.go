@@ -3,6 +3,7 @@ package controllerruntime
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -16,8 +17,10 @@ type registry struct {
 	views []*view
 	// written holds the resources that the client has ever written to.
 	written map[schema.GroupResource]bool
-	// expired is Stats.Expired of the views that have stopped, so that the total never falls.
-	expired uint64
+	// elected says that the manager has won an election, and that another process may have written to any resource.
+	elected bool
+
+	doubts atomic.Int64 // Those of all views.
 }
 
 func newRegistry() *registry { return &registry{written: map[schema.GroupResource]bool{}} }
@@ -32,7 +35,6 @@ func (r *registry) remove(v *view) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.views = slices.DeleteFunc(r.views, func(other *view) bool { return other == v })
-	r.expired += v.writes.Stats().Expired
 }
 
 func (r *registry) where(match func(*view) bool) (views []*view) {
@@ -60,20 +62,26 @@ func (r *registry) noteWrite(resource schema.GroupResource) {
 	r.written[resource] = true
 }
 
-func (r *registry) hasWritten(resource schema.GroupResource) bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.written[resource]
+// noteElection puts all views in doubt, since their informers may lack the last leader's writes.
+func (r *registry) noteElection() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.elected = true
+	for _, v := range r.views {
+		v.doubt(region{}, unknownVersion)
+	}
 }
 
-func (r *registry) stats() assumecache.Stats {
+// mustStartFresh reports whether a new informer's first list has to be a consistent read.
+func (r *registry) mustStartFresh(resource schema.GroupResource) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	total := assumecache.Stats{Expired: r.expired}
-	for _, v := range r.views {
-		stats := v.writes.Stats()
-		total.Recorded += stats.Recorded
-		total.Expired += stats.Expired
+	return r.elected || r.written[resource]
+}
+
+func (r *registry) stats() (total assumecache.Stats) {
+	for _, v := range r.where(func(*view) bool { return true }) {
+		total.Recorded += v.overlay.sweep(v.scope.hasSelector())
 	}
 	return total
 }

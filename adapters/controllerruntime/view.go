@@ -2,148 +2,132 @@ package controllerruntime
 
 import (
 	"context"
-	"fmt"
 	"reflect"
+	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
-
-	"github.com/tandem/tandem/assumecache"
 )
+
+const (
+	// sweepEvery is a poll because a bookmark, or a relist that changes nothing, moves the store on without an event.
+	sweepEvery = time.Second
+	dateEvery  = time.Minute
+)
+
+// A form is a way to hold objects in Go. controller-runtime has an informer for each form that is read.
+type form int
+
+const (
+	typedForm form = iota
+	unstructuredForm
+	metadataForm
+)
+
+// formOf takes an object or a list.
+func formOf(obj runtime.Object) form {
+	switch obj.(type) {
+	case runtime.Unstructured:
+		return unstructuredForm
+	case *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
+		return metadataForm
+	default:
+		return typedForm
+	}
+}
 
 // A view is one informer of the cache, with the client's writes laid over its store.
 type view struct {
 	toolscache.SharedIndexInformer
 	views      *registry
+	source     toolscache.ListerWatcherWithContext
 	scope      scope
 	kind       schema.GroupVersionKind
+	form       form
 	objectType reflect.Type // A pointer: to the kind's struct, to Unstructured or to PartialObjectMetadata.
-	transform  toolscache.TransformFunc
-	writes     *assumecache.Cache[client.Object]
 
-	handlers handlers
-	unseen   unseen
+	transform transform
+	overlay   *overlay
+	doubts    doubts
+	listing   chan struct{} // Full while a reader asks the server.
+	unseen    unseen
+	handlers  handlers
 }
 
 // newView returns a view that has its informer even if there is an error. It shows no write until it is in views.
 func newView(views *registry, scheme *runtime.Scheme, prefix string, source toolscache.ListerWatcherWithContext, example runtime.Object,
 	newInformer func(toolscache.ListerWatcher) toolscache.SharedIndexInformer,
 ) (v *view, err error) {
-	v = &view{views: views, objectType: reflect.TypeOf(example)}
+	v = &view{views: views, source: source, form: formOf(example), objectType: reflect.TypeOf(example), listing: make(chan struct{}, 1)}
+	v.doubts.total, v.doubts.open = &views.doubts, map[region]*doubt{}
 	v.SharedIndexInformer = newInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// A first list at version 0 may be stale, and lack a write that was made before there was a view to show it.
-			if options.ResourceVersion == "0" && views.hasWritten(v.scope.resource.GroupResource()) {
+			if options.ResourceVersion == "0" && views.mustStartFresh(v.scope.resource.GroupResource()) {
 				options.ResourceVersion = ""
 			}
 			return source.ListWithContext(ctx, options)
 		},
 		WatchFuncWithContext: source.WatchWithContext,
 	})
-	if v.scope, err = scopeOf(source, prefix); err != nil {
+	v.overlay = newOverlay(v.GetIndexer())
+	if v.scope, err = scopeOf(views, source, prefix); err != nil {
 		return v, err
 	}
-	if v.kind, err = apiutil.GVKForObject(example, scheme); err != nil {
-		return v, err
+	v.kind, err = apiutil.GVKForObject(example, scheme)
+	return v, err
+}
+
+func (v *view) AddIndexers(indexers toolscache.Indexers) error {
+	if err := v.SharedIndexInformer.AddIndexers(indexers); err != nil {
+		return err
 	}
-	if v.writes, err = assumecache.New[client.Object](v.SharedIndexInformer, assumecache.Options{OnChange: v.writeEnded}); err != nil {
-		return v, err
-	}
-	return v, v.watchForUnseen()
+	return v.overlay.objects.AddIndexers(indexers)
 }
 
 // RunWithContext runs the informer, and leaves nothing of the view behind.
 func (v *view) RunWithContext(ctx context.Context) {
+	var chores sync.WaitGroup
+	var last string
+	chores.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { last = v.sweep(last) }, sweepEvery) })
+	chores.Go(func() { wait.UntilWithContext(ctx, v.dateLeftovers, dateEvery) })
 	v.SharedIndexInformer.RunWithContext(ctx)
+	chores.Wait()
 	v.views.remove(v)
-	v.writes.Close()
+	v.doubts.end(func(region, *doubt) bool { return true })
 	v.handlers.close()
 }
 
-// get returns what readers see, or nil.
-func (v *view) get(key toolscache.ObjectName) client.Object {
-	obj, err := v.writes.Get(key)
-	if err != nil {
-		return nil
+// sweep drops what the informer has caught up with. It takes the store's version at the last sweep, and returns this one's.
+func (v *view) sweep(last string) string {
+	at := v.overlay.storeVersion()
+	if !reached(at, last) { // The server was restored. Versions from before cannot be compared with those from now.
+		v.overlay.clear()
+		v.doubts.end(func(region, *doubt) bool { return true })
+		v.doubt(region{}, unknownVersion)
+		v.announceUnseen(unknownVersion)
 	}
-	return unmarked(obj)
+	v.overlay.sweep(v.scope.hasSelector())
+	v.doubts.end(func(_ region, d *doubt) bool { return reached(at, d.until) })
+	v.announceUnseen(at)
+	return at
 }
 
-func (v *view) newObject() client.Object {
-	return reflect.New(v.objectType.Elem()).Interface().(client.Object)
-}
-
-// decode returns an object as the informer would receive it.
-func (v *view) decode(data []byte) (client.Object, error) {
-	obj := v.newObject()
-	if err := json.Unmarshal(data, obj); err != nil {
-		return nil, fmt.Errorf("decode a %s: %w", v.kind.Kind, err)
+// show lays an object that the informer's selectors match over the store, and takes it over.
+func (v *view) show(obj client.Object) {
+	key, uid, version := toolscache.MetaObjectToName(obj), obj.GetUID(), obj.GetResourceVersion()
+	if reached(v.overlay.storeVersion(), version) {
+		return
 	}
-	if _, isUnstructured := obj.(runtime.Unstructured); !isUnstructured && !v.metadataOnly() {
-		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	// The informer never stores an object that its transform fails on, and logs that itself.
+	transformed, err := v.transform.apply(obj)
+	if obj, ok := transformed.(client.Object); ok && err == nil && v.overlay.set(key, version, obj) {
+		v.expect(uid, obj)
 	}
-	return obj, nil
-}
-
-var metadataForm = reflect.TypeFor[*metav1.PartialObjectMetadata]()
-
-func (v *view) metadataOnly() bool { return v.objectType == metadataForm }
-
-// convert returns an object as the informer would store it.
-func (v *view) convert(answer *unstructured.Unstructured) (client.Object, error) {
-	data, err := answer.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	obj, err := v.decode(data)
-	if err != nil || v.transform == nil {
-		return obj, err
-	}
-	transformed, err := v.transform(obj)
-	if err != nil {
-		return nil, fmt.Errorf("the cache's transform: %w", err)
-	}
-	if obj, ok := transformed.(client.Object); ok {
-		return obj, nil
-	}
-	return nil, fmt.Errorf("the cache's transform returned %T, which is not an object", transformed)
-}
-
-// show lays the server's copy of an object, which exists, over the store.
-func (v *view) show(answer *unstructured.Unstructured) error {
-	obj, err := v.convert(answer)
-	if err != nil {
-		return err
-	}
-	selected := v.scope.selects(answer)
-	if err := v.writes.RecordUpdate(marked(obj, selected)); err != nil {
-		return err
-	}
-	if selected {
-		v.expect(obj)
-	}
-	return nil
-}
-
-// hide takes an object that is certainly gone from readers. It does not affect a later one of the same name.
-func (v *view) hide(last metav1.Object) error {
-	gone := v.newObject()
-	gone.SetNamespace(last.GetNamespace())
-	gone.SetName(last.GetName())
-	gone.SetUID(last.GetUID())
-	gone.SetResourceVersion(last.GetResourceVersion())
-	gone.SetDeletionTimestamp(new(metav1.Now()))
-	return v.writes.RecordDelete(gone)
-}
-
-// hideUpTo takes from readers every object that had a name up to a version, at which the server had none of that name.
-func (v *view) hideUpTo(key toolscache.ObjectName, version string) error {
-	return v.hide(&metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, ResourceVersion: version, UID: types.UID("none-at-" + version)})
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -157,6 +159,17 @@ func (r *rig) has(c client.Reader, obj client.Object) bool {
 	err := c.Get(r.ctx, client.ObjectKeyFromObject(obj), obj)
 	r.ok(client.IgnoreNotFound(err))
 	return err == nil
+}
+
+// countAdds counts the add events of a kind's informer.
+func (r *rig) countAdds(kind client.Object) *atomic.Int32 {
+	r.Helper()
+	var adds atomic.Int32
+	informer, err := r.mgr.GetCache().GetInformer(r.ctx, kind)
+	r.ok(err)
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(any) { adds.Add(1) }})
+	r.ok(err)
+	return &adds
 }
 
 func merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }

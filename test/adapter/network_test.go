@@ -8,13 +8,18 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // A network lies between a manager and the server. It can delay, hold and cut watches, and meddle with other requests.
 type network struct {
 	// lag delays all that watches carry. Set it before the first request.
 	lag time.Duration
+
+	resumed atomic.Bool
 
 	mu sync.Mutex
 	// held is the suffix of the paths whose watches deliver nothing, until released is closed. It is nil if none.
@@ -27,6 +32,11 @@ type network struct {
 
 // stopWord stops for good the watch that carries it, so that an informer stays between two events.
 const stopWord = "stop-the-watch-here"
+
+// pauseWord stops the watch that carries it until resume is called.
+const pauseWord = "pause-the-watch-here"
+
+func (n *network) resume() { n.resumed.Store(true) }
 
 type meddler func(req *http.Request, next http.RoundTripper) (*http.Response, error)
 
@@ -115,7 +125,7 @@ func (n *network) carry(req *http.Request, far io.ReadCloser, earlierCuts int) i
 			time.Sleep(time.Until(c.due))
 			data, _, stop := bytes.Cut(c.data, []byte(stopWord))
 			if err = n.pass(ctx, req.URL.Path, earlierCuts); err == nil {
-				_, err = pipe.Write(data)
+				err = n.write(ctx, pipe, data)
 			}
 			if stop {
 				<-ctx.Done()
@@ -128,6 +138,20 @@ func (n *network) carry(req *http.Request, far io.ReadCloser, earlierCuts int) i
 		pipe.CloseWithError(err)
 	}()
 	return near
+}
+
+func (n *network) write(ctx context.Context, to io.Writer, data []byte) error {
+	if at := bytes.Index(data, []byte(pauseWord)); at >= 0 {
+		if _, err := to.Write(data[:at]); err != nil {
+			return err
+		}
+		data = data[at:]
+		if err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return n.resumed.Load(), nil }); err != nil {
+			return err
+		}
+	}
+	_, err := to.Write(data)
+	return err
 }
 
 // pass waits while a path is held, and fails if it has been cut.

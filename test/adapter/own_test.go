@@ -8,18 +8,22 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/tandem/tandem/adapters/controllerruntime"
+	"github.com/tandem/tandem/test/harness"
 )
 
 // A listener is a watch that skips one controller's writes, and notes the events that get through.
@@ -196,4 +200,71 @@ func TestOwnerIsWokenWhenAChildThatTheInformerNeverShowedIsGone(t *testing.T) {
 	r.ok(stranger.Delete(r.ctx, &r.children(widget)[0]))
 	r.network.cut()
 	r.await("another child", func() bool { return len(r.children(widget)) == 1 })
+}
+
+func TestWriteThatAWebhookAddsToIsDelivered(t *testing.T) {
+	t.Parallel()
+	l := newRig(t).build().start().listen(&corev1.ConfigMap{})
+	harness.MutatingWebhook(t, server, "configmaps", harness.InNamespace(l.namespace), func(obj *corev1.ConfigMap) error {
+		if value := obj.Data["ours"]; value != "quiet" {
+			obj.Data["theirs"] = value
+		}
+		return nil
+	})
+	obj := l.configMap("a")
+	set := func(value string) *corev1.ConfigMap {
+		metav1.SetMetaDataLabel(&obj.ObjectMeta, "ours", value)
+		obj.Data["ours"] = value
+		return obj
+	}
+	obj.Data = map[string]string{}
+	l.ok(l.c.Create(l.ours, set("created")))
+	l.ok(l.c.Update(l.ours, set("updated")))
+	locked := client.MergeFromWithOptions(obj.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	l.ok(l.c.Patch(l.ours, set("locked"), locked))
+	plain := client.MergeFrom(obj.DeepCopy())
+	l.ok(l.c.Patch(l.ours, set("patched"), plain))
+	l.ok(l.apply(map[string]string{"ours": "applied"}))
+	l.expect(5, "create", "update", "update", "update", "update")
+
+	t.Log("A write that it leaves alone is still skipped.")
+	l.has(l.c, obj)
+	l.ok(l.c.Update(l.ours, set("quiet")))
+	locked = client.MergeFromWithOptions(obj.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	obj.Labels = nil
+	l.ok(l.c.Patch(l.ours, obj, locked))
+	l.expect(7, "create", "update", "update", "update", "update")
+}
+
+func TestOurWritesToACustomResourceAndItsStatusAreSkipped(t *testing.T) {
+	t.Parallel()
+	l := newRig(t).build().start().listen(&Widget{})
+	widget := &Widget{ObjectMeta: l.meta("a")}
+	l.ok(l.c.Create(l.ours, widget))
+	for i := range 2 {
+		widget.Spec.Replicas = i + 1
+		l.ok(l.c.Update(l.ours, widget))
+		widget.Status = widget.Spec
+		l.ok(l.c.Status().Update(l.ours, widget))
+	}
+	l.expect(5)
+}
+
+func TestReconcilerThatAddsAFinalizerAndReturnsIsWokenAgain(t *testing.T) {
+	t.Parallel()
+	r, own := newRig(t).build(), &controllerruntime.OwnWrites{}
+	rest := &widgetController{Client: r.c}
+	r.ok(builder.ControllerManagedBy(r.mgr).For(&Widget{}).WithEventFilter(own.Skip()).Complete(own.Track(
+		reconcile.AsReconciler(r.c, finalizerFirst{rest}))))
+	r.start()
+	r.awaitReady(r.addWidget(r.namespace, "a", 1))
+}
+
+type finalizerFirst struct{ *widgetController }
+
+func (c finalizerFirst) Reconcile(ctx context.Context, widget *Widget) (reconcile.Result, error) {
+	if controllerutil.AddFinalizer(widget, "example.com/hold") {
+		return reconcile.Result{}, c.Update(ctx, widget)
+	}
+	return c.widgetController.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(widget)})
 }

@@ -18,12 +18,13 @@ var walkedNames = []string{"x", "y"}
 func pick[T any](w *walk, choices ...T) T { return choices[w.random.IntN(len(choices))] }
 
 func (w *walk) labels() map[string]string {
-	return map[string]string{"team": pick(w, "a", "b"), "cached": pick(w, "yes", "yes", "no")}
+	return map[string]string{"team": pick(w, "a", "b"), "cached": pick(w, "yes", "yes", "no"), "hook": pick(w, "", "", "", "", "flip", "refuse")}
 }
 
 func (w *walk) manifest(key client.ObjectKey) *unstructured.Unstructured {
 	obj := untyped.object(w.kind, key).(*unstructured.Unstructured)
 	obj.SetLabels(w.labels())
+	obj.SetAnnotations(map[string]string{"born": fmt.Sprintf("%04d", len(w.story))})
 	obj.SetFinalizers(pick(w, nil, nil, []string{"example.com/hold"}))
 	pod := map[string]any{"containers": []any{map[string]any{"name": "main", "image": "none"}}}
 	if obj.Object["spec"] = pod; w.kind == podKind {
@@ -38,7 +39,7 @@ func (w *walk) manifest(key client.ObjectKey) *unstructured.Unstructured {
 	return obj
 }
 
-// step makes one write, which the server may refuse, and now and then changes the state of the watches.
+// step makes one write, which the server may refuse and the network may lose, and now and then changes the state of the watches.
 func (w *walk) step() {
 	switch w.random.IntN(30) {
 	case 0, 1:
@@ -68,15 +69,25 @@ func (w *walk) step() {
 	if f == metadata && verb != "patch" && verb != "release" && verb != "delete" && verb != "delete all" {
 		f = typed // controller-runtime has no other writes for metadata.
 	}
-	err := w.write(c, verb, f, target)
-	w.story = append(w.story, fmt.Sprintf("%s %s %s, dry run %v: %v", verb, f, client.ObjectKeyFromObject(target), dry, err))
-	if !apierrors.IsAlreadyExists(err) && !apierrors.IsInvalid(err) {
+	obj, fate := w.convert(f, target), pick(w, "", "", "", "", "", "", loseItsAnswer, loseIt, answerIt504)
+	w.tell("%s %s %s, dry run %v %s", verb, f, client.ObjectKeyFromObject(target), dry, fate)
+	w.network.setMeddler(w.noteWrites(fate))
+	err := w.write(c, verb, f, obj, target)
+	w.network.setMeddler(nil)
+	w.tell("  error: %v", err)
+	w.tell("  arguments: %s %s", w.print(obj), w.print(target))
+	if fate == "" && !apierrors.IsAlreadyExists(err) && !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) {
 		w.ok(err)
+	}
+	w.readServer()
+	for _, stored := range w.live {
+		w.tell("  stored: %s", w.print(&stored))
 	}
 }
 
-func (w *walk) write(c client.Client, verb string, f form, target *unstructured.Unstructured) error {
-	obj, owner := w.convert(f, target), client.FieldOwner("walk")
+// write sends obj, which is target in the form f, or target itself.
+func (w *walk) write(c client.Client, verb string, f form, obj client.Object, target *unstructured.Unstructured) error {
+	owner := client.FieldOwner("walk")
 	status := map[string]any{"replicas": int64(w.random.IntN(9))}
 	if w.kind == podKind {
 		status = map[string]any{"message": fmt.Sprint(w.random.IntN(9))}

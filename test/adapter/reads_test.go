@@ -10,14 +10,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tandem/tandem/adapters/controllerruntime"
 	"github.com/tandem/tandem/assumecache"
+	"github.com/tandem/tandem/test/harness"
 )
 
 func TestCommonWritesCostNoFurtherRequestAndReadsAreCopies(t *testing.T) {
@@ -59,7 +60,7 @@ func TestObjectThatWeRemovedUnseenNeverShows(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, cached := newRig(t), labels.Set{"cached": "yes"}
+			r := newRig(t)
 			r.options.Cache.DefaultLabelSelector = cached.AsSelector()
 			r.build().start(&corev1.ConfigMap{})
 			r.network.hold("")
@@ -211,10 +212,39 @@ func TestHostsOwnAssumeCacheSeesTheInformerAsItIs(t *testing.T) {
 	}
 }
 
-func TestOptionsThatDefeatTheAdapterAreRefused(t *testing.T) {
+func TestWebhookAndServerNameAGeneratedObject(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.options.Client.Cache.EnableReadYourWritesConsistency = new(true)
-	_, err := controllerruntime.NewManager(r.config(), r.options)
-	r.refused(err, "EnableReadYourWritesConsistency")
+	r := newRig(t).build().start(&corev1.ConfigMap{})
+	harness.MutatingWebhook(t, server, "configmaps", harness.InNamespace(r.namespace), func(obj *corev1.ConfigMap) error {
+		obj.GenerateName = "theirs-"
+		return nil
+	})
+	r.network.hold("")
+	obj := r.generated("ours-")
+	if r.ok(r.c.Create(r.ctx, obj)); !strings.HasPrefix(obj.Name, "theirs-") || !r.has(r.c, obj) {
+		t.Errorf("%q has the wrong prefix, or does not show", obj.Name)
+	}
+}
+
+func TestBytesThatAreNotUTF8SurviveWritesInEachForm(t *testing.T) {
+	t.Parallel()
+	const data = "\xff\xfe"
+	r := newRig(t).build().start(&corev1.ConfigMap{})
+	r.network.hold("")
+	obj := r.generated("a-")
+	obj.Data = map[string]string{"k": data}
+	r.ok(r.c.Create(r.ctx, obj))
+	for _, f := range forms {
+		// The server itself replaces such bytes in a plain merge patch.
+		patch := client.RawPatch(types.StrategicMergePatchType, []byte(`{"metadata":{"labels":{"patched":"`+string(f)+`"}}}`))
+		r.ok(r.c.Patch(r.ctx, f.object(configMapKind, client.ObjectKeyFromObject(obj)), patch))
+		r.has(r.c, obj)
+		for _, value := range []string{"1", "2"} {
+			obj.Labels["updated"] = value
+			r.ok(r.c.Update(r.ctx, obj))
+		}
+		if stored := r.configMap(obj.Name); !r.has(stranger, stored) || stored.Data["k"] != data {
+			t.Fatalf("after a patch in %s form and two updates, the server has %q", f, stored.Data)
+		}
+	}
 }
