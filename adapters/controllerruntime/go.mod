@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/evanphx/json-patch/v5 v5.9.11
 	github.com/prometheus/client_golang v1.24.1
-	github.com/tandem/tandem v0.0.0-20261229145715-050c72ca8fca
+	github.com/tandem/tandem v0.0.0-20261230055811-ef888a4fe031
 	k8s.io/api v0.37.2
 	k8s.io/apimachinery v0.37.2
 	k8s.io/client-go v0.37.2
