@@ -45,12 +45,14 @@ func background(t testing.TB, run func(context.Context) error) (stop func()) {
 	return stop
 }
 
-// newCluster runs an in-memory cluster that has the class "disks".
+// newCluster runs an in-memory cluster that has the class "disks" and the node "virtual".
 func newCluster(t testing.TB, provisioner string, mode storagev1.VolumeBindingMode) (cluster *fakecluster.Cluster, stop func()) {
 	cluster = fakecluster.New(fakecluster.Options{Provisioners: []string{driver}})
 	_, err := cluster.Client("admin").StorageV1().StorageClasses().Create(t.Context(), &storagev1.StorageClass{
 		ObjectMeta: metav1.ObjectMeta{Name: "disks"}, Provisioner: provisioner, VolumeBindingMode: &mode, AllowVolumeExpansion: ptr.To(true),
 	}, metav1.CreateOptions{})
+	must(t, err)
+	_, err = cluster.Client("admin").CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "virtual"}}, metav1.CreateOptions{})
 	must(t, err)
 	return cluster, background(t, cluster.Run)
 }

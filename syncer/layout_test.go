@@ -10,16 +10,15 @@ import (
 
 // mayImport lists, for each part, the other parts that it may import. docs/architecture.md gives the reasons.
 var mayImport = map[string][]string{
-	"record":      nil,
-	"engine":      nil,
-	"plan":        {"record"},
-	"cluster":     {"record"},
-	"volume":      {"record", "plan", "cluster", "engine"},
-	"projection":  {"record", "plan", "cluster", "engine"},
-	"capacity":    {"record", "plan", "cluster", "engine"},
-	"placeholder": {"record", "plan", "cluster", "engine"},
-	"snapshot":    {"record", "plan", "cluster", "engine"},
-	"migrate":     {"record", "cluster"},
+	"record":     nil,
+	"engine":     nil,
+	"plan":       {"record"},
+	"cluster":    {"record"},
+	"volume":     {"record", "plan", "cluster", "engine"},
+	"projection": {"record", "plan", "cluster", "engine"},
+	"placement":  {"record", "plan", "cluster", "engine"},
+	"snapshot":   {"record", "plan", "cluster", "engine"},
+	"migrate":    {"record", "cluster"},
 }
 
 func TestPartsImportOnlyWhatTheLayoutAllows(t *testing.T) {

@@ -73,18 +73,14 @@ type Options struct {
 	// Capacity tells the upper scheduler how much room the lower cluster has. The default, nil, does not.
 	Capacity *CapacityOptions
 
-	// Placeholder has disks made before their claims are Bound. With the default, nil, a claim whose lower class waits
-	// for a consumer is Bound at once, and its pod stays with this lower cluster even if no disk can be made there.
+	// Placeholder has empty claims wait for their disks too, as those with a data source always do. With the default, nil,
+	// an empty claim whose lower class is WaitForFirstConsumer is Bound at once, and its pod stays with this lower cluster even
+	// if no disk can be made there.
 	Placeholder *PlaceholderOptions
 
 	// DisableLowerFinalizer leaves our finalizer off new lower claims, for a lower cluster whose policy forbids it.
 	// Whoever deletes such a claim destroys its disk, unless the policy is Retain.
 	DisableLowerFinalizer bool
-
-	// RequireBound makes PreparePod answer only for claims that a live read shows Bound to the volume whose disk the
-	// pod is given, at the cost of that read. Without it, a pod that skips the scheduler can get the disk that was being
-	// made for its claim, though the binder goes on to choose another. Set it unless nothing binds, as in a fake cluster.
-	RequireBound bool
 
 	// DeleteOrphansAfter is how long a lower claim must have been an orphan before it is deleted. The time starts
 	// anew whenever MaxOrphanShare, an offer or an upper object keeps it. The default, zero, only reports orphans.

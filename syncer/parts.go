@@ -3,16 +3,14 @@ package syncer
 import (
 	"context"
 	"errors"
-	"time"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/dynamic"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/tandem/tandem/syncer/internal/capacity"
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/migrate"
-	"github.com/tandem/tandem/syncer/internal/placeholder"
+	"github.com/tandem/tandem/syncer/internal/placement"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/projection"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -20,16 +18,15 @@ import (
 	"github.com/tandem/tandem/syncer/internal/volume"
 )
 
-// parts do a Syncer's work. The controllers other than volumes are nil unless the host has asked for them.
+// parts do a Syncer's work. snapshots is nil unless the host has asked for them.
 type parts struct {
 	upper, lower *cluster.Cluster
 	requests     cluster.Counters
 	pair         migrate.Pair
 
-	volumes      *volume.Controller
-	capacity     *capacity.Controller
-	placeholders *placeholder.Controller
-	snapshots    *snapshot.Controller
+	volumes   *volume.Controller
+	placement *placement.Controller
+	snapshots *snapshot.Controller
 }
 
 // wire makes the parts. They do not import each other, so each is given the calls that it needs of the others.
@@ -50,25 +47,17 @@ func (p *parts) wire(upper, lower Cluster, o Options) (err error) {
 	if p.volumes, err = volume.New(p.upper, p.lower, o.volumeConfig(nodes, lower.Namespace)); err != nil {
 		return err
 	}
-	if o.Capacity != nil {
-		if p.capacity, err = capacity.New(p.upper, p.lower, p.capacityConfig(nodes, o)); err != nil {
-			return err
-		}
-		p.volumes.Capacity = p.capacity
+	if p.placement, err = placement.New(p.upper, p.lower, p.placementConfig(nodes, o)); err != nil {
+		return err
 	}
-	if o.Placeholder != nil {
-		if p.placeholders, err = placeholder.New(p.upper, p.lower, p.placeholderConfig(o)); err != nil {
-			return err
-		}
-		p.volumes.Placeholders = p.placeholders
-	}
+	p.volumes.Placer = p.placement
 	if len(o.SnapshotClasses) > 0 {
 		if p.snapshots, err = snapshot.New(p.upper, p.lower, p.snapshotConfig(upper.Dynamic, lower.Dynamic, o)); err != nil {
 			return err
 		}
 		p.volumes.Snapshots = p.snapshots
 	}
-	return nil
+	return p.volumes.Watch()
 }
 
 // detach removes every handler from the host's informers.
@@ -84,47 +73,33 @@ func (o Options) volumeConfig(nodes cluster.VirtualNodes, lowerScope string) vol
 			Owner: o.Owner, Classes: o.Classes, AttributeClasses: o.AttributeClasses,
 			ServeNamespace: o.ServeNamespace, CopyKey: o.CopyKey, LowerScope: lowerScope,
 			DisableNamespaceCreation: o.DisableNamespaceCreation, MapsDataSources: o.MapDataSource != nil, Mirror: o.Mirror,
+			EmptyClaimsWait:       o.Placeholder != nil,
 			DisableLowerFinalizer: o.DisableLowerFinalizer, DeleteOrphansAfter: o.DeleteOrphansAfter, Patience: o.Patience,
 		},
 		Nodes: nodes, MapNamespace: o.MapNamespace, MapDataSource: o.MapDataSource,
 		MaxOrphanShare: o.MaxOrphanShare, OrphanInterval: o.OrphanInterval, Workers: o.Workers,
-		Clock: o.Clock, Projector: projector, Projects: projector.Enabled, RequireBound: o.RequireBound,
+		Clock: o.Clock, Projector: projector, Projects: projector.Enabled,
 	}
 }
 
-func (p *parts) capacityConfig(nodes cluster.VirtualNodes, o Options) capacity.Config {
-	return capacity.Config{
-		Owner: o.Owner, Namespace: o.Capacity.Namespace, Classes: o.Classes, Nodes: nodes, Patience: o.Patience, Clock: o.Clock,
-		Returnable: p.volumes.Returnable,
+func (p *parts) placementConfig(nodes cluster.VirtualNodes, o Options) placement.Config {
+	config := placement.Config{
+		Owner: o.Owner, Classes: o.Classes, Nodes: nodes, Patience: o.Patience, Workers: o.Workers, Clock: o.Clock, Volumes: p.volumes,
 	}
-}
-
-func (p *parts) placeholderConfig(o Options) placeholder.Config {
-	config := placeholder.Config{
-		Owner: o.Owner, Image: o.Placeholder.Image, Patience: o.Patience, Workers: o.Workers, Clock: o.Clock,
-		Standing: p.volumes.Standing, Reconsider: p.volumes.Reconsider,
-		RoomShownFor: p.roomShownFor, Refused: p.refused,
+	if o.Capacity != nil {
+		config.CapacityNamespace = o.Capacity.Namespace
 	}
+	if o.Placeholder == nil {
+		return config
+	}
+	config.EmptyClaimsWait, config.Image = true, strings.TrimSpace(o.Placeholder.Image)
 	if place := o.Placeholder.Place; place != nil {
-		config.Place = func(ctx context.Context, upper *corev1.Pod) (placeholder.Placement, error) {
-			placement, err := place(ctx, upper)
-			return placeholder.Placement(placement), err
+		config.Place = func(ctx context.Context, upper *corev1.Pod) (placement.Placement, error) {
+			rules, err := place(ctx, upper)
+			return placement.Placement(rules), err
 		}
 	}
 	return config
-}
-
-func (p *parts) roomShownFor(claim *corev1.PersistentVolumeClaim) time.Duration {
-	if p.capacity == nil {
-		return 0
-	}
-	return p.capacity.ShownFor(volumehelper.GetPersistentVolumeClaimClass(claim))
-}
-
-func (p *parts) refused(claim *corev1.PersistentVolumeClaim) {
-	if p.capacity != nil {
-		p.capacity.Refused(volumehelper.GetPersistentVolumeClaimClass(claim))
-	}
 }
 
 func (p *parts) snapshotConfig(upper, lower dynamic.Interface, o Options) snapshot.Config {
@@ -133,18 +108,14 @@ func (p *parts) snapshotConfig(upper, lower dynamic.Interface, o Options) snapsh
 			Owner: o.Owner, Classes: o.SnapshotClasses, ServeNamespace: o.ServeNamespace, MapNamespace: o.MapNamespace,
 			DisableNamespaceCreation: o.DisableNamespaceCreation,
 		},
-		Upper: upper, Lower: lower, Workers: o.Workers, OrphanInterval: o.OrphanInterval, Clock: o.Clock, Changed: p.volumes.SnapshotChanged,
+		Upper: upper, Lower: lower, Workers: o.Workers, OrphanInterval: o.OrphanInterval, Clock: o.Clock,
+		Changed: p.volumes.SnapshotChanged, UnfilledFrom: p.volumes.UnfilledFrom,
 	}
 }
 
 // retirements are what Retire has to do beyond the volumes.
 func (p *parts) retirements() (all []func(context.Context) error) {
-	if p.capacity != nil {
-		all = append(all, p.capacity.Retire)
-	}
-	if p.placeholders != nil {
-		all = append(all, p.placeholders.Retire)
-	}
+	all = append(all, p.placement.Retire)
 	if p.snapshots != nil {
 		all = append(all, p.snapshots.Retire)
 	}

@@ -16,16 +16,17 @@ type CapacityOptions struct {
 	Namespace string
 }
 
-// PlaceholderOptions make Bound mean a disk, also if the lower class waits for a consumer. For the new claims of an
-// upper pod, the syncer creates one pod below, and makes the upper volumes once the disks exist and that pod is gone.
-// If it cannot be scheduled within Options.Patience, the claims go back to the upper scheduler together.
+// PlaceholderOptions make Bound mean a disk for empty claims too, even if the lower class is WaitForFirstConsumer. For the new
+// claims of an upper pod, the syncer creates one lower pod that never runs, and makes each upper volume once its disk exists.
+// If that pod cannot be scheduled within Options.Patience, the claims go back to the upper scheduler together.
 type PlaceholderOptions struct {
-	// Image is the placeholder's, such as Kubernetes' pause image. It need never start, and is required.
+	// Image is the image of every placeholder. The default is the upper pod's own, or Kubernetes' pause image if there is no pod.
 	Image string
 
 	// Place gives the rules that the real lower pod will have, so that its disks are made where it can run. It gets a
 	// copy of the upper pod, and its context ends after 30 seconds. An error is treated as a placeholder that cannot
-	// be scheduled. The default gives no rules.
+	// be scheduled. The default is the upper pod's labels, requests, tolerations and rules, less the rules about the virtual
+	// node's hostname and about labels that no lower node has.
 	Place func(ctx context.Context, upper *corev1.Pod) (Placement, error)
 }
 

@@ -19,8 +19,8 @@ var ErrPermanent = volume.ErrPermanent
 // are references to claims. If the pod was bound to one of the virtual nodes, the copy is not bound, because only the
 // lower scheduler can have a waiting claim provisioned. All else, such as the UID and the owners, is for the caller.
 //
-// PreparePod is idempotent, and never waits for a claim to be Bound. Unless Options.RequireBound is set, it makes no
-// request for a claim that is served and bound.
+// PreparePod is idempotent, and never waits. It gives a transient error until a live read shows each claim Bound, which one
+// with a data source is only once it is filled. That read is its only request for a claim that has its disk.
 // A pod without claims passes even if its namespace is not served, and that namespace is not created.
 // PreparePod needs Run. Try again later unless the error wraps ErrPermanent.
 func (s *Syncer) PreparePod(ctx context.Context, pod *corev1.Pod) (lower *corev1.Pod, err error) {

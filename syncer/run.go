@@ -47,14 +47,12 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	defer all.Wait()
 	defer stop()
 	events := s.startEvents(ctx, &all)
-	if s.capacity != nil {
-		all.Go(func() {
-			// It must not wait for a lower cluster that does not answer.
-			if s.waitFor(ctx, s.upper.Synced(), nil) {
-				s.capacity.Run(ctx, events, s.Ready())
-			}
-		})
-	}
+	all.Go(func() {
+		// It must not wait for a lower cluster that does not answer.
+		if s.waitFor(ctx, s.upper.Synced(), nil) {
+			s.placement.Run(ctx, events, s.Ready())
+		}
+	})
 	// With swapped credentials the other informers never sync, for want of permission.
 	if !s.waitFor(ctx, s.upper.KindsSynced(), s.lower.KindsSynced()) {
 		return nil
@@ -67,9 +65,6 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	}
 
 	s.upperChecker, s.lowerChecker = s.upper.NewChecker(), s.lower.NewChecker()
-	if s.placeholders != nil {
-		all.Go(func() { s.placeholders.Run(ctx, events) })
-	}
 	if s.snapshots != nil {
 		all.Go(func() { s.snapshots.Run(ctx, events) })
 	}

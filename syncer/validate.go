@@ -85,7 +85,6 @@ func validate(upper, lower Cluster, o Options) error {
 	if o.Capacity != nil {
 		p.invalid("Capacity.Namespace", o.Capacity.Namespace, validation.IsDNS1123Label(o.Capacity.Namespace))
 	}
-	p.addIf(o.Placeholder != nil && strings.TrimSpace(o.Placeholder.Image) == "", "Options.Placeholder.Image is empty")
 	p.addIf(o.DeleteOrphansAfter < 0, "Options.DeleteOrphansAfter is negative")
 	p.addIf(!(o.MaxOrphanShare >= 0 && o.MaxOrphanShare <= 1), "Options.MaxOrphanShare is not between 0 and 1")
 	p.addIf(o.OrphanInterval < 0, "Options.OrphanInterval is negative")

@@ -66,7 +66,6 @@ func run(ctx context.Context, s settings) error {
 		SnapshotClasses:          s.snapshotClasses,
 		MapNamespace:             s.mapNamespace,
 		DisableNamespaceCreation: s.lowerNamespace != "",
-		RequireBound:             true,
 		Capacity:                 s.capacityOptions(),
 		Placeholder:              s.placeholderOptions(),
 	})

@@ -128,7 +128,7 @@ func (s *sim) build() {
 func (s *sim) drawOptions(owner string) syncer.Options {
 	options := syncer.Options{
 		Owner: owner, Nodes: []string{owner}, Classes: map[string]string{}, Workers: 12, Patience: patience,
-		RequireBound: true, DisableLowerFinalizer: s.chance(0.1),
+		DisableLowerFinalizer: s.chance(0.1),
 	}
 	if !s.has(migration) && s.chance(0.3) {
 		options.MapNamespace = func(string) string { return "tenants" }

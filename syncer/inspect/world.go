@@ -104,10 +104,6 @@ func verdict(w *plan.World) plan.State {
 	}
 	alone := *w
 	alone.Strays, alone.Duplicates = nil, nil
-	if w.Lower != nil {
-		lower := *w.Lower
-		lower.Record.Copies, alone.Lower = nil, &lower
-	}
 	return plan.Next(&alone).State
 }
 

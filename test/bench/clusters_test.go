@@ -58,7 +58,7 @@ type pair struct {
 // startPair runs a syncer with default options under the shipped RBAC.
 func startPair(b *testing.B, s setup) *pair {
 	p := &pair{upper: startCluster(b, syncer.StandInDriver, s.waits), lower: startCluster(b, harness.Driver, s.waits)}
-	options := syncer.Options{Owner: "bench", Nodes: []string{node}, Classes: map[string]string{class: class}, RequireBound: true}
+	options := syncer.Options{Owner: "bench", Nodes: []string{node}, Classes: map[string]string{class: class}}
 	connect := func(cluster *harness.Cluster, side string) syncer.Cluster {
 		must(b, cluster.Apply(b.Context(), "../../deploy/"+side+".yaml"))
 		if s.placeholders {

@@ -88,9 +88,8 @@ func (r *running) assertNotPrepared(pod *corev1.Pod) {
 	}
 }
 
-func TestRequireBoundGivesNoDiskBeforeTheBinderHasChosen(t *testing.T) {
+func TestPreparePodGivesNoDiskBeforeTheBinderHasChosen(t *testing.T) {
 	f := setUp(t, classes{})
-	f.options.RequireBound = true
 	letBind := f.up.holdBinder()
 	r := f.start()
 	volumes := map[string]string{}
@@ -112,9 +111,8 @@ func TestRequireBoundGivesNoDiskBeforeTheBinderHasChosen(t *testing.T) {
 	equal(t, "phase", f.up.claim("late").Status.Phase, corev1.ClaimBound)
 }
 
-func TestRequireBoundGivesNoDiskOfAnEarlierClaim(t *testing.T) {
+func TestPreparePodGivesNoDiskOfAnEarlierClaim(t *testing.T) {
 	f := setUp(t, classes{upper: retains})
-	f.options.RequireBound = true
 	var gap watchGap
 	r := f.startWith(gap.wrap(upper.syncer, "persistentvolumeclaims", "persistentvolumes"), lower.syncer, f.options)
 	_, earlier := f.provision("db")

@@ -118,13 +118,14 @@ func (k *Kind[T]) Read(ctx context.Context, name cache.ObjectName) (T, error) {
 	return none, nil
 }
 
-func (k *Kind[T]) write(ctx context.Context, request func(context.Context) error) error {
+// Write gives a request its deadline, and counts it.
+func (c *Cluster) Write(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	k.cluster.counters.Writes.Add(1)
+	c.counters.Writes.Add(1)
 	err := request(ctx)
 	if err != nil {
-		k.cluster.counters.Errors.Add(1)
+		c.counters.Errors.Add(1)
 	}
 	return err
 }
@@ -150,7 +151,7 @@ func (k *Kind[T]) ensure(ctx context.Context, obj T) error {
 }
 
 func (k *Kind[T]) send(ctx context.Context, obj T) (answer T, err error) {
-	err = k.write(ctx, func(ctx context.Context) error {
+	err = k.cluster.Write(ctx, func(ctx context.Context) error {
 		if answer, err = k.client(obj.GetNamespace()).Create(ctx, obj, metav1.CreateOptions{FieldManager: FieldManager}); err == nil {
 			_ = k.cache.RecordCreate(answer)
 		}
@@ -173,7 +174,7 @@ func (k *Kind[T]) Patch(ctx context.Context, base T, patch string, mode versionc
 		return base, err
 	}
 	return k.versions.Update(ctx, base, mode, func(ctx context.Context) (answer T, err error) {
-		err = k.write(ctx, func(ctx context.Context) error {
+		err = k.cluster.Write(ctx, func(ctx context.Context) error {
 			options := metav1.PatchOptions{FieldManager: FieldManager}
 			if answer, err = k.client(base.GetNamespace()).Patch(ctx, base.GetName(), types.MergePatchType, body, options, subresources...); err == nil {
 				_ = k.cache.RecordUpdate(answer)
@@ -209,7 +210,7 @@ func (k *Kind[T]) Delete(ctx context.Context, obj T) error {
 	uid, version := obj.GetUID(), obj.GetResourceVersion()
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}}
 	return k.versions.Delete(ctx, obj, versioncache.Deliver, func(ctx context.Context) error {
-		return k.write(ctx, func(ctx context.Context) error {
+		return k.cluster.Write(ctx, func(ctx context.Context) error {
 			err := k.client(obj.GetNamespace()).Delete(ctx, obj.GetName(), options)
 			if err == nil {
 				_ = k.cache.RecordDelete(obj)

@@ -3,6 +3,7 @@ package cluster
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -26,21 +27,24 @@ func (v VirtualNodes) Has(name string) bool {
 	return err == nil && labels.SelectorFromValidatedSet(v.Selector).Matches(labels.Set(node.Labels))
 }
 
-// CannotTell reports whether a node does not exist, and only its labels could say whether it is one of them.
-func (v VirtualNodes) CannotTell(name string) bool {
+// Exists reports whether the upper cluster has a node of this name, whether or not it is one of them.
+func (v VirtualNodes) Exists(name string) bool {
 	_, err := v.Lister.Get(name)
-	return err != nil && len(v.Selector) > 0
+	return err == nil
 }
 
-// First returns the name of one that exists, or "".
-func (v VirtualNodes) First() (first string) {
-	nodes, _ := v.Lister.List(labels.SelectorFromValidatedSet(v.Selector)) // A cache cannot fail.
-	for _, node := range nodes {
-		if v.Has(node.Name) && (first == "" || node.Name < first) {
-			first = node.Name
+// Registered returns those that exist, in the order of their names.
+func (v VirtualNodes) Registered() (nodes []*corev1.Node) {
+	if len(v.Selector) > 0 {
+		nodes, _ = v.Lister.List(labels.SelectorFromValidatedSet(v.Selector)) // A cache cannot fail.
+	}
+	for _, name := range v.Names {
+		if node, err := v.Lister.Get(name); err == nil {
+			nodes = append(nodes, node)
 		}
 	}
-	return first
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
 }
 
 // Requirements match them. They use labels, because the scheduler does not enforce matchFields in a volume's affinity.

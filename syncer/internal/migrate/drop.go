@@ -127,7 +127,7 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 		r.Skipped = "it has been restored or offered, so somebody still wants it"
 	case d.awaited(claim, stored):
 		r.Skipped = fmt.Sprintf("the upper cluster has its volume, or a claim %s that waits for it: let the syncer serve that, or delete it, and repeat the call", stored.UpperClaim.ObjectName())
-	case d.sources.Has(r.UpperVolume), slices.ContainsFunc(stored.Copies, func(clone record.ClaimID) bool { return d.outlasts(clone, id) }):
+	case d.sources.Has(r.UpperVolume), d.outlastedByClone(claim, id):
 		r.Skipped = "another holder's clone has yet to be filled from it"
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
 		r.Skipped = "it is being bound: repeat the call"
@@ -159,14 +159,18 @@ func (p *Pair) sourcesIn(upper cluster.Inventory) sets.Set[string] {
 	return sources
 }
 
-// outlasts reports whether a clone has no disk that was made for it, and is not dropped with its source.
-func (d *dropping) outlasts(id record.ClaimID, gone types.UID) bool {
-	clone := d.lower.Claims[id.ObjectName()]
-	if clone == nil || clone.UID != id.UID || record.NamedAfter(clone.Spec.VolumeName, id) {
-		return false
+// outlastedByClone reports whether an unbound lower claim is to be filled from this one, and is not dropped with it.
+func (d *dropping) outlastedByClone(source *pvc, gone types.UID) bool {
+	for _, clone := range d.lower.Claims {
+		from := clone.Spec.DataSource
+		if clone.Namespace != source.Namespace || clone.Spec.VolumeName != "" || from == nil || from.Name != source.Name {
+			continue
+		}
+		if stored := d.claimRecord(clone); stored == nil || len(others(stored.Holders, gone)) > 0 || d.awaited(clone, stored) {
+			return true
+		}
 	}
-	stored := d.claimRecord(clone)
-	return stored == nil || len(others(stored.Holders, gone)) > 0 || d.awaited(clone, stored)
+	return false
 }
 
 // dropFromDisk takes the holder off a lower volume, which may be nil. A Retain may have been that holder's, and becomes

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -25,7 +26,7 @@ func (w *World) diskOurs() bool {
 	switch {
 	case w.DiskBound():
 		return true
-	case w.Disk == nil || w.Record == nil || w.DiskReplaced(), w.DiskTaken, w.Record.WrongDisk, w.leftUnfilled(), w.Unmarked != nil:
+	case w.Disk == nil || w.Record == nil || w.DiskReplaced(), w.DiskTaken, w.Record.WrongDisk, w.Unmarked != nil:
 		return false
 	case w.Record.Offered && w.DiskRecord == nil:
 		return false // The offered claim has gone before we marked it, and its consent with it.
@@ -57,7 +58,7 @@ func syncDiskPolicy(w *World) Decision {
 	switch {
 	case !w.diskOurs() || !w.mayProtect() || w.Disk.Status.Phase == corev1.VolumePending:
 		// The binder is about to write a pending volume, and its event will bring us back.
-	case (record.Keeps(w.Volume) || w.diskCameLate()) && !record.Retained(w.Disk):
+	case record.Keeps(w.Volume) && !record.Retained(w.Disk):
 		return Retain(w)
 	case !record.Keeps(w.Volume) && w.retainIsOurs() && w.settled():
 		return restore(w)
@@ -74,11 +75,6 @@ func (w *World) settled() bool {
 	leaving := w.DiskRecord.Leaving && w.diskMarked()
 	return w.InUse() && w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound && !record.Terminating(w.Lower) && !leaving && !w.Lower.Record.Binding &&
 		w.Lower.Record.UpperClaim == record.IDOf(w.Claim) && w.Holds() && !w.Shared()
-}
-
-// diskCameLate reports whether a lower claim that we gave up as having no disk got one on its way out.
-func (w *World) diskCameLate() bool {
-	return w.Record.Unprovisioned && (w.Lower == nil || record.Terminating(w.Lower))
 }
 
 func (w *World) diskMarked() bool {
@@ -104,12 +100,10 @@ func (w *World) diskRecordFor(claim record.ClaimID) record.Disk {
 	stored.Leaving = stored.Leaving && stored.LowerClaim == claim
 	stored.UpperVolume, stored.LowerClaim = w.Name, claim
 	if w.Lower != nil {
-		stored.Holders, stored.Copies, stored.ClonedClaim = w.Lower.Record.Holders, nil, record.ClaimID{}
+		stored.Holders = w.Lower.Record.Holders
 		// A stale cache may show a deleted claim whose successor has the disk, and is not leaving.
 		if record.Terminating(w.Lower) && (claim.UID == "" || claim == w.Lower.ID()) {
-			if stored.Leaving, stored.Copies = true, w.Lower.Record.Copies; len(stored.Copies) > 0 {
-				stored.ClonedClaim = w.Lower.Record.UpperClaim
-			}
+			stored.Leaving = true
 		}
 	}
 	return stored
@@ -143,4 +137,20 @@ func Reserve(w *World) Decision {
 		v.Spec.ClaimRef = w.Lower.ID().Ref()
 		markDisk(w, v, w.Lower.ID())
 	}).In(Pending)
+}
+
+// DiskMadeForClaim reports whether a provisioner made the bound disk for the lower claim. Any other was free, or was reserved
+// for the claim's name, and may hold somebody's data. A volume's name shows nothing: some provisioners choose their own.
+func (w *World) DiskMadeForClaim() bool {
+	provisioned := w.Disk.Annotations[volumehelper.AnnDynamicallyProvisioned] != ""
+	matched := w.Disk.Annotations[volumehelper.AnnBoundByController] != ""
+	return provisioned && !matched && !w.Disk.CreationTimestamp.Before(&w.Lower.CreationTimestamp)
+}
+
+// diskUnderWay reports whether a provisioner is at work on the lower claim, and has not said that it fails.
+func (w *World) diskUnderWay() bool {
+	lower, class := w.Lower.PersistentVolumeClaim, w.LowerClass
+	provisionable := class != nil && class.Provisioner != volumehelper.NotSupportedProvisioner && lower.Spec.Selector == nil
+	begun := !ClassWaits(class) || SelectedNode(lower) != ""
+	return lower.Spec.VolumeName == "" && provisionable && begun && !w.Failing && w.Source.State == Intact
 }

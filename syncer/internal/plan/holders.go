@@ -92,26 +92,26 @@ func recordHolder(w *World) Decision {
 		return Decision{} // The binder writes the claim last, and may yet give it another volume and release this one.
 	case w.Volume.Status.Phase == corev1.VolumeReleased:
 		return Decision{} // That phase is an earlier claim's, and must not become this one's proof. The binder is about to write.
-	case w.madeBoth() && w.Lower.Spec.VolumeName != "" && w.Lower.Status.Phase == corev1.ClaimPending && !w.ForPod:
+	case w.firstVolume() && w.Lower.Spec.VolumeName != "" && w.Lower.Status.Phase == corev1.ClaimPending && !w.ForPod:
 		return Decision{} // The binder is about to write the lower claim, and its event will bring us back.
-	case w.madeBoth():
+	case w.firstVolume():
 		step = RecordFirstHolder
 	}
 	return send(w, step, func(c *pvc, stored *record.LowerClaim) {
 		stored.Holders, stored.UID = stored.Holders.With(w.asHolder()), c.UID
-		if w.filledUnderEarlierUID() {
-			stored.Origin = record.OriginRebound
-		}
 		if unprotected {
 			record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, true)
 		}
 	})
 }
 
-// madeBoth reports whether this process made this very volume for this very lower claim, and no other can have been
-// made. Recording it as the holder then only stores a fact, and needs no live read.
-func (w *World) madeBoth() bool {
-	return w.Lower != nil && w.Made == w.Lower.UID && w.Published == w.Volume.UID && w.Lower.Record.Unpublished()
+// firstVolume reports whether the upper volume was made for this very lower claim and the claim that it serves, and no
+// pod has been given that lower claim. Recording it as the holder then only stores a fact, and needs no live read.
+func (w *World) firstVolume() bool {
+	if w.Lower == nil || !w.Lower.Record.NeverHeld() || w.Shared() {
+		return false
+	}
+	return w.Record.LowerClaim == w.Lower.ID() && w.Lower.Record.UpperClaim.Is(w.Volume.Spec.ClaimRef)
 }
 
 // madeForThisName reports whether the lower claim serves an upper claim of the present one's name.

@@ -49,21 +49,26 @@ func newLowerClaim(w *World) (*pvc, Decision) {
 		return nil, pending.Warn(ReasonUnservable, "lower snapshot %s is not in namespace %s: restore the host's namespace mapping", w.Source.Lower, w.Target.Name.Namespace)
 	case w.Source.Snapshot:
 		SetDataSource(&spec, corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: w.Source.Lower.Name})
-	case clone == "" && !w.MapsDataSources && forPopulator(source):
+	case w.leftToPopulator():
 		return nil, waiting(w, "waiting for a populator of kind %s to fill this claim: check that one runs in this cluster", source.Kind)
-	case clone == "" && !w.MapsDataSources:
+	case w.sourceUnmapped():
 		return nil, cannotServe(w, pending.Warn(ReasonUnservable,
 			"data source %s %s has no counterpart in the lower cluster of %q: the host must set Options.SnapshotClasses or Options.MapDataSource", source.Kind, source.Name, w.Owner))
 	case clone == "":
 		SetDataSource(&spec, *source)
 	case w.Source.Pending:
-		return nil, waiting(w, "waiting for claim %s, which this one clones, to exist, be bound and, if it has a data source itself, be filled", clone)
+		return nil, waiting(w, "waiting for claim %s, which this one clones, to exist and be Bound", clone)
 	case w.Source.Lower.Namespace != w.Target.Name.Namespace:
 		return nil, awaitSteering(w, pending.Warn(ReasonUnservable,
 			"claim %s, which this one clones, has no disk in namespace %s of the lower cluster of %q: clone it where it lives",
 			clone, w.Target.Name.Namespace, w.Owner))
 	default:
 		SetDataSource(&spec, corev1.TypedObjectReference{Kind: source.Kind, Name: w.Source.Lower.Name})
+	}
+	if spec.DataSourceRef != nil && w.LowerMatch {
+		return nil, cannotServe(w, pending.After(w.Patience).Warn(ReasonUnservable,
+			"Kubernetes would bind lower claim %s to a lower volume that exists, in place of filling a new one: "+
+				"create this claim again, with a class that has no free volumes below, and a name that none is reserved for", w.Target.Name))
 	}
 	return LowerClaimWith(w, "", spec), Decision{}
 }
@@ -109,12 +114,12 @@ func LowerClaimWith(w *World, from record.Origin, spec corev1.PersistentVolumeCl
 		Binding:    spec.VolumeName != "",
 		Sent:       record.Sent{Request: spec.Resources.Requests.Storage().String(), AttributeClass: record.AttributeClassOf(&w.Claim.Spec)},
 	}
+	if from == "" {
+		stored.Class = new(volumehelper.GetPersistentVolumeClaimClass(w.Claim))
+	}
 	if from == record.OriginRebound {
 		stored.Sent.AttributeClass = ptr.Deref(w.Volume.Spec.VolumeAttributesClassName, "")
 		stored.Holders = w.Holders()
-		if w.DiskRecord != nil {
-			stored.Copies = w.DiskRecord.Copies
-		}
 	}
 	if w.Record != nil {
 		stored.Holders = stored.Holders.With(w.asHolder())

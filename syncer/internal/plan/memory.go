@@ -9,15 +9,13 @@ import (
 )
 
 // Memory is what this process has witnessed about one upper volume. A restart loses it, so it may save a request or
-// call for more care, and supplies only one proof: see World.neverPublished.
+// call for more care, and is never proof.
 type Memory struct {
 	// Since is when the claim began to wait for this lower cluster, not counting earlier attempts, or when the volume
 	// began to wait for its disk to be deleted.
 	Since time.Time
 	// Deleted is the latest objects that a watch showed being deleted.
 	Deleted struct{ Claim, LowerClaim, Disk types.UID }
-	// Made is the lower claim that this process created, and Published the upper volume that it created for that.
-	Made, Published types.UID
 	// Refusals is never changed in place, so that worlds can share it.
 	Refusals map[Step]Refusal
 	// LastPatch is the checksum of the latest patch that this process has sent, or zero.
@@ -25,35 +23,26 @@ type Memory struct {
 	// HandBacks counts the times that the claim was given back to the scheduler.
 	HandBacks uint8
 
-	Attempted    bool // There is, or may have been, an upper volume for Made.
-	Withdrew     bool // A lower claim has been deleted since Made was, or may yet be.
-	SawPublished bool // Our upper volume was seen.
+	SawPublished bool // Our upper volume was seen, so making one takes live reads.
 	Failing      bool // The lower cluster's latest warning says that provisioning has failed.
 	ForPod       bool // The host has passed a pod that uses the claim.
 }
 
 // Witness adds what a world shows.
-func (m *Memory) Witness(w *World) {
-	m.SawPublished = m.SawPublished || w.Record != nil
-	m.Attempted = m.Attempted || w.Record != nil && w.Record.LowerClaim.UID == m.Made
+func (m *Memory) Witness(w *World) { m.SawPublished = m.SawPublished || w.Record != nil }
+
+// NoteHandBack adds that the claim has gone back to the scheduler.
+func (m *Memory) NoteHandBack() {
+	m.HandBacks, m.Since = min(m.HandBacks, math.MaxUint8-1)+1, time.Time{}
 }
 
-// NoteSent adds a step whose request may have been applied, or may yet be.
-func (m *Memory) NoteSent(step Step) {
-	m.Attempted = m.Attempted || step.Creates(TheUpperVolume)
-	m.Withdrew = m.Withdrew || step == DestroyLowerClaim || step == DeleteLowerClaim
-}
-
-// NoteDone adds a step that has succeeded. written is the UID in the answer.
-func (m *Memory) NoteDone(step Step, written types.UID) {
-	m.NoteSent(step)
+// NoteDone adds a step that has succeeded.
+func (m *Memory) NoteDone(step Step) {
 	switch {
 	case step.Creates(TheLowerClaim):
-		m.Made, m.Published, m.Attempted, m.Withdrew, m.Failing = written, "", false, false, false
-	case step.Creates(TheUpperVolume):
-		m.Published = written
+		m.Failing = false
 	case step == HandBack:
-		m.HandBacks, m.Since = min(m.HandBacks, math.MaxUint8-1)+1, time.Time{}
+		m.NoteHandBack()
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
@@ -27,18 +26,9 @@ type Offer struct {
 	Serves *pv
 	// Disk is the volume that the claim names.
 	Disk *pv
-	// Clones are the unbound lower claims that name it as their source, whoever's they are: Retire takes the marks off both.
-	Clones []record.ClaimID
 }
 
 func (o Offer) name() cache.ObjectName { return cache.MetaObjectToName(o.Claim) }
-
-// awaitedByClone reports whether a clone has yet to be filled with what the claim holds for another upper volume. Were
-// the offer taken, the clone would get what the new claim's pods write. A clone's upper volume is made only after the
-// claim has recorded it, and that write makes ours fail.
-func (o Offer) awaitedByClone(w *World) bool {
-	return o.Record != nil && len(o.Record.Copies) > 0 && o.Claim.Annotations[record.AnnUpperVolume] != w.Name
-}
 
 // orOffer returns what an offer calls for, or else d, the phase's own decision.
 func orOffer(w *World, phase Phase, d Decision) Decision {
@@ -53,8 +43,8 @@ func orOffer(w *World, phase Phase, d Decision) Decision {
 		take = acceptOffer
 	case w.Volume == nil && (phase == NothingMade && !w.StaticMatch || phase == VolumeMissing && d.State == Orphaned):
 		take, d = publishOffer, Resting(max(d.State, Pending)) // The claim waits, rather than get an empty disk.
-	case (phase == Unpublished || phase == ClaimMoved) && w.Lower.UID != offer.Claim.UID && (w.neverPublished() || w.hasNoDisk()):
-		take, d = func(w *World, _ Offer) Decision { return withdraw(w) }, Resting(Pending)
+	case (phase == Unpublished || phase == ClaimMoved && w.Claim.Spec.VolumeName == "") && w.Lower.UID != offer.Claim.UID:
+		take, d = publishOffer, Resting(Pending) // The lower claim that was made for it becomes a stray.
 	case d.State == Bound, d.State == BoundWithoutDisk, phase == LowerUnmarked, w.Record == nil && w.Volume != nil:
 		return refuseOffer(d, offer, "this claim has volume "+w.Name+" already: offer it to a new claim")
 	default:
@@ -82,7 +72,7 @@ func (w *World) retired() bool {
 		return false
 	}
 	by := w.Volume.Annotations[record.AnnRetiredBy]
-	return by == w.Owner || by != "" && equality.Semantic.DeepEqual(w.Volume.Spec.NodeAffinity, w.Affinity)
+	return by == w.Owner || by != "" && w.Nodes.pin(w.Volume)
 }
 
 // misfit says why the offered claim cannot serve the upper one, with the way out.
@@ -101,10 +91,6 @@ func (o Offer) misfit(w *World) string {
 		return "it serves upper volume " + o.Serves.Name + ": bind a claim to that volume instead"
 	case o.Record != nil && markedFor != w.Name && o.Record.Holders.Outside(w.UpperCluster):
 		return fmt.Sprintf("another upper cluster holds it: to share its disk, create claim %s with volumeName %s", o.Record.UpperClaim.ObjectName(), markedFor)
-	case o.awaitedByClone(w):
-		return unfilledClone(o.Record.Copies[0])
-	case len(o.Clones) > 0 && markedFor != w.Name && w.lastRecord().LowerClaim != id:
-		return unfilledClone(o.Clones[0])
 	case o.Record != nil && o.Record.Origin == record.OriginProjected:
 		return "it only stands for shared storage of the upper cluster: bind a claim to that storage instead"
 	case record.Terminating(o.Claim) || o.Disk != nil && record.Terminating(o.Disk):
@@ -121,10 +107,6 @@ func (o Offer) misfit(w *World) string {
 		return fmt.Sprintf("its volume mode is not %s: offer it to a claim that matches", mode)
 	}
 	return ""
-}
-
-func unfilledClone(clone record.ClaimID) string {
-	return fmt.Sprintf("lower claim %s has yet to be filled from it: run a pod that uses that clone, or delete the clone", clone.ObjectName())
 }
 
 // publishOffer makes the upper volume for an offered claim.
@@ -155,7 +137,7 @@ func acceptOffer(w *World, offer Offer) Decision {
 func (w *World) takenOffer() *Offer {
 	for i, o := range w.Offers {
 		switch {
-		case record.IDOf(o.Claim) != w.Record.LowerClaim, o.Serves != nil, o.Damage != nil, o.awaitedByClone(w):
+		case record.IDOf(o.Claim) != w.Record.LowerClaim, o.Serves != nil, o.Damage != nil:
 		case !slices.Contains([]string{"", w.Owner}, record.OwnerOf(o.Claim)):
 		case o.Record != nil && w.Unmarked != nil && o.Record.Holders.Outside(w.UpperCluster):
 		case o.Disk != nil && w.Record.LowerVolume.Is(o.Disk):

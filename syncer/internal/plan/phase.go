@@ -31,6 +31,9 @@ const (
 	// The upper volume is ours, and the lower claim that it records has everything but our label.
 	LabelLost
 
+	// The upper volume is ours, and records no disk. The three phases that follow come first all the same, and so does ClaimRestored.
+	AwaitingDisk
+
 	// The upper volume is ours, and has a claim.
 	DeletedUnbound // The volume was deleted before the binder had bound it.
 	OfferTaken     // The volume records a lower claim that still has its offer.
@@ -64,6 +67,8 @@ var phases = [phaseCount]func(*World) Decision{
 	Unpublished:   planUnpublished,
 
 	LabelLost: planLabelLost,
+
+	AwaitingDisk: protected(planAwaitingDisk),
 
 	DeletedUnbound: planDeletedUnbound,
 	OfferTaken:     protected(planOfferTaken),
@@ -108,7 +113,7 @@ func phaseWithoutVolume(w *World) Phase {
 	// and even if the volume had gone on to a later claim.
 	firstClaim := sameClaim || w.Claim != nil && record.VolumeNameOf(w.Claim) == w.Name
 	hadVolume := firstClaim && w.Claim.Spec.VolumeName == "" && w.Lower.Record.Holders.NameAVolume()
-	mayHaveData := w.Lower.Spec.VolumeName != "" && !w.Lower.Record.Unpublished()
+	mayHaveData := w.Lower.Spec.VolumeName != "" && !w.Lower.Record.NeverHeld()
 	needed := w.Volume == nil && (namesVolume || hadVolume) && !record.Terminating(w.Claim) && w.Lower.protected() && mayHaveData
 	switch {
 	case w.Volume != nil && w.marksLost():
@@ -121,7 +126,7 @@ func phaseWithoutVolume(w *World) Phase {
 		return VolumeMissing
 	case !sameClaim:
 		return ClaimGone
-	case w.Claim.Spec.VolumeName != "" || !w.WantedHere():
+	case w.Claim.Spec.VolumeName != "" || !w.WantedHere() && !w.diskSettlesPlace():
 		return ClaimMoved
 	}
 	return Unpublished
@@ -136,6 +141,8 @@ func phaseWithClaim(w *World) Phase {
 		return OfferTaken
 	case w.Unmarked != nil:
 		return LowerUnmarked
+	case w.Record.LowerVolume.Name == "":
+		return AwaitingDisk
 	case w.Lower == nil:
 		return LowerGone
 	case record.Terminating(w.Lower):
@@ -150,6 +157,8 @@ func phaseWithoutClaim(w *World) Phase {
 	switch {
 	case claimRestored(w):
 		return ClaimRestored
+	case w.Record.LowerVolume.Name == "":
+		return AwaitingDisk
 	case w.released(), record.Terminating(w.Volume) && !w.reserved():
 		return Released
 	case w.reserved():
@@ -167,9 +176,6 @@ func claimRestored(w *World) bool {
 	if !w.reserved() {
 		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
 		return w.Claim.Annotations[volumehelper.AnnBindCompleted] != ""
-	}
-	if w.Lower == nil && w.diskOurs() && w.keptForClones() {
-		return !w.keptForAnotherName() // Its clones wait for a lower claim under the old name, so it has not been given up.
 	}
 	if w.Lower == nil {
 		// That gives the claim no disk. It is then reported lost, and can be offered the stray.

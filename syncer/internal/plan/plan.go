@@ -9,7 +9,7 @@ func Next(w *World) Decision {
 		return phases[phase](w)
 	}
 	// These concern other lower claims than the volume's own, whatever its phase.
-	others := FirstOf(w, Unknown, letDuplicatesGo, planStrays, syncCopies)
+	others := FirstOf(w, Unknown, letDuplicatesGo, planStrays)
 	if others.Step != NoStep {
 		return Checked(w, others)
 	}

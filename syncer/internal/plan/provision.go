@@ -17,17 +17,8 @@ func planFirstLowerClaim(w *World) Decision {
 		record.Terminating(claim) || !w.Serves(claim) {
 		return Resting(NotOurs)
 	}
-	if w.VirtualNode != "" {
-		return steer(w)
-	}
 	if !w.WantedHere() {
-		if w.HandBacks > 0 && w.Placement == Unplaced {
-			return Resting(Pending) // Remember the attempts: the scheduler may choose us again.
-		}
-		if w.Source.Pending && w.Placement == PlacedElsewhere {
-			return Resting(Pending) // Its source may turn out to be here.
-		}
-		return Resting(NotOurs)
+		return planUnwantedClaim(w)
 	}
 	if class := volumehelper.GetPersistentVolumeClaimClass(claim); class != "" && w.UpperClass == nil {
 		return Resting(Pending).Warn(ReasonUnservable, "upper class %q does not exist: create it with provisioner %s", class, record.StandInDriver)
@@ -40,8 +31,35 @@ func planFirstLowerClaim(w *World) Decision {
 		return Resting(Pending).Warn(ReasonUnservable,
 			"claim %s, which this one clones, has lost its disk: see its Events for the way back, or delete this claim", CloneSourceOf(claim))
 	}
-	return CreateLower(w, newLowerClaim, w.SawPublished)
+	switch d := CreateLower(w, newLowerClaim, w.SawPublished); {
+	case d.Step.Rule().Verb != Create:
+		return d
+	case w.Pod.Wait != "":
+		return awaitSiblings(w)
+	case w.unsettled():
+		return settle(w)
+	default:
+		return d
+	}
 }
+
+// planUnwantedClaim is for a new claim of a served class that is not to get its volume from us, as things stand.
+func planUnwantedClaim(w *World) Decision {
+	switch {
+	case w.Placement == PlacedOnMissingNode:
+		return awaitNode(w)
+	case w.Placement == Unplaced && w.HandBacks > 0:
+		return Resting(Pending) // Remember the attempts: the scheduler may choose us again.
+	case w.Placement == PlacedElsewhere && SelectedNode(w.Claim) == "":
+		return Resting(NotOurs).After(w.turnLeft())
+	case w.Placement == PlacedElsewhere && (w.Source.Here() || w.Source.Pending):
+		return Resting(Pending) // It is steered to its source, should that be here.
+	}
+	return Resting(NotOurs)
+}
+
+// awaitSiblings hands the claim back in the end, in case no syncer brings the claims of its pod together.
+func awaitSiblings(w *World) Decision { return cannotServeForLong(w, waiting(w, "%s", w.Pod.Wait)) }
 
 // CreateLower takes the next step towards the lower claim that build describes. again is set if there may
 // have been an earlier one.

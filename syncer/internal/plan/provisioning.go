@@ -15,25 +15,24 @@ import (
 // Provisioning is the part of a World that is gathered only while a claim lacks its volume or its lower claim.
 type Provisioning struct {
 	Placement  Placement
-	Affinity   *corev1.VolumeNodeAffinity
+	Nodes      VirtualNodes
 	UpperClass *storagev1.StorageClass
 	// StaticMatch is set if the upper binder has an existing volume to give the claim.
 	StaticMatch bool
-	// LowerMatch is set if the lower claim has a selector, and a free lower volume fits it.
+	// LowerMatch is set if a lower volume that exists fits the lower claim, or the one that would be made. It is gathered
+	// only for a claim with a selector, which needs such a volume, or with a data source, which must not get one.
 	LowerMatch bool
 	Progress   Progress
 	Target     Target
 	Source     Source
-	Group      Group
+	Pod        Pod
 	// RoomShownFor is how long the scheduler would go on seeing room for the class after a refusal.
 	RoomShownFor time.Duration
-	// VirtualNode is one of ours, if the claim has to be steered to its source.
-	VirtualNode string
 	// Route is the clusters above the upper one that the claim has come through, if it is a lower claim itself.
 	Route []types.UID
 }
 
-// Placement is where the upper scheduler wants a claim.
+// Placement is where the upper scheduler wants a claim or, if its class is Immediate, which syncer has taken it.
 type Placement uint8
 
 // The placements.
@@ -41,7 +40,6 @@ const (
 	Unplaced Placement = iota
 	PlacedHere
 	PlacedElsewhere
-	// PlacedOnMissingNode is for a node that does not exist, and whose labels therefore cannot say whose it is.
 	PlacedOnMissingNode
 )
 
@@ -62,32 +60,27 @@ type Target struct {
 	OccupantRecord *record.LowerClaim
 }
 
-// Source is the claim or snapshot that a new claim is to be filled from.
-type Source struct {
-	Lower cache.ObjectName // Set if it is in our lower cluster.
-	// Volume is the upper volume that Lower serves, a snapshot's handle, or World.MappedSource.
-	Volume string
-	// Pending is set if it does not exist or is not bound yet.
-	Pending bool
-	// Lost is set, with Pending, if its upper volume is marked lost.
-	Lost bool
-	// Held is set once Lower records our lower claim as its copy, or is a snapshot whose release has not begun.
-	Held bool
-	// GivenUp is set if Lower has lost its upper claim, and is being deleted or waits for a pod to have its disk made.
-	GivenUp bool
-	// OtherOwner is the syncer that has it, if that is another.
-	OtherOwner string
-	// Snapshot is set for a snapshot that is not left to the host. Why says what it waits for, or why it is refused.
-	Snapshot bool
-	Why      string
-}
-
-// Here reports whether the source is in our lower cluster, so that no other could serve the claim.
-func (s Source) Here() bool { return s.Lower != cache.ObjectName{} }
-
 // WantedHere reports whether the claim, which has no volume, is to get one from this lower cluster.
 func (w *World) WantedHere() bool {
-	return w.Placement == PlacedHere || w.Placement == Unplaced && (w.ForPod || !ClassWaits(w.UpperClass))
+	switch {
+	case w.Placement == PlacedHere:
+		return true
+	case SelectedNode(w.Claim) != "":
+		return w.Placement == PlacedOnMissingNode && w.ForPod
+	case ClassWaits(w.UpperClass):
+		return w.ForPod
+	}
+	// Another syncer's turn does not give the claim back to a lower claim that we made in ours.
+	free := w.Placement == Unplaced || w.Lower == nil && w.turnLeft() <= 0
+	return (free || w.Source.Here()) && w.topologyAllowed()
+}
+
+// diskSettlesPlace reports whether the claim is served here because its disk exists, though it has been handed back or moved
+// since. Its pod's other claims may be getting their disks elsewhere by then, and the pod would fit nowhere.
+func (w *World) diskSettlesPlace() bool { return w.DiskBound() && !w.Pod.Siblings }
+
+func servedBySyncer(class *storagev1.StorageClass) bool {
+	return class.Provisioner == record.StandInDriver || class.Provisioner == record.Provisioner
 }
 
 func classRetains(class *storagev1.StorageClass) bool {

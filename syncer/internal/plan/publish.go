@@ -61,38 +61,44 @@ func planOnlyDiskLeft(w *World) Decision {
 		Tell(ReasonRecovered, "volume %s was missing, and is made again for lower volume %s, which was kept for this claim", w.Name, w.Disk.Name)
 }
 
-// publishWhenReady makes the upper volume once the lower claim is fit for it, is ready, and cannot lose its source.
+// publishWhenReady makes the upper volume once the lower claim has its disk, or may go without one.
 func publishWhenReady(w *World) Decision {
 	lower := w.Lower.ID().ObjectName()
 	if why := unfit(w); why != "" {
 		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
 			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", lower, why))
 	}
-	if w.Claim.Spec.VolumeName == "" && !w.Holders().NameAVolume() && w.boundUnfilled() {
-		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
-			"lower claim %s was not filled from its data source, because it got the free lower volume %s: create this claim again, with a class that has no free volumes below", lower, w.Disk.Name))
+	sourceLost := w.Source.State == Gone || w.Source.State == Replaced
+	switch {
+	case w.gotOtherData():
+		return Resting(Pending).Warn(ReasonUnservable,
+			"lower claim %s got lower volume %s, which may have other data than its source: create this claim again, "+
+				"with a class that has no free volumes below. That volume is kept", lower, w.Disk.Name)
+	case sourceLost && w.hasNoDisk():
+		return withdrawAfterALook(w) // The next lower claim is for whatever has the source's name upstairs by then.
+	case w.DiskBound() && w.Source.State != Unseen, w.mayGoWithoutDisk():
+		return publish(w)
 	}
-	if w.sourceGone() && w.hasNoDisk() && w.Claim.Spec.VolumeName == "" {
-		return withdraw(w) // The next lower claim is for whichever upper claim has the source's name by then.
-	}
-	if !w.readyToPublish() {
-		return awaitReadiness(w)
-	}
-	if w.sourceUnheld() {
-		return waiting(w, "waiting for lower claim %s, which this one clones, to be kept for it: if that has gone, create this claim again", w.Source.Lower)
-	}
-	if w.snapshotGone() {
-		return waiting(w, "the snapshot that lower claim %s is to be filled from is not ready, is being deleted, or was replaced: if that lasts, create this claim again", lower)
-	}
-	return publish(w)
+	return awaitDisk(w)
 }
 
-// readyToPublish reports whether the disks of the claim's pod exist, or the upper volume cannot wait for them. Without a
-// placeholder, a disk may wait for a pod that upstairs waits for the volume. A pod that is on its way down needs the
-// volume too, as the lock on the claim.
-func (w *World) readyToPublish() bool {
-	return !w.lowerAwaitsMatch() &&
-		(w.ForPod || w.lowerAwaitsPod() && w.Group == Ungrouped || w.DiskBound() && w.Group != Split && w.Group != Gathering)
+// gotOtherData reports whether a new lower claim with a data source is bound to a disk that was not filled from it. The
+// binder and the scheduler prefer any volume that fits, and a provisioner copies whatever has the source's name.
+func (w *World) gotOtherData() bool {
+	if !w.DiskBound() || !w.lowerHasSource() || !w.Lower.Record.NeverHeld() {
+		return false
+	}
+	return !w.DiskMadeForClaim() || w.Source.State == Replaced
+}
+
+// mayGoWithoutDisk reports whether an empty claim is Bound before its disk exists. The disk would wait for a lower pod, and
+// the upper pod for the volume. A pod that is on its way down needs the volume too, as the lock on the claim.
+func (w *World) mayGoWithoutDisk() bool {
+	if w.lowerHasSource() || w.lowerAwaitsMatch() {
+		return false
+	}
+	wasBound := w.Holders().NameAVolume()
+	return w.ForPod || w.lowerAwaitsPod() && (wasBound || !w.EmptyClaimsWait && w.Pod.Wait == "")
 }
 
 func (w *World) lowerAwaitsPod() bool {
@@ -103,20 +109,19 @@ func (w *World) lowerAwaitsMatch() bool {
 	return w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector != nil && !w.LowerMatch
 }
 
-// awaitReadiness gives the first reason that holds, and hands the claim back in time if waiting may not help.
-func awaitReadiness(w *World) Decision {
+// awaitDisk gives the first reason that holds, and hands the claim back in time if waiting may not help.
+func awaitDisk(w *World) Decision {
 	lower := w.Lower.ID().ObjectName()
 	switch {
 	case w.lowerAwaitsMatch():
 		return cannotServeForLong(w, waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", lower))
-	case w.Group == Split:
-		return cannotServeForLong(w, waiting(w, "waiting for the other new claims of its pod to choose the lower cluster of %q too", w.Owner))
-	case w.Group == NoPod && w.lowerAwaitsPod():
-		return cannotServeForLong(w, waiting(w, "waiting for a pod that uses this claim, because the class of lower claim %s waits for one", lower))
-	case w.DiskBound():
-		return waiting(w, "waiting for the other disks of its pod: see the Events of the pod's other claims")
-	case w.Failing && w.Lower.Spec.VolumeName == "":
+	case w.Failing:
 		return cannotServeForLong(w, Resting(Pending)) // The lower cluster's own warning has said why.
+	case w.diskUnderWay():
+	case w.Pod.Failure != "" && w.patienceLeft() <= 0:
+		return cannotServeForLong(w, Resting(Pending).Warn(ReasonPlaceholder, "%s", w.Pod.Failure))
+	case w.Pod.Wait != "":
+		return awaitSiblings(w)
 	}
 	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", lower)
 	if w.Now.Sub(w.Progress.Last) < w.Patience && w.Progress.Newest.Sub(w.Since) < w.Patience {
@@ -126,18 +131,13 @@ func awaitReadiness(w *World) Decision {
 	return d
 }
 
-// publish makes the upper volume. The process that made the lower claim withdraws it, with its disk, if it knows of
-// no upper volume. So any other process says first that there may be one. That write also makes an earlier delete of
-// our own fail, should it still be on its way.
+// publish makes the upper volume.
 func publish(w *World) Decision {
-	maker := w.Made == w.Lower.UID && !w.Withdrew
-	switch unpublished := w.Lower.Record.Unpublished(); {
-	case unpublished && !maker:
-		return send(w, Announce, func(_ *pvc, stored *record.LowerClaim) { stored.Announced = true }).In(Pending)
-	case unpublished && !w.Attempted && !w.SawPublished:
-		return Decision{Step: CreateUpperVolume, Volume: newUpperVolume(w), State: Pending}
+	step := CreateUpperVolume
+	if !w.Lower.Record.NeverHeld() || w.SawPublished || w.lowerHasSource() {
+		step = RecreateUpperVolume
 	}
-	return Decision{Step: RecreateUpperVolume, Volume: newUpperVolume(w), State: Pending}
+	return Decision{Step: step, Volume: newUpperVolume(w), State: Pending}
 }
 
 // unfit says how the lower claim, as the lower cluster admitted it, falls short of the upper one.

@@ -10,11 +10,11 @@ import (
 
 // planRelease decides once the upper volume has lost its claim, or was deleted without having one.
 func planRelease(w *World) Decision {
-	keep := record.Keeps(w.Volume) || !w.released() || w.lowerRetains()
+	keep := record.Keeps(w.Volume) || !w.released() || w.lowerRetains() || w.Record.WrongDisk && w.DiskBound()
 	switch {
 	case w.wrongLowerCluster():
 		return warnOfWrongCluster(w)
-	case w.madeBoth():
+	case w.firstVolume() && !w.Record.GivenToPod:
 		return setHolders(w, RecordFirstHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Releasing)
 	case w.Lower != nil && w.keepsAsHolder():
 		return setHolders(w, RecordHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Releasing)
@@ -33,12 +33,8 @@ func planRelease(w *World) Decision {
 // releaseDestroying is for the only holder, Released with policy Delete, or for a volume that has nothing left below.
 func releaseDestroying(w *World) Decision {
 	switch {
-	case w.Lower == nil && w.diskOurs() && len(w.Copies) > 0:
-		return Resting(Releasing).Warn(ReasonDeletedBelow,
-			"lower volume %s is kept for clone %s, which cannot be filled while lower claim %s is gone: bind a claim of that name to volume %s again. Deleting the clone gives up the data",
-			w.Disk.Name, w.firstCopy(), w.Record.LowerClaim.ObjectName(), w.Name)
-	case w.diskOurs() && w.retainIsOurs() && !w.hasCopies() && (w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound):
-		// A disk that is not Bound would go at once, while its lower claim could still take on a clone.
+	case w.diskOurs() && w.retainIsOurs() && (w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound):
+		// A disk that is not Bound would go at once, while its lower claim could still take on another holder.
 		return restore(w).In(Releasing)
 	case w.Lower != nil:
 		return dropLowerClaim(w, false)
@@ -107,10 +103,6 @@ func releaseShared(w *World, keep bool) Decision {
 		}
 	}
 	switch deleted := record.Terminating(w.Volume); {
-	case !keep && w.Listed() && len(w.Awaiting) > 0:
-		return Resting(Releasing).Tell(ReasonWaiting,
-			"volume %s holds its disk until its clone %s is filled or gone: run a pod that uses the clone or, if that is lost, bind the source claim to this volume again. Deleting the clone gives up the data",
-			w.Name, w.firstCopy())
 	case deleted && !w.Listed(), !deleted && !keep && w.Holds():
 		return removeVolume(w)
 	case deleted && keep && w.diskOurs() && (w.retainIsOurs() || !record.Retained(w.Disk)):
@@ -141,9 +133,9 @@ func planSpare(w *World) Decision {
 			return d
 		}
 		return dropLowerClaim(w, true)
-	case w.diskOurs() && !w.DiskReplaced(), w.Record.Unprovisioned, w.Lower != nil && w.Record.LowerVolume.Name == "":
+	case w.diskOurs() && !w.DiskReplaced():
 		return FirstOf(w, Retained, syncDiskPolicy, syncVolume)
-	case w.Lower != nil, w.heldByStray():
+	case w.Lower != nil:
 	case w.Record.LostInUse && w.reserved(), w.Deleted.Disk != "" && w.Deleted.Disk == w.Record.LowerVolume.UID:
 		return removeVolume(w)
 	}

@@ -10,65 +10,22 @@ import (
 // planServing keeps the four objects in step while the upper volume has a claim.
 func planServing(w *World) Decision {
 	switch lower := w.Lower; {
-	case lower.Spec.VolumeName == "" && w.Record.LowerVolume.Name == "":
-		// The lower cluster waits for a pod.
 	case lower.Spec.VolumeName == "" && w.diskOurs() && lower.ID().Is(w.Disk.Spec.ClaimRef):
 		return Resting(Pending) // The binder is about to bind the two again, after a restore.
 	case lower.Spec.VolumeName == "":
 		return lost(w, "lower volume "+w.Record.LowerVolume.Name+" is gone, and its claim is Pending again")
-	case w.Disk == nil && w.Record.LowerVolume.Name == "" && lower.Status.Phase != corev1.ClaimLost:
-		return Resting(Pending) // The informer of volumes is behind that of claims.
 	case w.Disk == nil:
 		return lost(w, "lower volume "+lower.Spec.VolumeName+" was deleted")
 	case w.DiskReplaced() || !w.diskOurs():
 		return lost(w, "lower volume "+w.Disk.Name+" is now another disk, or another claim's")
-	case w.GotWrongDisk():
-		return lost(w, "its lower claim was not filled from its data source, because it got the free lower volume "+w.Disk.Name)
 	case !w.DiskBound() && w.mayProtect():
 		return Reserve(w)
 	}
 	s := Bound
 	if w.Claim.Status.Phase != corev1.ClaimBound || w.Lower.Record.Binding {
 		s = Pending
-	} else if w.Lower.Spec.VolumeName == "" {
-		s = BoundWithoutDisk
 	}
-	return FirstOf(w, s, syncDiskPolicy, syncVolume, recordPod, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion, warnOfSharing, warnOfNoDisk)
-}
-
-// recordPod says upstairs that a pod is about to have the disk made. PreparePod waits for that.
-func recordPod(w *World) Decision {
-	if !w.ForPod || w.Record.GivenToPod || w.Record.Unprovisioned || w.Record.LowerVolume.Name != "" || w.Unfillable != nil {
-		return Decision{}
-	}
-	return PatchVolume(UpdateUpperVolume, w.Volume, func(v *pv) {
-		stored := *w.Record
-		stored.GivenToPod = true
-		stored.Mark(&v.ObjectMeta, w.Owner)
-	})
-}
-
-// ReadyForFirstPod reports whether a pod may have the lower claim of a volume that records no disk.
-func (w *World) ReadyForFirstPod() bool {
-	return w.Record.GivenToPod && w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned && w.Lower.Status.Phase != corev1.ClaimLost &&
-		!w.GotWrongDisk() && w.Unfillable == nil
-}
-
-// DiskOverdue reports whether a claim that has its upper volume and a pod still lacks its disk.
-func (w *World) DiskOverdue() bool {
-	return w.Record != nil && w.InUse() && w.Lower != nil && w.Lower.Spec.VolumeName == "" &&
-		(w.ForPod || SelectedNode(w.Claim) != "" || SelectedNode(w.Lower.PersistentVolumeClaim) != "")
-}
-
-func warnOfNoDisk(w *World) Decision {
-	if !w.DiskOverdue() {
-		return Decision{}
-	}
-	if left := w.patienceLeft(); left > 0 {
-		return Decision{}.After(left)
-	}
-	return Decision{}.Warn(ReasonNoDisk, "this claim is Bound, but lower claim %s has no disk yet: see the Events of its pod in the lower cluster, which may be full",
-		w.Lower.ID().ObjectName())
+	return FirstOf(w, s, syncDiskPolicy, syncVolume, SyncMetadata, syncRequest, syncAttributeClass, syncStatus, warnOfDeletion, warnOfSharing)
 }
 
 // planClaimRestored gives the volume its claim's new UID. Left alone, the binder calls the claim Lost.

@@ -16,7 +16,9 @@ type Settings struct {
 	LowerScope                                      string
 	DisableNamespaceCreation, DisableLowerFinalizer bool
 	// MapsDataSources is set if the host has a hook for data sources other than claims.
-	MapsDataSources              bool
+	MapsDataSources bool
+	// EmptyClaimsWait is set if a claim without a data source waits for its disk too, which a placeholder has made.
+	EmptyClaimsWait              bool
 	Mirror                       bool
 	DeleteOrphansAfter, Patience time.Duration
 }

@@ -6,11 +6,61 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 )
 
 // SnapshotGroup is the API group of snapshots.
 const SnapshotGroup = "snapshot.storage.k8s.io"
+
+// Source is the claim or snapshot that a new claim is to be filled from.
+type Source struct {
+	Lower cache.ObjectName // Set if it is in our lower cluster.
+	// Volume is the upper volume that Lower serves, a snapshot's handle, or World.MappedSource.
+	Volume string
+	// Pending is set if it does not exist or is not bound yet.
+	Pending bool
+	// Lost is set, with Pending, if its upper volume is marked lost.
+	Lost bool
+	// OtherOwner is the syncer that has it, if that is another.
+	OtherOwner string
+	// Snapshot is set for a snapshot that is not left to the host. Why says what it waits for, or why it is refused.
+	Snapshot bool
+	Why      string
+
+	// The rest is about the object that an existing lower claim names. Claim and Affinity are those of a Standing.
+	State    SourceState
+	Claim    *pvc
+	Affinity *corev1.VolumeNodeAffinity
+}
+
+// SourceState says what a provisioner would find under the name of a lower claim's data source. It goes by the name alone.
+type SourceState uint8
+
+// The states of a source.
+const (
+	Intact SourceState = iota
+	Gone
+	Replaced // The name leads to other data.
+	Unseen   // The snapshots have not been read.
+)
+
+// Here reports whether the source is in our lower cluster, so that no other could serve the claim.
+func (s Source) Here() bool { return s.Lower != cache.ObjectName{} }
+
+func (w *World) lowerHasSource() bool { return DataSourceOf(&w.Lower.Spec) != nil }
+
+// leftToPopulator reports whether the claim's data source is of a kind that provisioners leave to a populator. That has a
+// claim of its own filled, and then hands its volume over.
+func (w *World) leftToPopulator() bool {
+	source := DataSourceOf(&w.Claim.Spec)
+	return source != nil && !w.MapsDataSources && !slices.Contains([]string{"", SnapshotGroup}, ptr.Deref(source.APIGroup, ""))
+}
+
+// sourceUnmapped reports whether the claim has a data source that only the host could translate, and the host does not.
+func (w *World) sourceUnmapped() bool {
+	return DataSourceOf(&w.Claim.Spec) != nil && !w.MapsDataSources && !w.Source.Snapshot && CloneSourceOf(w.Claim) == ""
+}
 
 // DataSourceOf reads the two data source fields as one. The API server fills each from the other where it can.
 func DataSourceOf(spec *corev1.PersistentVolumeClaimSpec) *corev1.TypedObjectReference {
@@ -38,13 +88,7 @@ func CloneSourceOf(claim *pvc) string {
 	return source.Name
 }
 
-// forPopulator reports whether a data source is of a kind that provisioners leave to a populator. That has a claim of
-// its own filled, and then hands its volume over.
-func forPopulator(source *corev1.TypedObjectReference) bool {
-	return !slices.Contains([]string{"", SnapshotGroup}, ptr.Deref(source.APIGroup, ""))
-}
-
-// MappedSource names the claim's data source if that is the host's to translate, so that the upper volume can record it.
+// MappedSource names the claim's data source if that is the host's to translate.
 func (w *World) MappedSource() string {
 	source := DataSourceOf(&w.Claim.Spec)
 	if source == nil || !w.MapsDataSources || w.Source.Snapshot || CloneSourceOf(w.Claim) != "" {

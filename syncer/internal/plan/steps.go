@@ -36,12 +36,10 @@ const (
 	LetLowerClaimGo   // Take our finalizer off it. Its disk, if it has one, stays.
 	LetDuplicateGo    // Take our finalizer off a claim that it was copied to.
 
-	Announce
-	RecordFirstHolder // This process made both the lower claim and the upper volume.
+	RecordFirstHolder // The upper volume is the first that was made for the lower claim.
 	RecordHolder
 	RemoveHolder
 	ProtectLowerClaim
-	RecordCopies
 	RelabelLowerClaim
 
 	PublishOffer // Create the upper volume for an offered claim.
@@ -67,7 +65,7 @@ const (
 
 	UpdateStatus
 	HandBack
-	Steer
+	Settle
 
 	LockClaim
 	CreateProjection
@@ -120,12 +118,10 @@ var rules = [stepCount]Rule{
 	LetLowerClaimGo:    {"remove the lower claim's finalizer", PatchAndWake, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
 	LetDuplicateGo:     {"remove a copied finalizer", PatchAndWake, TheLowerClaim, 0, 0},
 
-	Announce:          {"announce the upper volume on the lower claim", Patch, TheLowerClaim, 0, 0},
 	RecordFirstHolder: {"record the lower claim's holder", Patch, TheLowerClaim, 0, 0},
 	RecordHolder:      {"record the lower claim's holder", Patch, TheLowerClaim, bothUpper, 0},
 	RemoveHolder:      {"take a holder off the lower claim", Patch, TheLowerClaim, bothUpper, TheUpperClaim},
 	ProtectLowerClaim: {"add the lower claim's finalizer", Patch, TheLowerClaim, 0, 0},
-	RecordCopies:      {"record the lower claim's clones", PatchAndWake, TheLowerClaim, TheLowerClaim, 0},
 	RelabelLowerClaim: {"label the lower claim again", PatchAndWake, TheLowerClaim, 0, 0},
 
 	PublishOffer: {"create the upper volume", Create, TheUpperVolume, bothUpper | bothLower, 0},
@@ -150,8 +146,8 @@ var rules = [stepCount]Rule{
 	UnprotectUpperVolume: {"update the upper volume's finalizer", PatchAndWake, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
 
 	UpdateStatus: {"update the upper claim's status", PatchStatus, TheUpperClaim, 0, 0},
-	HandBack:     {"hand the upper claim back to the scheduler", Patch, TheUpperClaim, 0, 0},
-	Steer:        {"steer the upper claim to its source", Patch, TheUpperClaim, 0, 0},
+	HandBack:     {"hand the upper claim back", Patch, TheUpperClaim, 0, 0},
+	Settle:       {"take the upper claim for this syncer", Patch, TheUpperClaim, 0, 0},
 
 	LockClaim:            {"mark the upper claim as projected", Patch, TheUpperClaim, 0, 0},
 	CreateProjection:     {"create the lower volume", Create, TheLowerVolume, TheLowerClaim, 0},

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
@@ -16,8 +15,7 @@ func (w *World) marksLost() bool {
 		return false
 	}
 	own, listed := w.Holders().In(w.UpperCluster)
-	return w.volumeIsHolder() || listed && own.Volume == "" && !w.Lower.Record.Unpublished() &&
-		equality.Semantic.DeepEqual(w.Volume.Spec.NodeAffinity, w.Affinity)
+	return w.volumeIsHolder() || listed && own.Volume == "" && !w.Lower.Record.NeverHeld() && w.Nodes.pin(w.Volume)
 }
 
 func planMarksLost(w *World) Decision {
@@ -57,3 +55,6 @@ func (w *World) lowerServesAnother() bool {
 	owner := record.OwnerOf(w.Unmarked)
 	return owner != "" && (owner != w.Owner || w.Unmarked.Annotations[record.AnnUpperVolume] != "")
 }
+
+// UnmarkedInDoubt reports whether the recorded lower claim, which lacks our marks, may have other data than the volume's.
+func (w *World) UnmarkedInDoubt() bool { return w.Record.Offered || w.Record.WrongDisk }

@@ -38,7 +38,7 @@ func describeVolume(w *World) (*pv, record.UpperVolume) {
 			VolumeMode:                    claim.VolumeMode,
 			StorageClassName:              volumehelper.GetPersistentVolumeClaimClass(w.Claim),
 			ClaimRef:                      record.IDOf(w.Claim).Ref(),
-			NodeAffinity:                  w.Affinity,
+			NodeAffinity:                  w.affinity(),
 			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
 		},
 	}
@@ -48,16 +48,14 @@ func describeVolume(w *World) (*pv, record.UpperVolume) {
 	stored := record.UpperVolume{
 		UpperCluster:  w.UpperCluster,
 		LowerCluster:  w.LowerCluster,
-		Source:        w.Source.Volume,
 		LowerClaim:    w.Lower.ID(),
 		UpperClaimUID: w.Claim.UID,
 		GivenToPod:    (w.ForPod || w.Holders().NameAVolume()) && !w.DiskBound(), // An earlier volume may have said so.
-		WrongDisk:     w.boundUnfilled(),
 	}
 	lowerRetains := classRetains(w.LowerClass)
-	if w.DiskBound() && !stored.WrongDisk {
+	if w.DiskBound() {
 		lowerRetains = record.Retained(w.Disk)
-		stored.LowerVolume, stored.Source = record.DiskOf(w.Disk), ""
+		stored.LowerVolume = record.DiskOf(w.Disk)
 		volume.Spec.Capacity[corev1.ResourceStorage] = *w.Disk.Spec.Capacity.Storage()
 		if w.Mirror {
 			mirror(volume, w.Disk.DeepCopy())
@@ -81,11 +79,9 @@ func mirror(volume, disk *pv) {
 	volume.Spec.PersistentVolumeSource = disk.Spec.PersistentVolumeSource
 	volume.Spec.MountOptions = disk.Spec.MountOptions
 	var topology []string
-	if affinity := disk.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		for _, term := range affinity.Required.NodeSelectorTerms {
-			for _, requirement := range term.MatchExpressions {
-				topology = append(topology, requirement.Key)
-			}
+	for _, t := range requiredTerms(disk) {
+		for _, requirement := range t.MatchExpressions {
+			topology = append(topology, requirement.Key)
 		}
 	}
 	for key, value := range disk.Labels {
@@ -98,21 +94,19 @@ func mirror(volume, disk *pv) {
 
 // syncVolume brings the upper volume up to date with what is below, in one write.
 func syncVolume(w *World) Decision {
-	found := w.diskOurs() && !w.DiskReplaced() && !w.GotWrongDisk() && (record.Retained(w.Disk) || !w.diskCameLate())
+	first := w.Record.LowerVolume.Name == ""
+	found := w.diskOurs() && !w.DiskReplaced() && (!first || w.diskArrived())
 	if w.Volume.Status.Phase == corev1.VolumePending && !record.Terminating(w.Volume) || w.Lower == nil && !found {
 		return Decision{} // The binder is about to write a pending volume, and its event will bring us back.
 	}
 	stored := *w.Record
 	stored.LowerCluster, stored.Offered = w.LowerCluster, false
-	if w.Lower != nil && (w.DiskBound() || stored.LowerVolume.Name == "") {
+	if w.Lower != nil && (w.DiskBound() || first) {
 		stored.LowerClaim = w.Lower.ID()
 	}
 	// A Released volume seems to be in use while the cache still shows its claim. If it is, the binder is about to write.
 	if w.InUse() && w.Volume.Status.Phase != corev1.VolumeReleased && w.Lower != nil && !record.Terminating(w.Lower) {
 		stored.UpperCluster, stored.UpperClaimUID, stored.Unprovisioned = w.UpperCluster, w.Claim.UID, false
-	}
-	if w.SourceUnrecorded() {
-		stored.Source = w.Source.Volume
 	}
 	stored.WrongDisk = w.hasWrongDisk() && !found
 	capacity, policy := *w.Volume.Spec.Capacity.Storage(), w.Volume.Spec.PersistentVolumeReclaimPolicy
@@ -143,6 +137,9 @@ func syncVolume(w *World) Decision {
 		v.Spec.PersistentVolumeReclaimPolicy = policy
 		if attributeClass != "" {
 			v.Spec.VolumeAttributesClassName = &attributeClass
+		}
+		if found && first && w.zonesOfDisk() != "" {
+			metav1.SetMetaDataLabel(&v.ObjectMeta, corev1.LabelTopologyZone, w.zonesOfDisk())
 		}
 		if recovered {
 			delete(v.Annotations, record.AnnLost)

@@ -3,16 +3,12 @@ package plan
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
-
-// neverPublished reports whether it is certain that the lower claim never had an upper volume, and so no pod. This is
-// the one proof that memory supplies: we made the claim and attempted no volume, and nobody else has announced one.
-func (w *World) neverPublished() bool {
-	return w.Made != "" && w.Made == w.Lower.UID && !w.Attempted && w.Lower.Record.Unpublished()
-}
 
 // hasNoDisk reports whether the lower claim is unbound, and no upper volume is known to wait for it. The delete carries
 // the claim's version, so it fails if the claim has been bound since.
@@ -31,15 +27,23 @@ func (w *World) lostTheName() bool {
 	return provisioner != "" && provisioner != record.Provisioner && w.Lower.Record.UpperClaim.Is(w.Volume.Spec.ClaimRef)
 }
 
-// diskExisted reports whether the lower claim was bound to a disk that was not made for it, and may hold data. A volume
-// that a person has reserved for the claim has the annotations of a new one, and only its name tells.
-func (w *World) diskExisted() bool {
-	return w.DiskBound() && (w.Disk.Annotations[volumehelper.AnnDynamicallyProvisioned] == "" ||
-		w.Disk.Annotations[volumehelper.AnnBoundByController] != "" || !record.NamedAfter(w.Disk.Name, w.Lower.ID()))
+// withdraw deletes a lower claim that has no disk. The provisioner deletes a disk that it finishes afterwards, unless its
+// class retains. Under Retain that disk has to stay, and to be found: some drivers give a claim an earlier one's directory.
+func withdraw(w *World) Decision {
+	if w.diskUnderWay() && (w.Lower.Record.Retain || classRetains(w.LowerClass)) {
+		return awaitDiskToKeep(w)
+	}
+	return dropLowerClaim(w, false)
 }
 
-// withdraw deletes a lower claim that nobody has used.
-func withdraw(w *World) Decision { return dropLowerClaim(w, w.diskExisted()) }
+// withdrawAfterALook is withdraw for a reason that lies in other lower claims, which it therefore reads live.
+func withdrawAfterALook(w *World) Decision {
+	d := withdraw(w)
+	if d.Step == DestroyLowerClaim {
+		d.Step = DeleteLowerClaim
+	}
+	return d
+}
 
 func planNameLost(w *World) Decision {
 	retired := w.Volume.Annotations[record.AnnRetiredBy] == w.Owner
@@ -47,29 +51,51 @@ func planNameLost(w *World) Decision {
 		// Retire did not reach this cluster, and no finalizer holds the volume that says Retain.
 		return Retain(w).In(Orphaned)
 	}
-	if w.lostTheName() && (w.neverPublished() || w.hasNoDisk()) {
+	if w.lostTheName() && w.hasNoDisk() {
 		return withdraw(w)
 	}
 	return Orphan(w)
 }
 
+// planClaimGone finishes a claim that was deleted while its disk was being made, as a provisioner does. The volume is made
+// for that claim's UID, the binder releases it, and its policy decides about the disk.
 func planClaimGone(w *World) Decision {
-	if w.neverPublished() {
+	stored := &w.Lower.Record
+	offered := w.Lower.Annotations[record.AnnOffer] != ""
+	// A claim that records no class comes from a release which reported it as an orphan, and promised to keep it.
+	switch {
+	case !stored.NeverHeld() || stored.Class == nil || w.Shared() || offered || w.wantedAbove():
+		return Orphan(w)
+	case w.hasNoDisk():
 		return withdraw(w)
+	case !w.DiskBound():
+		return Orphan(w)
+	case w.lowerHasSource() && !w.DiskMadeForClaim():
+		return dropLowerClaim(w, true) // It is somebody else's, and gets no upper volume.
 	}
-	return Orphan(w)
+	finished := *w
+	finished.UpperClass, finished.Claim = nil, &pvc{
+		ObjectMeta: metav1.ObjectMeta{Namespace: stored.UpperClaim.Namespace, Name: stored.UpperClaim.Name, UID: stored.UpperClaim.UID},
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: w.Lower.Spec.AccessModes, VolumeMode: w.Lower.Spec.VolumeMode, StorageClassName: stored.Class},
+	}
+	volume := newUpperVolume(&finished)
+	if !w.DiskMadeForClaim() {
+		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain // It had data before the claim came.
+	}
+	return Decision{Step: RecreateUpperVolume, Volume: volume, State: Releasing}
 }
 
 func planClaimMoved(w *World) Decision {
-	switch {
-	case w.Placement == PlacedOnMissingNode && w.Claim.Spec.VolumeName == "":
-		// The node may have been ours, and may come back. If it does not, nobody else would ask for another.
-		if left := w.patienceLeft(); left > 0 {
-			return Resting(Pending).After(left)
-		}
-		return handBack(w, Resting(Pending).Warn(ReasonUnservable, "node %s does not exist, so the scheduler is asked to choose again", SelectedNode(w.Claim)))
-	case w.neverPublished() || w.hasNoDisk():
+	switch unbound := w.Claim.Spec.VolumeName == ""; {
+	case unbound && w.Placement == PlacedOnMissingNode:
+		return awaitNode(w)
+	case unbound && w.Source.Here() && w.Placement == PlacedElsewhere:
+		return Resting(Pending) // It is steered back.
+	case w.hasNoDisk():
 		return withdraw(w)
+	case unbound && w.Lower.Record.NeverHeld():
+		return waiting(w, "lower claim %s has a disk for this claim, which is used if its pod comes to the lower cluster of %q",
+			w.Lower.ID().ObjectName(), w.Owner)
 	}
 	return Orphan(w)
 }
@@ -82,37 +108,30 @@ func planWithdrawing(w *World) Decision {
 
 // letGoUnheld takes the next step towards taking our finalizer off a lower claim that has no upper volume here.
 func letGoUnheld(w *World, wanted bool) Decision {
-	switch {
-	case w.Shared() && w.Lower.protected():
+	if w.Shared() && w.Lower.protected() {
 		return Resting(Releasing).Warn(ReasonShared,
 			"lower claim %s is being deleted, and waits for upper cluster %s: run its syncer, or drop that holder if the cluster is gone for good",
 			w.Lower.ID().ObjectName(), w.otherHolders())
-	case w.neverPublished():
-		return withdraw(w)
 	}
-	return dropLowerClaim(w, wanted || w.Lower.Record.Unpublished() && w.diskExisted())
+	strangers := w.Lower.Record.NeverHeld() && w.DiskBound() && !w.DiskMadeForClaim()
+	return dropLowerClaim(w, wanted || strangers)
 }
 
-// planStrays withdraws a stray that cannot have been given to a pod, and lets one go that has been deleted. Any other
+// planStrays withdraws a stray that has no disk, and lets one go that has been deleted. Any other
 // may be the recorded claim restored from a backup, and stays as an orphan.
 func planStrays(w *World) Decision {
 	for _, s := range w.Strays {
 		alone := *w
-		alone.Volume, alone.Record, alone.Copies = nil, nil, s.Copies
+		alone.Volume, alone.Record, alone.DiskComing = nil, nil, s.DiskComing
 		alone.Lower, alone.LowerClass, alone.Disk, alone.DiskRecord = s.LowerClaim, s.Class, s.Disk, s.DiskRecord
 		var d Decision
 		switch {
 		case s.Spec.VolumeName == "" && w.Disk != nil && s.ID().Is(w.Disk.Spec.ClaimRef), awaitsDiskOf(s.LowerClaim, w.Record):
 			// It has a disk after all, which the binder is about to show.
 		case record.Terminating(s):
-			if d = syncCopies(&alone); d.Step == NoStep {
-				d = letGoUnheld(&alone, true)
-			}
-		case w.Record != nil && (alone.neverPublished() || alone.hasNoDisk() && !s.Record.Old()):
-			d = withdraw(&alone)
-		}
-		if d.Step == DestroyLowerClaim {
-			d.Step = DeleteLowerClaim // For its live read of the lower claims, which decides which is the stray.
+			d = letGoUnheld(&alone, true)
+		case w.Record != nil && alone.hasNoDisk() && !s.Record.Old():
+			d = withdrawAfterALook(&alone)
 		}
 		if d.Step != NoStep || d.Recheck > 0 {
 			return d

@@ -45,26 +45,14 @@ type World struct {
 	Strays []Stray
 	// Duplicates are somebody's claims that have a copy of Lower's marks.
 	Duplicates []*pvc
-	// Copies are our lower claims that have yet to be filled from Lower, in order.
-	Copies []record.ClaimID
-	// Awaiting are those that an upper volume speaks for, whether they exist or not. They count as Copies only while the
-	// disk is not Shared, since the other upper cluster cannot see them and would take them off the record again.
-	Awaiting []Awaited
-	// AloneKeepsSource is set if Lower is an unfilled clone or restore, and an upper cluster holds it without its source.
-	// Lower is then all that tells the source's holders to keep it for that cluster.
-	AloneKeepsSource bool
-	// Unfillable says why Lower, an unfilled restore, might not get its snapshot's data if a pod used it now.
-	Unfillable error
 	// Disk is the lower volume of the name that Lower or Record refers to. It may be somebody else's by now.
 	Disk       *pv
 	DiskRecord *record.Disk // Set if Disk has our mark for this volume.
 	// DiskTaken is set if Disk was marked for another volume or owner, while bound to the claim that it names now.
 	DiskTaken  bool
 	LowerClass *storagev1.StorageClass
-	// DiskComing is set if a lower claim that may be given up is unbound, and the volume made for it exists already.
+	// DiskComing is set if the lower claim is unbound, and a volume names it already. It is gathered only if MayGiveUpLowerClaim.
 	DiskComing bool
-	// SourceStalled is set if such a lower claim is a clone, and its source is gone, is being deleted, or waits for a pod.
-	SourceStalled bool
 
 	// Live is the objects that were read from, or written to, their API server since the last write to any other.
 	Live Objects
@@ -104,8 +92,7 @@ type Stray struct {
 	Class      *storagev1.StorageClass
 	Disk       *pv
 	DiskRecord *record.Disk
-	// Copies are those on its record that still need it. They are gathered only once it is being deleted.
-	Copies []record.ClaimID
+	DiskComing bool
 }
 
 // InUse reports whether the upper volume is bound, or being bound, to a claim that exists.
@@ -123,4 +110,24 @@ func (w *World) reserved() bool {
 func (w *World) released() bool {
 	phase := w.Volume.Status.Phase
 	return w.reserved() && !w.InUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
+}
+
+// MayGiveUpLowerClaim reports whether the lower claim is unbound, and is not simply waiting for its disk.
+func (w *World) MayGiveUpLowerClaim() bool {
+	if w.Lower == nil || w.Lower.Spec.VolumeName != "" {
+		return false
+	}
+	if w.Record != nil {
+		return record.Terminating(w.Lower) || !w.InUse() || !w.madeForThisName()
+	}
+	return PhaseOf(w) != Unpublished || w.Source.State != Intact || len(w.Offers) > 0
+}
+
+// EditRecord is the step that changes the upper volume's record, or no step if that changes nothing.
+func EditRecord(w *World, step Step, change func(*record.UpperVolume)) Decision {
+	stored := *w.Record
+	if change(&stored); stored == *w.Record {
+		return Decision{}
+	}
+	return PatchVolume(step, w.Volume, func(v *pv) { stored.Mark(&v.ObjectMeta, w.Owner) })
 }

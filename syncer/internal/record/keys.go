@@ -26,6 +26,7 @@ const (
 
 	// On upper claims.
 	AnnProjectedTo = KeyPrefix + "projected-to"
+	AnnServedBy    = KeyPrefix + "served-by"
 
 	// On upper snapshot contents, beside LabelOwner, AnnRecord and AnnRetiredBy.
 	ContentFinalizer = KeyPrefix + "lower-snapshot"
@@ -38,7 +39,7 @@ const (
 	LabelFormerPolicy = KeyPrefix + "former-policy"
 	LabelRecordDigest = KeyPrefix + "record-digest"
 
-	// On placeholder pods.
+	// On placeholder pods. One that stands for no upper pod has AnnUpperVolume in place of AnnUpperPod.
 	LabelPlaceholder = KeyPrefix + "placeholder"
 	AnnUpperPod      = KeyPrefix + "upper-pod"
 

@@ -63,11 +63,3 @@ func withSuffix(name, suffix string) string {
 	room := validation.DNS1123SubdomainMaxLength - len(suffix) - 1
 	return strings.TrimRight(name[:min(len(name), room)], ".-") + "-" + suffix
 }
-
-// NamedAfter reports whether a volume has a name that a provisioner gives the disk of a claim. A CSI provisioner can be
-// told to use another prefix, and to shorten the UID, which it then writes without dashes.
-func NamedAfter(volume string, claim ClaimID) bool {
-	const fewestDigits = 5 // A name such as data-0 would match one claim in 16.
-	uid, last := string(claim.UID), volume[strings.LastIndex(volume, "-")+1:]
-	return strings.HasSuffix(volume, "-"+uid) || last != volume && len(last) >= fewestDigits && strings.HasPrefix(strings.ReplaceAll(uid, "-", ""), last)
-}

@@ -40,10 +40,8 @@ type LowerClaim struct {
 	UID        types.UID `json:"uid,omitempty"`
 	UpperClaim ClaimID   `json:"upperClaim"`
 	Holders    Holders   `json:"holders,omitempty"`
-	// Announced is set before an upper volume is attempted by any process but the one that made the claim.
-	Announced bool `json:"announced,omitempty"`
-	// Copies are the lower claims that have yet to be filled from this one.
-	Copies []ClaimID `json:"copies,omitempty"`
+	// Class is the upper claim's storage class, for a volume that is made after that claim has gone.
+	Class *string `json:"class,omitempty"`
 	// Route is the clusters that the claim came through before the holders', in a chain.
 	Route  []types.UID `json:"route,omitempty"`
 	Origin Origin      `json:"origin,omitempty"`
@@ -54,12 +52,7 @@ type LowerClaim struct {
 	Sent    Sent `json:"sent"`
 }
 
-// Unpublished reports whether the record shows no sign that there was ever an upper volume. Only the process that
-// made the claim can know that there was none.
-func (r *LowerClaim) Unpublished() bool { return !r.Announced && r.NeverHeld() }
-
-// NeverHeld reports whether the record shows no sign that an upper volume was bound with this claim behind it. One may
-// have been attempted, and another lower cluster may have won its name.
+// NeverHeld reports whether the claim has never had a holder's volume, so that no pod was given it.
 func (r *LowerClaim) NeverHeld() bool {
 	return !r.Old() && r.Origin == "" && r.UID == "" && !r.Holders.NameAVolume()
 }
@@ -85,8 +78,8 @@ type UpperVolume struct {
 	LowerVolume  DiskID    `json:"lowerVolume,omitzero"`
 	// UpperClaimUID is the claim that the volume last served.
 	UpperClaimUID types.UID `json:"upperClaimUID,omitempty"`
-	// Source is what the disk is to be filled from, until it exists: the upper volume that this one is a clone of, a
-	// snapshot's handle, or the group, kind, namespace and name of another data source.
+	// Source is set on a volume that was Bound before it was filled, until it is: the upper volume that it is a clone of, a
+	// snapshot's handle, or the group, kind, namespace and name of another data source. No new volume has it.
 	Source string `json:"source,omitempty"`
 	// Unprovisioned is set if the lower claim was let go, and had no disk then.
 	Unprovisioned bool `json:"unprovisioned,omitempty"`
@@ -107,8 +100,7 @@ type UpperVolume struct {
 // NeverHadData reports whether the volume's next lower claim may get a new disk.
 func (r *UpperVolume) NeverHadData() bool { return r.Unprovisioned && !r.GivenToPod }
 
-// AwaitsFilling reports whether the disk has yet to be made from its source. It may get a free volume instead, so nothing
-// is cloned from it before that.
+// AwaitsFilling reports whether the volume has yet to get the data of its Source.
 func (r *UpperVolume) AwaitsFilling() bool { return r.Source != "" && r.LowerVolume.Name == "" }
 
 // Disk is kept on a lower volume that we retained or projected.
@@ -117,11 +109,8 @@ type Disk struct {
 	UpperVolume string `json:"upperVolume,omitempty"`
 	// LowerClaim is the claim that the volume was bound to. The record is void once the volume names another.
 	LowerClaim ClaimID `json:"lowerClaim"`
-	// Holders and Copies are the lower claim's, kept for the time after it has gone.
-	Holders Holders   `json:"holders,omitempty"`
-	Copies  []ClaimID `json:"copies,omitempty"`
-	// ClonedClaim is the upper claim that Copies are clones of. No claim of another name may write to the disk.
-	ClonedClaim ClaimID `json:"clonedClaim,omitzero"`
+	// Holders are the lower claim's, kept for the time after it has gone.
+	Holders Holders `json:"holders,omitempty"`
 	// Leaving is set once LowerClaim is being deleted, before our finalizer comes off it. That write makes a request
 	// to undo the Retain fail, should one still be on its way.
 	Leaving bool `json:"leaving,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
@@ -35,6 +36,8 @@ type Config struct {
 	// Changed hears of an upper snapshot whose use as a data source may have changed. A name without a namespace is a lower
 	// content's, and the zero name stands for all of those.
 	Changed func(cache.ObjectName)
+	// UnfilledFrom returns the upper volumes that were Bound before they had the data of a handle, and still lack it.
+	UnfilledFrom func(handle string) []*corev1.PersistentVolume
 }
 
 // Controller serves the upper contents of the stand-in's driver. Its unit of work is the name of one.

@@ -148,8 +148,6 @@ func (p *pass) live(w *world) (live objects) {
 	return live
 }
 
-// readLive lists the restores after it has read the upper content. A claim that is published unfilled checks that
-// content after its lower claim exists, so one of the two sees the other.
 func (p *pass) readLive(ctx context.Context, w *world, read objects) (err error) {
 	if read&theLowerContent != 0 {
 		err = p.lowerView.ReadLive(ctx)

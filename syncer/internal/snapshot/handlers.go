@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
-	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -46,9 +45,8 @@ func (c *Controller) bySource(upper *content) (values []string, _ error) {
 
 func bySnapshot(c *content) ([]string, error) { return []string{c.snapshotName().String()}, nil }
 
-// restoresBySnapshot has each restore that is unfilled unless its record says otherwise.
 func restoresBySnapshot(claim *corev1.PersistentVolumeClaim) ([]string, error) {
-	if source, found := restoredFrom(claim); found && plan.Unfilled(claim, &record.LowerClaim{}) {
+	if source, found := restoredFrom(claim); found && claim.Spec.VolumeName == "" {
 		return []string{source.String()}, nil
 	}
 	return nil, nil
@@ -61,7 +59,6 @@ func (c *Controller) addHandlers() error {
 		c.upperContents.AddIndex(indexBySource, c.bySource),
 		c.lowerContents.AddIndex(indexBySnapshot, bySnapshot),
 		c.lower.Claims.AddIndex(indexRestores, restoresBySnapshot),
-		c.upper.IndexUnfilled(c.records),
 
 		c.upperContents.Watch(cluster.Handler[*content]{
 			Changed:  c.upperContentChanged,

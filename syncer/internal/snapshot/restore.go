@@ -33,7 +33,7 @@ func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool
 	snapshot := c.upperSnapshots.Get(name)
 	switch err := c.whyUnavailable(); {
 	case snapshot == nil && mapsOthers, snapshot != nil && c.ofAnotherDriver(snapshot):
-		return plan.Source{} // Confirm makes sure that a missing one is missing.
+		return plan.Source{} // ConfirmForeign makes sure that a missing one is missing.
 	case err != nil:
 		return wait("%v", err)
 	case snapshot == nil:
@@ -49,7 +49,7 @@ func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool
 	case !w.marked() || !w.holds() || !w.upper.Status.Ready || !snapshot.Status.Ready:
 		return wait("snapshot %s is not ready: see its status", name.Name)
 	}
-	s.Lower, s.Volume, s.Held = w.ownName(), w.upper.handle(), !record.Terminating(w.upper)
+	s.Lower, s.Volume = w.ownName(), w.upper.handle()
 	mode, size := ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem), resource.NewQuantity(w.lower.Status.RestoreSize, resource.BinarySI)
 	switch {
 	case claim.Spec.VolumeName == "" && (record.Terminating(snapshot) || record.Terminating(w.upper)):
@@ -69,29 +69,18 @@ func (c *Controller) ofAnotherDriver(snapshot *volumeSnapshot) bool {
 	return upper != nil && upper.Spec.Driver != record.StandInDriver
 }
 
-// Confirm checks by a live read what Source has said. A snapshot of ours must not have been released, since a claim
-// that is Bound no longer protects it upstairs. One that is left to the host must not be ours.
-func (c *Controller) Confirm(ctx context.Context, claim *corev1.PersistentVolumeClaim, source plan.Source) error {
+// ConfirmForeign checks by a live read that a snapshot which Source has left to the host is not one of ours.
+func (c *Controller) ConfirmForeign(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	name, found := restoredFrom(claim)
 	if !found {
 		return nil
 	}
-	snapshot := c.upperSnapshots.Get(name)
-	if !source.Snapshot {
-		if snapshot == nil {
-			if late, err := c.upperSnapshots.Read(ctx, name); late == nil {
-				return err
-			}
-		} else if c.ofAnotherDriver(snapshot) {
-			return nil
-		}
-		return fmt.Errorf("the cache did not show snapshot %s yet", name)
-	}
-	if snapshot != nil {
-		upper, err := c.upperContents.Read(ctx, cluster.Named(snapshot.contentName()))
-		if err != nil || upper != nil && !record.Terminating(upper) && upper.handle() == source.Volume && source.Here() {
+	if snapshot := c.upperSnapshots.Get(name); snapshot == nil {
+		if late, err := c.upperSnapshots.Read(ctx, name); late == nil {
 			return err
 		}
+	} else if c.ofAnotherDriver(snapshot) {
+		return nil
 	}
-	return fmt.Errorf("snapshot %s is not ready, or is being deleted", name)
+	return fmt.Errorf("the cache did not show snapshot %s yet", name)
 }

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +22,7 @@ func (p *pass) gatherRestores(w *world) {
 			claims = p.lower.Claims.ByIndex(indexRestores, name.String())
 		}
 		for _, claim := range claims {
-			if source, _ := restoredFrom(claim); source == name && plan.Unfilled(claim, p.records.OwnLowerClaim(claim, p.Owner)) {
+			if source, _ := restoredFrom(claim); source == name && claim.Spec.VolumeName == "" {
 				w.restores = append(w.restores, cache.MetaObjectToName(claim).String())
 			}
 		}
@@ -35,12 +34,12 @@ func (p *pass) gatherRestores(w *world) {
 func (p *pass) unfilledVolumes(w *world) (names []string) {
 	handle := w.upper.handle()
 	relieved := slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.Cluster == w.upperCluster && !w.sameName(h) })
-	for _, volume := range p.upper.UnfilledFrom(handle) {
+	for _, volume := range p.UnfilledFrom(handle) {
 		if ref := volume.Spec.ClaimRef; relieved && (ref == nil || ref.Namespace != w.upper.Spec.Ref.Namespace) {
 			continue
 		}
 		if stored, _ := p.records.UpperVolume(volume); stored != nil { // Its own reconcile reports a damaged record.
-			names = append(names, plan.Awaited{Volume: volume.Name, LowerClaim: stored.LowerClaim}.String())
+			names = append(names, stored.LowerClaim.ObjectName().String()+" (volume "+volume.Name+")")
 		}
 	}
 	slices.Sort(names)
@@ -66,36 +65,23 @@ func awaitRestores(w *world) decision {
 		}
 	}
 	return decision{state: Releasing}.say(corev1.EventTypeNormal, plan.ReasonWaiting,
-		"lower snapshot %s stays until lower claim %s is restored from it: run a pod that uses its upper claim, or bind a new one to its volume. Deleting its upper claim and volume gives up the data", w.ownName(), w.restores[0])
+		"lower snapshot %s stays until lower claim %s is restored from it: see the Events of its upper claim, or bind a new one to its volume. Deleting its upper claim and volume gives up the data", w.ownName(), w.restores[0])
 }
 
-// Holders has the upper clusters that keep a snapshot's data, from the caches. Data that no content holds is never
-// destroyed, so it is kept for any cluster.
-func (c *Controller) Holders(handle record.Handle) (held record.Holders) {
+// StateOfSource says, from the caches, whether the lower snapshot that a lower claim names has the data of a handle. One
+// that is created again from its manifest has the source's later data. The zero handle is for an upper snapshot that is gone
+// or not ready.
+func (c *Controller) StateOfSource(lower *corev1.PersistentVolumeClaim, from record.Handle) plan.SourceState {
 	if c.whyUnavailable() != nil {
-		return nil
-	}
-	stored := c.recordOf(c.lowerContents.Get(cluster.Named(handle.LowerContent)))
-	if stored == nil || len(stored.Holders) == 0 {
-		return record.Holders{{}}
-	}
-	for _, holder := range stored.Holders {
-		held = held.With(record.Holder{Cluster: holder.Cluster})
-	}
-	return held
-}
-
-// CanFill returns nil if the caches show that an unbound lower claim would be filled with a snapshot's data. A provisioner
-// goes by the lower snapshot's name, and one that is created again from its manifest has the source's later data.
-func (c *Controller) CanFill(lower *corev1.PersistentVolumeClaim, from record.Handle) error {
-	if err := c.whyUnavailable(); err != nil {
-		return err
+		return plan.Unseen
 	}
 	name, _ := restoredFrom(lower)
-	if snapshot := c.lowerSnapshots.Get(name); snapshot != nil && !record.Terminating(snapshot) {
-		if data := c.lowerContents.Get(cluster.Named(snapshot.contentName())); data != nil && record.Digest(data.Spec.Driver, data.handle()) == from.Data {
-			return nil
-		}
+	snapshot := c.lowerSnapshots.Get(name)
+	if snapshot == nil || from == (record.Handle{}) {
+		return plan.Gone
 	}
-	return fmt.Errorf("it is to be filled from lower snapshot %s, which is gone, is being deleted or has other data: see the Events of its snapshot", name)
+	if data := c.lowerContents.Get(cluster.Named(snapshot.contentName())); data == nil || record.Digest(data.Spec.Driver, data.handle()) != from.Data {
+		return plan.Replaced
+	}
+	return plan.Intact
 }

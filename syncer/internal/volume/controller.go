@@ -35,12 +35,10 @@ type Config struct {
 	Clock          clock.WithTicker
 	Projector      Projector
 	// Projects is set if the host allows new projections.
-	Projects     bool
-	RequireBound bool
-	// Each of these is nil unless the host has asked for it.
-	Capacity     Capacity
-	Placeholders Placeholders
-	Snapshots    Snapshots
+	Projects bool
+	Placer   Placer
+	// Snapshots is nil unless the host has asked for them.
+	Snapshots Snapshots
 }
 
 // Projector plans for upper volumes that are not ours, and that pods in the lower cluster need.
@@ -60,12 +58,10 @@ type Projector interface {
 type Snapshots interface {
 	// Source reads caches. It returns the zero Source for any other data source.
 	Source(claim *pvc, mapsOthers bool) plan.Source
-	// Confirm checks that by a live read.
-	Confirm(context.Context, *pvc, plan.Source) error
-	// Holders has the upper clusters that keep a snapshot's data, from the caches.
-	Holders(record.Handle) record.Holders
-	// CanFill returns nil if the caches show that an unbound lower claim would be filled with a snapshot's data.
-	CanFill(lower *pvc, from record.Handle) error
+	// ConfirmForeign checks by a live read that a snapshot which Source leaves to the host is not one of ours.
+	ConfirmForeign(context.Context, *pvc) error
+	// StateOfSource says whether the lower snapshot that a lower claim names has the data of a handle, which may be zero.
+	StateOfSource(lower *pvc, from record.Handle) plan.SourceState
 }
 
 // Controller serves an upper cluster's claims from a lower cluster.
@@ -88,16 +84,13 @@ type Controller struct {
 	ready  chan struct{}
 }
 
-// New adds indexes and handlers to the clusters' informers, which may be running. It starts nothing.
+// New adds indexes to the clusters' informers, which may be running. It starts nothing.
 func New(upper, lower *cluster.Cluster, config Config) (*Controller, error) {
 	c := &Controller{
 		Config: config, upper: upper, lower: lower, records: record.NewReader(), tracker: newTracker(),
 		refusals: engine.NewRefusalBackoff[refusedStep](), offersChanged: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
-	if err := c.addIndexes(); err != nil {
-		return nil, err
-	}
-	return c, c.addHandlers()
+	return c, c.addIndexes()
 }
 
 // Ready is closed once Run serves claims.

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -40,23 +41,19 @@ func (p *pass) gather() *plan.World {
 	}
 	p.gatherLowerClaims(w, tr.attempted)
 	p.gatherDisk(w)
-	p.gatherCopies(w)
-	p.gatherClaim(w, tr.claim)
+	p.gatherClaim(w, cmp.Or(p.claimHint, tr.claim))
 	w.ForPod = w.Claim != nil && (w.ForPod || p.forPod != nil && *p.forPod == record.IDOf(w.Claim))
-	if name := w.ComingDisk(); name != "" {
-		disk := p.diskView.Get(cluster.Named(name))
-		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
-		w.SourceStalled = p.sourceStalled(w.Lower)
-	}
-	p.gatherUnfilled(w)
 	p.gatherOffers(w)
-	if w.Record == nil && (w.Lower != nil || w.DiskRecord != nil || len(w.Offers) > 0) {
-		w.Affinity = p.affinity()
+	if w.Record == nil || w.Record.LowerVolume.Name == "" {
+		w.Nodes = plan.VirtualNodes{Requirements: p.Nodes.Requirements(), Registered: p.Nodes.Registered()}
 	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
-	} else if w.Claim != nil && w.SourceUnrecorded() {
-		p.gatherSource(w)
+	}
+	p.gatherUnfilled(w)
+	if !p.peeking {
+		w.Pod = p.Placer.PodOf(w.Standing())
+		w.DiskComing = w.MayGiveUpLowerClaim() && p.diskNames(w.Lower)
 	}
 	for _, v := range p.views() {
 		if v.Live() {
@@ -152,7 +149,7 @@ func (p *pass) gatherLowerClaims(w *plan.World, attempted *cache.ObjectName) {
 		}
 	}
 	for _, claim := range all {
-		s := plan.Stray{LowerClaim: claim, Class: p.classOf(claim)}
+		s := plan.Stray{LowerClaim: claim, Class: p.classOf(claim), DiskComing: claim.Spec.VolumeName == "" && p.diskNames(claim)}
 		if claim.Spec.VolumeName != "" {
 			s.Disk = p.diskView.Get(cluster.Named(claim.Spec.VolumeName))
 			s.DiskRecord = p.recordOf(w, s.Disk)
@@ -188,6 +185,11 @@ func (p *pass) supersededByKeptDisk(w *plan.World, claims []*plan.LowerClaim) bo
 		stored := p.recordOf(w, disk)
 		return stored != nil && stored.Holders.HeldFor(w.UpperCluster, claims[0].Record.UpperClaim.UID) && record.Retained(disk)
 	})
+}
+
+// diskNames reports whether a lower volume names a claim. No index has every volume, so it is only for rare cases.
+func (p *pass) diskNames(claim *plan.LowerClaim) bool {
+	return slices.ContainsFunc(p.lower.Volumes.List(), func(disk *pv) bool { return claim.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk) })
 }
 
 // classOf returns nil for a class that does not exist.

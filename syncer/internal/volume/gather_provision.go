@@ -3,6 +3,7 @@ package volume
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
@@ -17,50 +18,28 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 	class := volumehelper.GetPersistentVolumeClaimClass(w.Claim)
 	w.UpperClass = p.upper.Class(class)
 	w.Placement = p.placementOf(w.Claim)
-	if p.Capacity != nil {
-		w.RoomShownFor = p.Capacity.ShownFor(class)
-	}
+	w.RoomShownFor = p.Placer.RoomShownFor(class)
 	w.StaticMatch = w.Volume == nil && w.Claim.Spec.VolumeName == "" && p.binderHasVolumeFor(w)
-	if w.Lower != nil {
-		p.gatherLowerProgress(w)
-	} else {
-		w.Route, w.Target = p.routeOf(w.Claim), p.targetFor(w)
-	}
 	p.gatherSource(w)
-	if w.Lower == nil && w.Source.Here() && w.Placement == plan.PlacedElsewhere {
-		w.VirtualNode = p.Nodes.First()
+	if w.Lower != nil {
+		w.Progress = p.tracker.recallProgress()
+		p.gatherLowerMatch(w, w.Lower.PersistentVolumeClaim)
+		return
+	}
+	w.Route, w.Target = p.routeOf(w.Claim), p.targetFor(w)
+	if plan.DataSourceOf(&w.Claim.Spec) != nil {
+		wanted := &pvc{ObjectMeta: metav1.ObjectMeta{Namespace: w.Target.Name.Namespace, Name: w.Target.Name.Name}, Spec: w.Claim.Spec}
+		wanted.Spec.VolumeName, wanted.Spec.StorageClassName = "", new(w.Classes[class])
+		wanted.Spec.VolumeAttributesClassName = new(w.AttributeClasses[record.AttributeClassOf(&w.Claim.Spec)])
+		// A placeholder keeps a claim of a waiting class from a free volume, but not from one that is reserved for it.
+		w.LowerMatch = hasVolumeFor(p.lower, wanted, plan.ClassWaits(p.lower.Class(w.Classes[class])))
 	}
 }
 
-// gatherLowerProgress adds what tells whether a lower claim is likely to get its disk.
-func (p *pass) gatherLowerProgress(w *plan.World) {
-	lower := w.Lower.PersistentVolumeClaim
-	w.Progress = p.tracker.recallProgress()
-	if p.Placeholders != nil && w.Volume == nil && w.Claim.Spec.VolumeName == "" && !w.Lower.Record.Holders.NameAVolume() {
-		w.Group = p.Placeholders.GroupOf(w.Claim, lower)
-	}
-	if lower.Spec.Selector != nil && lower.Spec.VolumeName == "" {
+func (p *pass) gatherLowerMatch(w *plan.World, lower *pvc) {
+	if lower.Spec.VolumeName == "" && (lower.Spec.Selector != nil || plan.DataSourceOf(&lower.Spec) != nil) {
 		p.await(plan.TheLowerVolume, anyFreeVolume)
 		w.LowerMatch = hasVolumeFor(p.lower, lower, false)
-	}
-}
-
-// gatherSource describes the claim's data source: a snapshot of ours, a claim, or one that the host maps.
-func (p *pass) gatherSource(w *plan.World) {
-	if source := plan.DataSourceOf(&w.Claim.Spec); source != nil && p.Snapshots != nil {
-		p.await(theUpperSnapshot, cache.NewObjectName(w.Claim.Namespace, source.Name))
-		w.Source = p.Snapshots.Source(w.Claim, w.MapsDataSources)
-	}
-	if w.Lower != nil {
-		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
-			w.Source = p.sourceOf(w, cache.NewObjectName(w.Lower.Namespace, name))
-		}
-	} else if name := plan.CloneSourceOf(w.Claim); name != "" {
-		w.Source = p.sourceNamed(cache.NewObjectName(w.Claim.Namespace, name), w.RecordedSource())
-	}
-	// This comes last, because the host may have mapped its source to a lower claim, which is not ours to hold.
-	if mapped := w.MappedSource(); mapped != "" {
-		w.Source = plan.Source{Volume: mapped}
 	}
 }
 
@@ -103,12 +82,12 @@ func (p *pass) targetFor(w *plan.World) plan.Target {
 		}
 		return t
 	}
-	name, again := record.LowerClaimName(p.Owner, claim, namespace), w.KeepsLowerName(namespace)
-	if again {
+	name := record.LowerClaimName(p.Owner, claim, namespace)
+	if w.KeepsLowerName(namespace) {
 		name = w.Record.LowerClaim.ObjectName()
 	}
 	t := at(name)
-	if p.takenForGood(t, claim) || !again && p.awaitedByClones(t) {
+	if p.takenForGood(t, claim) {
 		p.lowerClaimView.Get(t.Name)
 		t = at(record.SpareClaimName(p.Owner, claim, namespace, p.name))
 		t.Spare = true
@@ -125,15 +104,4 @@ func (p *pass) takenForGood(t plan.Target, claim record.ClaimID) bool {
 		return true // Another tenant's claim, whose name was chosen to collide.
 	}
 	return !t.OccupantRecord.Holders.Outside(p.upper.ID()) && p.tracker.isThereToStay(t.Occupant.Annotations[record.AnnUpperVolume], t.Name)
-}
-
-// awaitedByClones reports whether a clone has yet to be filled from the earlier claim of this name. A provisioner
-// looks the source up by name, so the name is not used again even if that claim has been removed by force.
-func (p *pass) awaitedByClones(t plan.Target) bool {
-	if t.OccupantRecord != nil && t.Occupant.Annotations[record.AnnUpperVolume] == p.name {
-		return false
-	}
-	return t.OccupantRecord != nil && len(t.OccupantRecord.Copies) > 0 || slices.ContainsFunc(p.clonesOf(t.Name), func(clone *plan.LowerClaim) bool {
-		return t.OccupantRecord != nil || !clone.Record.Unpublished()
-	})
 }

@@ -13,9 +13,11 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
+// Watch adds the handlers. Placer must be set by then.
+//
 // A handler finds the upper volumes that an event concerns, notes in their tracks what only the event can tell, such
 // as that a deletion was seen, and queues them. It reads caches, and makes no request.
-func (c *Controller) addHandlers() error {
+func (c *Controller) Watch() error {
 	return errors.Join(
 		c.upper.Claims.Watch(cluster.Handler[*pvc]{Changed: c.upperClaimChanged, Vanished: c.vanished(plan.TheUpperClaim)}),
 		c.upper.Volumes.Watch(cluster.Handler[*pv]{Changed: c.upperVolumeChanged, Vanished: c.upperVolumeVanished}),
@@ -67,6 +69,7 @@ func (c *Controller) upperClaimChanged(claim *pvc, change cluster.Change) {
 		c.offerChanged(offer)
 	}
 	c.tracker.wake(interest{plan.TheUpperClaim, id.ObjectName()}, nil)
+	c.Placer.Changed(record.VolumeNameOf(claim), claim)
 }
 
 // concernsUs keeps syncers that share the upper informers from reconciling each other's unbound claims.
@@ -74,8 +77,8 @@ func (c *Controller) concernsUs(claim *pvc) bool {
 	if !c.Serves(claim) {
 		return false
 	}
-	if where := c.placementOf(claim); where != plan.Unplaced {
-		return where == plan.PlacedHere || plan.DataSourceOf(&claim.Spec) != nil // Its source may be here.
+	if plan.SelectedNode(claim) != "" {
+		return c.placementOf(claim) != plan.PlacedElsewhere || plan.DataSourceOf(&claim.Spec) != nil // Its source may be here.
 	}
 	return !plan.ClassWaits(c.upper.Class(volumehelper.GetPersistentVolumeClaimClass(claim)))
 }
@@ -93,19 +96,11 @@ func (c *Controller) lowerClaimChanged(claim *pvc, change cluster.Change) {
 				tr.Deleted.LowerClaim = claim.UID
 			}
 		})
-		c.enqueueSourceOf(claim)
 	}
 	if value, offered := claim.Annotations[record.AnnOffer]; offered {
 		c.offerChanged(value)
 	}
 	c.tracker.wake(interest{plan.TheLowerClaim, cache.MetaObjectToName(claim)}, nil)
-}
-
-// enqueueSourceOf lets the source of an unbound clone record it.
-func (c *Controller) enqueueSourceOf(clone *pvc) {
-	if source := plan.CloneSourceOf(clone); source != "" && clone.Spec.VolumeName == "" {
-		c.tracker.enqueue(c.upperVolumeOf(c.lower.Claims.Get(cache.NewObjectName(clone.Namespace, source))), false, nil)
-	}
 }
 
 // upperVolumeOf returns "" unless the lower claim has our marks.
@@ -166,9 +161,9 @@ func (c *Controller) lowerClassChanged(class *storagev1.StorageClass, _ cluster.
 	}
 }
 
-// nodeChanged notices a node that joins the selection after the scheduler has chosen it for a claim.
+// nodeChanged notices a node that goes, or that becomes one of ours, after the scheduler has chosen it for a claim.
 func (c *Controller) nodeChanged(name string) {
-	if len(c.Nodes.Selector) > 0 && c.Nodes.Has(name) {
+	if c.Nodes.Has(name) || !c.Nodes.Exists(name) {
 		for class := range c.Classes {
 			c.reconsiderUnbound(class)
 		}
@@ -176,7 +171,7 @@ func (c *Controller) nodeChanged(name string) {
 }
 
 func (c *Controller) reconsiderUnbound(class string) {
-	for _, claim := range c.upper.Claims.ByIndex(indexUnboundClaims, class) {
+	for _, claim := range c.Unbound(class) {
 		c.upperClaimChanged(claim, cluster.Present)
 	}
 }

@@ -15,25 +15,16 @@ import (
 // The indexes are shared by all syncers on an informer, so none depends on an owner. An entry costs some 300 bytes,
 // which is why all but the first leave out the objects that are bound.
 const (
-	indexByUpperVolume  = record.KeyPrefix + "lower-claims-by-upper-volume"
-	indexUnfilledClones = record.KeyPrefix + "unfilled-clones-by-source"
-	indexUnboundClaims  = record.KeyPrefix + "unbound-claims-by-class"
-	indexFreeVolumes    = record.KeyPrefix + "free-volumes"
-	indexLooseDisks     = record.KeyPrefix + "loose-lower-volumes"
-	indexOffers         = record.KeyPrefix + "offered-claims"
+	indexByUpperVolume = record.KeyPrefix + "lower-claims-by-upper-volume"
+	indexUnboundClaims = record.KeyPrefix + "unbound-claims-by-class"
+	indexFreeVolumes   = record.KeyPrefix + "free-volumes"
+	indexLooseDisks    = record.KeyPrefix + "loose-lower-volumes"
+	indexOffers        = record.KeyPrefix + "offered-claims"
 )
 
 func byUpperVolume(claim *pvc) ([]string, error) {
 	if name := claim.Annotations[record.AnnUpperVolume]; name != "" {
 		return []string{name}, nil
-	}
-	return nil, nil
-}
-
-// clonesBySource has each clone that is unfilled unless its record says otherwise.
-func clonesBySource(claim *pvc) ([]string, error) {
-	if source := plan.CloneSourceOf(claim); source != "" && plan.Unfilled(claim, &record.LowerClaim{}) {
-		return []string{cache.NewObjectName(claim.Namespace, source).String()}, nil
 	}
 	return nil, nil
 }
@@ -52,8 +43,15 @@ func unboundByClass(claim *pvc) ([]string, error) {
 	if claim.Spec.VolumeName != "" {
 		return nil, nil
 	}
-	return []string{volumehelper.GetPersistentVolumeClaimClass(claim)}, nil
+	values := []string{volumehelper.GetPersistentVolumeClaimClass(claim)}
+	if plan.DataSourceOf(&claim.Spec) != nil {
+		values = append(values, withSourceIn(claim.Namespace))
+	}
+	return values, nil
 }
+
+// withSourceIn is a value of indexUnboundClaims that no class's name reads like.
+func withSourceIn(namespace string) string { return "with a source in " + namespace }
 
 func freeOfClass(class string) string            { return "class " + class }
 func freeForClaim(namespace, name string) string { return "claim " + namespace + "/" + name }
@@ -97,9 +95,8 @@ func (c *Controller) addIndexes() error {
 	return errors.Join(
 		c.upper.Claims.AddIndex(indexUnboundClaims, unboundByClass),
 		c.upper.Volumes.AddIndex(indexFreeVolumes, freeVolumes),
-		c.upper.IndexUnfilled(c.records),
+		c.indexUnfilled(),
 		c.lower.Claims.AddIndex(indexByUpperVolume, byUpperVolume),
-		c.lower.Claims.AddIndex(indexUnfilledClones, clonesBySource),
 		c.lower.Claims.AddIndex(indexOffers, byOffer),
 		c.lower.Volumes.AddIndex(indexLooseDisks, looseDisks(c.records)),
 		c.lower.Volumes.AddIndex(indexFreeVolumes, freeVolumes),

@@ -1,14 +1,13 @@
 package volume
 
 import (
-	"errors"
 	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -20,7 +19,7 @@ import (
 // witness adds what a world shows.
 func (p *pass) witness(w *plan.World) {
 	waits := w.Claim != nil && w.Claim.Status.Phase != corev1.ClaimBound && (w.Record != nil && w.InUse() ||
-		w.Record == nil && (w.WantedHere() || w.Lower != nil && w.Placement == plan.PlacedOnMissingNode))
+		w.Record == nil && (w.WantedHere() || w.Lower != nil || w.Placement == plan.PlacedOnMissingNode))
 	p.tracker.update(p.name, func(tr *track) {
 		if tr.doubted &^= w.Live; tr.doubted&plan.TheLowerClaim == 0 {
 			tr.attempted = nil
@@ -38,14 +37,10 @@ func (p *pass) witness(w *plan.World) {
 }
 
 func (p *pass) succeeded(w *plan.World, d plan.Decision) {
-	var written types.UID
 	switch {
-	case d.Step.Creates(plan.TheUpperVolume):
-		written = p.volumeView.Get(cluster.Named(p.name)).UID
+	case d.Step.Creates(plan.TheUpperVolume) && w.Claim != nil:
 		p.tracker.noteProgress(w.Since, w.Now)
-	case d.Step.Creates(plan.TheLowerClaim):
-		written = p.lowerClaimView.Get(cache.MetaObjectToName(d.Claim)).UID
-		p.enqueueSourceOf(d.Claim)
+		p.Placer.Served(volumehelper.GetPersistentVolumeClaimClass(w.Claim))
 	case d.Step == plan.RecordFirstHolder, d.Step == plan.RecordHolder, d.Step.Rule().Object == plan.TheUpperVolume && w.Record != nil && w.Record.Source != "":
 		p.tracker.wake(interest{plan.TheUpperVolume, cluster.Named(p.name)}, nil) // A clone, or a source, may be waiting for this.
 	}
@@ -56,9 +51,8 @@ func (p *pass) succeeded(w *plan.World, d plan.Decision) {
 			delete(tr.Refusals, d.Step)
 			p.refusals.Forget(refusedStep{p.name, d.Step})
 		}
-		tr.NoteDone(d.Step, written)
+		tr.NoteDone(d.Step)
 	})
-	p.announce(w, d)
 	if d.Notice != (plan.Notice{}) {
 		p.events.Say(p.name, eventFor(w, d.State, d.Notice))
 	}
@@ -74,9 +68,6 @@ func (p *pass) failed(w *plan.World, d plan.Decision, err error) {
 			if rule.Object == plan.TheLowerClaim {
 				tr.attempted = new(cache.MetaObjectToName(d.Claim))
 			}
-		}
-		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !errors.Is(err, errUnconfirmed) {
-			tr.NoteSent(d.Step)
 		}
 	})
 	if failures+1 == failuresWorthAnEvent {

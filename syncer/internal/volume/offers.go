@@ -78,14 +78,6 @@ func (p *pass) gatherOffers(w *plan.World) {
 		if disk := offer.Claim.Spec.VolumeName; disk != "" {
 			offer.Disk = p.diskView.Get(cluster.Named(disk))
 		}
-		for _, clone := range p.lower.Claims.ByIndex(indexUnfilledClones, name.String()) {
-			// One of ours that has no upper volume is withdrawn once its source has gone.
-			if own, _ := p.ours(clone); clone.Spec.VolumeName == "" && (own == nil || !own.Record.Unpublished()) {
-				p.await(plan.TheLowerClaim, cache.MetaObjectToName(clone))
-				offer.Clones = append(offer.Clones, record.IDOf(clone))
-			}
-		}
-		slices.SortFunc(offer.Clones, byName)
 		w.Offers = append(w.Offers, offer)
 	}
 	slices.SortFunc(w.Offers, func(a, b plan.Offer) int { return strings.Compare(a.Claim.Name, b.Claim.Name) })

@@ -20,6 +20,8 @@ type pass struct {
 	doubted plan.Objects
 	// peeking is set for a look without the volume's lock, which must leave no trace.
 	peeking bool
+	// claimHint leads to the upper claim if nothing else does.
+	claimHint cache.ObjectName
 	// unhurried is set for the pass of the one worker that brings volumes up to the present format.
 	unhurried bool
 	// forPod is the claim of the pod that the host has passed, if that is what began the pass.

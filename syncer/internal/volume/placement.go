@@ -1,89 +1,63 @@
 package volume
 
 import (
+	"context"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/client-go/tools/cache"
 
-	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// Capacity hears how the lower cluster does with the claims of an upper class.
-type Capacity interface {
-	Refused(class string)
+// Placer is package placement's controller, which describes these calls.
+type Placer interface {
+	PodOf(plan.Standing) plan.Pod
+	Forget(volume string)
+	Changed(volume string, claim *pvc)
+	HandBack(context.Context, plan.Standing, plan.Decision) error
 	Served(class string)
-	ShownFor(class string) time.Duration
+	RoomShownFor(class string) time.Duration
 }
 
-// Placeholders has the disks of a pod's new claims made together.
-type Placeholders interface {
-	// GroupOf takes a claim that has its lower claim, and no upper volume.
-	GroupOf(upper, lower *pvc) plan.Group
-	// ClaimChanged is called after each look at a claim, and HandedBack once one has gone back to the scheduler.
-	ClaimChanged(*pvc)
-	HandedBack(*pvc)
-}
-
-// placementOf says where the upper scheduler wants a claim.
+// placementOf says where the upper scheduler wants a claim, or which syncer has taken it.
 func (c *Controller) placementOf(claim *pvc) plan.Placement {
+	server, _ := record.ServerOf(claim)
 	switch node := plan.SelectedNode(claim); {
-	case node == "":
+	case node == "" && server == "":
 		return plan.Unplaced
-	case c.Nodes.Has(node):
-		return plan.PlacedHere
-	case c.Nodes.CannotTell(node):
+	case node != "" && !c.Nodes.Exists(node):
 		return plan.PlacedOnMissingNode
+	case c.Nodes.Has(node), node == "" && server == c.Owner:
+		return plan.PlacedHere
 	}
 	return plan.PlacedElsewhere
 }
 
-// affinity pins a volume to the virtual nodes.
-func (c *Controller) affinity() *corev1.VolumeNodeAffinity {
-	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: c.Nodes.Requirements()}}}}
+// The calls below are those of placement.Volumes.
+
+// Standing describes a volume from the caches.
+func (c *Controller) Standing(volume string, claim cache.ObjectName) plan.Standing {
+	look := c.newPass(volume)
+	look.peeking, look.claimHint = true, claim
+	return look.gather().Standing()
 }
 
-// Standing describes a claim from the caches, for the capabilities that place claims.
-func (c *Controller) Standing(claim *pvc) plan.Standing {
-	name := record.VolumeNameOf(claim)
-	s := plan.Standing{Claim: claim, Placement: c.placementOf(claim), Waits: plan.ClassWaits(c.upper.Class(volumehelper.GetPersistentVolumeClaimClass(claim)))}
-	s.New = claim.Spec.VolumeName == "" && c.Serves(claim) && !record.Terminating(claim) && c.upper.Volumes.Get(cluster.Named(name)) == nil
-	for _, candidate := range c.lower.Claims.ByIndex(indexByUpperVolume, name) {
-		// The volume's own reconcile reports a damaged record.
-		if lower, _ := c.ours(candidate); lower != nil && lower.Record.UpperClaim == record.IDOf(claim) {
-			s.New = s.New && !lower.Record.Holders.NameAVolume() // A restore of etcd has undone the binding, and the data is here.
-			if !record.Terminating(lower) {
-				s.Lower, s.LowerWaits = candidate, plan.ClassWaits(c.lower.Class(volumehelper.GetPersistentVolumeClaimClass(candidate)))
-			}
-		}
-	}
-	return s
+// Unbound lists the unbound upper claims of a class.
+func (c *Controller) Unbound(class string) []*pvc {
+	return c.upper.Claims.ByIndex(indexUnboundClaims, class)
 }
 
-// Returnable lists the new claims of an upper class that have chosen this lower cluster, and could go to another.
-func (c *Controller) Returnable(class string) []*pvc {
-	return slices.DeleteFunc(c.upper.Claims.ByIndex(indexUnboundClaims, class), func(claim *pvc) bool {
-		s := c.Standing(claim)
-		return !s.New || s.Placement != plan.PlacedHere
-	})
+// HasUnfilled reports whether an upper namespace has an unbound claim with a data source, of a class that is served.
+func (c *Controller) HasUnfilled(namespace string) bool {
+	return slices.ContainsFunc(c.upper.Claims.ByIndex(indexUnboundClaims, withSourceIn(namespace)), c.Serves)
 }
 
-// Reconsider has a claim looked at again, because something has changed that no informer here shows.
-func (c *Controller) Reconsider(claim *pvc) { c.upperClaimChanged(claim, cluster.Present) }
+// Reconsider queues a volume, because something has changed that no informer here shows.
+func (c *Controller) Reconsider(volume string) { c.tracker.enqueue(volume, true, nil) }
 
-// announce tells the capabilities of a step that has been taken.
-func (p *pass) announce(w *plan.World, d plan.Decision) {
-	if d.Step == plan.HandBack && p.Placeholders != nil {
-		p.Placeholders.HandedBack(w.Claim)
-	}
-	switch {
-	case p.Capacity == nil:
-	case d.RefusedBelow():
-		p.Capacity.Refused(volumehelper.GetPersistentVolumeClaimClass(w.Claim))
-	case d.Step == plan.CreateUpperVolume:
-		p.Capacity.Served(volumehelper.GetPersistentVolumeClaimClass(w.Claim))
-	}
+// HandedBack notes that a volume's claim has gone back with another.
+func (c *Controller) HandedBack(volume string) {
+	c.tracker.enqueue(volume, true, func(tr *track) { tr.NoteHandBack() })
 }

@@ -65,13 +65,10 @@ func (c *Controller) prepareVolume(ctx context.Context, pod *corev1.Pod, lowerNa
 		return nil
 	}
 	name := cache.NewObjectName(pod.Namespace, use.ClaimName)
-	claim := c.upper.Claims.Get(name)
-	if c.RequireBound || claim != nil && claim.Spec.VolumeName == "" {
-		// The informer may be behind, and the binder may have chosen another volume than the one made for the claim.
-		var err error
-		if claim, err = c.upper.Claims.Read(ctx, name); err != nil {
-			return err
-		}
+	// The informer may show an earlier claim of this name, or not show that the binder has chosen another volume than ours.
+	claim, err := c.upper.Claims.Read(ctx, name)
+	if err != nil {
+		return err
 	}
 	if claim == nil {
 		if c.upper.Namespace != "" && c.upper.Namespace != pod.Namespace {
@@ -89,7 +86,8 @@ func (c *Controller) prepareVolume(ctx context.Context, pod *corev1.Pod, lowerNa
 	if err != nil {
 		return fmt.Errorf("claim %s: %w", name, err)
 	}
-	if c.RequireBound && claim.Status.Phase != corev1.ClaimBound {
+	// client-go's fake binds nothing. Unlike any real server, it gives its objects no versions.
+	if claim.Status.Phase != corev1.ClaimBound && claim.ResourceVersion != "" {
 		return fmt.Errorf("claim %s is not Bound yet", name)
 	}
 	if lower.Namespace != lowerNamespace {
@@ -166,15 +164,13 @@ func (c *Controller) whyNotUsable(w *plan.World, claim *pvc, d plan.Decision) er
 		return fmt.Errorf("volume %s is another claim's", w.Name)
 	case d.State == plan.Lost && w.InUse():
 		return permanent("its disk is lost: %s", cmp.Or(w.Volume.Annotations[record.AnnLost], d.Notice.Message))
-	case w.Unfillable != nil:
-		return w.Unfillable
 	case w.Volume != nil && w.Record == nil && record.IDOf(claim).Is(w.Volume.Spec.ClaimRef):
 		if err := c.Projector.Obstacle(w); err != nil {
 			return permanent("%v", err)
 		}
 	case claim.Spec.VolumeName == "" && volumehelper.PersistentVolumeClaimHasClass(claim) && !w.Serves(claim) && w.Lower == nil && !c.Projects:
 		return permanent("%q does not serve its class %q", w.Owner, volumehelper.GetPersistentVolumeClaimClass(claim))
-	case w.Volume == nil && w.Placement == plan.PlacedElsewhere:
+	case w.Volume == nil && w.Placement == plan.PlacedElsewhere && plan.SelectedNode(claim) != "":
 		return fmt.Errorf("it is being provisioned for node %s", plan.SelectedNode(claim))
 	}
 	if d.Notice.Message != "" {

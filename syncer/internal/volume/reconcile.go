@@ -55,7 +55,7 @@ func (p *pass) decide(w *plan.World) plan.Decision {
 	case p.Projector.Covers(w):
 		return p.Projector.Next(w)
 	}
-	return plan.Next(w)
+	return p.planAroundUnfilled(w)
 }
 
 // takeSteps plans again after each step, from the server's answer. That takes the place of the event which the
@@ -104,9 +104,7 @@ func lowerClaimDeleted(w *plan.World) bool { return w.Lower != nil && record.Ter
 // finish reports on a reconcile and files its outcome.
 func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 	p.relayWarnings(w)
-	if p.Placeholders != nil && w.Claim != nil {
-		p.Placeholders.ClaimChanged(w.Claim)
-	}
+	p.Placer.Changed(p.name, w.Claim)
 	if err != nil {
 		// A step that failed says little of where things stand, and the track must stay for the retry.
 		state := p.tracker.recall(p.name).state
@@ -129,6 +127,7 @@ func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 		p.events.Hold(p.name, eventFor(w, d.State, d.Notice))
 	}
 	p.tracker.update(p.name, func(tr *track) {
+		tr.touched = tr.touched || d.Recheck > 0 // The track leads to the claim at the next look.
 		tr.ForPod = tr.ForPod && w.Lower != nil && (w.Volume == nil || w.Lower.Spec.VolumeName == "")
 		if served && !tr.started.IsZero() {
 			p.binds.Add(1)
@@ -140,6 +139,7 @@ func (p *pass) finish(w *plan.World, d plan.Decision, err error) {
 	})
 	if dropped := p.tracker.settle(w, d.State, p.interests); dropped {
 		p.events.Forget(p.name)
+		p.Placer.Forget(p.name)
 		p.forgetRefusals(w)
 	}
 }

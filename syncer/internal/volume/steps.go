@@ -12,9 +12,6 @@ import (
 	"github.com/tandem/tandem/syncer/internal/plan"
 )
 
-// errUnconfirmed ends a step before its request is sent.
-var errUnconfirmed = errors.New("cannot confirm the data source")
-
 // carryOut makes a step's requests, as its rule says.
 func (p *pass) carryOut(ctx context.Context, w *plan.World, d plan.Decision) error {
 	if d.Step == plan.ReadLive {
@@ -29,6 +26,9 @@ func (p *pass) carryOut(ctx context.Context, w *plan.World, d plan.Decision) err
 	}
 	switch rule := d.Step.Rule(); rule.Object {
 	case plan.TheUpperClaim:
+		if d.Step == plan.HandBack {
+			return p.Placer.HandBack(ctx, w.Standing(), d)
+		}
 		return p.claimView.Write(ctx, rule.Verb, d.Claim, d.Patch)
 	case plan.TheUpperVolume:
 		if rule.Verb == plan.Patch && w.Lower != nil && w.Record != nil && w.Record.LowerClaim != w.Lower.ID() {
@@ -86,18 +86,17 @@ func (p *pass) callHooks(ctx context.Context, w *plan.World, d plan.Decision) er
 	if d.Step == plan.CreateProjection {
 		return p.Projector.MapSecrets(ctx, w.Volume, d.Volume)
 	}
-	unfilled := d.Step.Creates(plan.TheUpperVolume) && w.Lower != nil && w.Lower.Spec.VolumeName == "" && w.Claim.Spec.VolumeName == ""
-	if p.Snapshots != nil && (unfilled && w.Source.Snapshot || d.Step.Creates(plan.TheLowerClaim) && !w.Source.Snapshot && d.Claim.Spec.DataSourceRef != nil) {
-		if err := p.Snapshots.Confirm(ctx, w.Claim, w.Source); err != nil {
-			return fmt.Errorf("%w: %w", errUnconfirmed, err)
-		}
-	}
 	if !d.Step.Creates(plan.TheLowerClaim) || w.Source.Snapshot {
 		return nil
 	}
 	source := plan.DataSourceOf(&d.Claim.Spec)
 	if source == nil || plan.CloneSourceOf(w.Claim) != "" {
 		return nil
+	}
+	if p.Snapshots != nil {
+		if err := p.Snapshots.ConfirmForeign(ctx, w.Claim); err != nil {
+			return fmt.Errorf("confirm the data source: %w", err)
+		}
 	}
 	mapped, err := engine.CallHook(ctx, "Options.MapDataSource", func(ctx context.Context) (corev1.TypedObjectReference, error) {
 		mapped, err := p.MapDataSource(ctx, w.Claim, *source)

@@ -4,7 +4,8 @@ package syncer
 
 import (
 	"context"
-	"github.com/tandem/tandem/finalizer"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
@@ -12,7 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
-	"time"
+
+	"github.com/tandem/tandem/finalizer"
 )
 
 var ErrStartAfresh error
@@ -93,7 +95,6 @@ type Options struct {
 	Capacity                 *CapacityOptions
 	Placeholder              *PlaceholderOptions
 	DisableLowerFinalizer    bool
-	RequireBound             bool
 	DeleteOrphansAfter       time.Duration
 	MaxOrphanShare           float64
 	OrphanInterval           time.Duration

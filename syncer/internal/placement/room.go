@@ -1,11 +1,14 @@
-package capacity
+package placement
 
 import (
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 type storageCapacity = storagev1.CSIStorageCapacity
@@ -13,14 +16,11 @@ type storageCapacity = storagev1.CSIStorageCapacity
 // room is in bytes. The zero value is none.
 type room struct{ largest, total int64 }
 
-// ample stands for a driver that reports nothing. It is 1 EiB, which the scheduler can add up a few times.
+// ample stands for a class whose room the lower scheduler does not check. It is 1 EiB, which the scheduler can add up a few times.
 const ample = 1 << 60
 
 // roomBelow adds up what a lower driver reports for one class.
 func roomBelow(reports []*storageCapacity) (r room) {
-	if len(reports) == 0 {
-		return room{ample, ample}
-	}
 	bySegment := map[string]int64{} // For a while after a provisioner is replaced, a segment has two reports.
 	for _, report := range reports {
 		if report.NodeTopology == nil {
@@ -35,7 +35,12 @@ func roomBelow(reports []*storageCapacity) (r room) {
 	return r
 }
 
-// roomOf takes the lesser figure for the largest volume, since some drivers report a fixed limit however full they are.
+func reachable(report *storageCapacity, nodes []*corev1.Node) bool {
+	selector, err := metav1.LabelSelectorAsSelector(report.NodeTopology)
+	return err == nil && slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return selector.Matches(labels.Set(node.Labels)) })
+}
+
+// roomOf takes maximumVolumeSize for the largest volume even if that is more than the capacity, as the scheduler does.
 func roomOf(report *storageCapacity) room {
 	bytes := func(first, second *resource.Quantity) int64 {
 		switch {
@@ -49,8 +54,7 @@ func roomOf(report *storageCapacity) room {
 		}
 		return max(first.Value(), 0)
 	}
-	total := bytes(report.Capacity, report.MaximumVolumeSize)
-	return room{min(bytes(report.MaximumVolumeSize, report.Capacity), total), total}
+	return room{bytes(report.MaximumVolumeSize, report.Capacity), bytes(report.Capacity, report.MaximumVolumeSize)}
 }
 
 // outdates reports whether the difference from what is shown is worth a write. Showing too little would keep a claim

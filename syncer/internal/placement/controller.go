@@ -1,0 +1,194 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/engine"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+type (
+	pod = corev1.Pod
+	pvc = corev1.PersistentVolumeClaim
+)
+
+// Volumes is the controller that serves claims. All its answers come from caches.
+type Volumes interface {
+	// Standing describes an upper volume, which need not exist. claim leads to its claim if nothing else does.
+	Standing(volume string, claim cache.ObjectName) plan.Standing
+	// Unbound lists the unbound upper claims of a class.
+	Unbound(class string) []*pvc
+	// HasUnfilled reports whether an upper namespace has an unbound claim with a data source, of a class that is served.
+	HasUnfilled(namespace string) bool
+	// Reconsider queues a volume, and HandedBack tells it that its claim has gone back with another.
+	Reconsider(volume string)
+	HandedBack(volume string)
+}
+
+// Config is what syncer.Options says of placement.
+type Config struct {
+	Owner   string
+	Classes map[string]string
+	Nodes   cluster.VirtualNodes
+	// CapacityNamespace is empty unless capacity is published.
+	CapacityNamespace string
+	// EmptyClaimsWait is set if the host has asked for placeholders. Image and Place may be zero even so.
+	EmptyClaimsWait bool
+	Image           string
+	Place           func(context.Context, *pod) (Placement, error)
+
+	Patience time.Duration
+	Workers  int
+	Clock    clock.WithTicker
+	Volumes  Volumes
+}
+
+// Controller places claims. Its unit of work is a Group, by its key.
+type Controller struct {
+	Config
+	upper, lower *cluster.Cluster
+	capacity     *capacity // nil unless it is published.
+	inbox        engine.Inbox
+	events       *engine.Events
+	retries      workqueue.TypedRateLimiter[string]
+	// podsNeeded wakes watchPods.
+	podsNeeded chan struct{}
+
+	mu sync.Mutex
+	// watch is nil while no claim needs pods.
+	watch *podWatch
+	// told has the volumes that need pods, each with what it last heard of its own.
+	told     map[string]plan.Pod
+	attempts map[string]attempt
+}
+
+// New starts nothing.
+func New(upper, lower *cluster.Cluster, config Config) (_ *Controller, err error) {
+	c := &Controller{
+		Config: config, upper: upper, lower: lower, retries: engine.NewRefusalBackoff[string](),
+		podsNeeded: make(chan struct{}, 1), told: map[string]plan.Pod{}, attempts: map[string]attempt{},
+	}
+	if c.CapacityNamespace != "" {
+		c.capacity, err = newCapacity(c)
+	}
+	return c, err
+}
+
+// Run places claims until ctx is done. The upper cluster must have synced, and serving is closed once the lower one has too.
+func (c *Controller) Run(ctx context.Context, events *engine.Events, serving <-chan struct{}) {
+	var all sync.WaitGroup
+	defer all.Wait()
+	c.events = events
+	if c.capacity != nil {
+		all.Go(func() { c.capacity.run(ctx, serving) })
+	}
+	select {
+	case <-serving:
+	case <-ctx.Done():
+		return
+	}
+	queue := c.inbox.Open(engine.QueueOptions{Name: "tandem_placeholder_" + c.Owner, Clock: c.Clock})
+	all.Go(func() { c.watchPods(ctx) })
+	queue.Run(ctx, c.Workers, c.reconcile, c.reconcile)
+}
+
+// PodOf says what a claim's pod means for it. The volume is reconsidered when that changes.
+func (c *Controller) PodOf(s plan.Standing) plan.Pod {
+	if !s.NeedsPlaceholder && (!s.New || !c.EmptyClaimsWait && !c.Volumes.HasUnfilled(s.Claim.Namespace)) {
+		c.Forget(s.Volume)
+		return plan.Pod{}
+	}
+	verdict := c.verdictOn(s)
+	c.mu.Lock()
+	c.told[s.Volume] = verdict
+	c.mu.Unlock()
+	select {
+	case c.podsNeeded <- struct{}{}:
+	default:
+	}
+	return verdict
+}
+
+// Forget is for a volume that no longer asks PodOf.
+func (c *Controller) Forget(volume string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.told, volume)
+}
+
+// Changed has the groups of a volume and its claim, which may be nil, looked at again.
+func (c *Controller) Changed(volume string, claim *pvc) {
+	watch := c.currentWatch()
+	if watch == nil {
+		return
+	}
+	c.inbox.Add(volume)
+	for _, p := range c.podsOf(watch, claim) {
+		c.inbox.Add(keyOf(p))
+	}
+}
+
+func (c *Controller) verdictOn(s plan.Standing) plan.Pod {
+	watch := c.currentWatch()
+	switch err := watch.unavailable(); {
+	case errors.Is(err, errNotSynced):
+		return plan.Pod{Wait: fmt.Sprintf("waiting for %q to read the pods of both clusters", c.Owner), Siblings: true}
+	case err != nil && s.NeedsPlaceholder:
+		return plan.Pod{Failure: fmt.Sprintf("%q cannot have this claim's disk made: %v", c.Owner, err)}
+	}
+	g := c.groupOf(watch, s)
+	verdict := g.Verdict(s)
+	if s.NeedsPlaceholder {
+		verdict.Failure = c.attemptOf(g.key()).failure
+	}
+	return verdict
+}
+
+// groupOf returns a claim's group. Of several pods that wait for the claim, that is the first which is not held up.
+func (c *Controller) groupOf(watch *podWatch, s plan.Standing) Group {
+	first := NewGroup(nil, s)
+	for i, p := range c.podsOf(watch, s.Claim) {
+		g := c.groupOfPod(p)
+		if g.Verdict(s).Wait == "" {
+			return g
+		}
+		if i == 0 {
+			first = g
+		}
+	}
+	return first
+}
+
+func (c *Controller) groupOfPod(p *pod) Group {
+	var claims []plan.Standing
+	for _, name := range claimsOf(p) {
+		if claim := c.upper.Claims.Get(name); claim != nil {
+			claims = append(claims, c.standingOf(claim))
+		}
+	}
+	return NewGroup(p, claims...)
+}
+
+func (c *Controller) standingOf(claim *pvc) plan.Standing {
+	return c.Volumes.Standing(record.VolumeNameOf(claim), cache.MetaObjectToName(claim))
+}
+
+// Retire deletes the placeholders and the published capacity. It works without Run.
+func (c *Controller) Retire(ctx context.Context) error {
+	err := c.removePlaceholders(ctx)
+	if c.capacity != nil {
+		err = errors.Join(err, c.capacity.retire(ctx))
+	}
+	return err
+}

@@ -1,0 +1,208 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/engine"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// scaleUpTimeout is how long a placeholder waits for a node that an autoscaler has promised it.
+const scaleUpTimeout = 15 * time.Minute
+
+// attempt is what is remembered of a group's placeholder. Losing it costs a request.
+type attempt struct {
+	placeholder string
+	// failure says why it has no disk made.
+	failure string
+	// next is the earliest time for another request.
+	next time.Time
+}
+
+func (c *Controller) attemptOf(key string) attempt {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.attempts[key]
+}
+
+func (c *Controller) reconcile(ctx context.Context, key string) (recheck time.Duration, err error) {
+	watch := c.currentWatch()
+	unavailable := watch.unavailable()
+	if errors.Is(unavailable, errNotSynced) {
+		return 0, nil
+	}
+	g := c.groupWithKey(watch, key)
+	defer c.reconsider(g)
+	if err := c.steer(ctx, g); err != nil || unavailable != nil {
+		return 0, err
+	}
+	a, err := c.converge(ctx, watch, key, g)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.attempts[key] = a; a.placeholder == "" {
+		delete(c.attempts, key)
+		c.retries.Forget(key)
+	}
+	return max(a.next.Sub(c.Clock.Now()), 0), err
+}
+
+// groupWithKey returns no claims for a pod that does not wait, and for a volume whose claim belongs to a pod's group.
+func (c *Controller) groupWithKey(watch *podWatch, key string) Group {
+	if !strings.Contains(key, "/") {
+		if s := c.Volumes.Standing(key, cache.ObjectName{}); len(c.podsOf(watch, s.Claim)) == 0 {
+			return NewGroup(nil, s)
+		}
+	} else if item, found, _ := watch.pods.GetStore().GetByKey(key); found && c.waits(item.(*pod)) { // A cache cannot fail.
+		return c.groupOfPod(item.(*pod))
+	}
+	return Group{}
+}
+
+// reconsider queues the volumes for which their pod now means something else than they last heard.
+func (c *Controller) reconsider(g Group) {
+	for _, s := range g.claims {
+		c.mu.Lock()
+		told, asked := c.told[s.Volume]
+		c.mu.Unlock()
+		if asked && told != c.verdictOn(s) {
+			c.Volumes.Reconsider(s.Volume)
+		}
+	}
+}
+
+// converge leaves the group with the placeholder that it needs, or with none.
+func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, g Group) (a attempt, err error) {
+	claims := g.PlaceholderClaims()
+	// Of the pods that share a claim, only one has a placeholder for its sake.
+	if slices.ContainsFunc(claims, func(s plan.Standing) bool { return s.NeedsPlaceholder && c.groupOf(watch, s).key() == key }) {
+		a.placeholder = placeholderName(c.Owner, g, claims)
+	}
+	var present *pod
+	for _, p := range byIndex(watch.placeholders, indexByGroup, key) {
+		if p.Name == a.placeholder {
+			present = p
+		} else if err := c.deletePlaceholder(ctx, p); err != nil {
+			return a, err
+		}
+	}
+	last, now := c.attemptOf(key), c.Clock.Now()
+	switch mustWait := last.placeholder == a.placeholder && now.Before(last.next); {
+	case a.placeholder == "":
+	case mustWait && (present == nil || last.failure != "" && whyUnschedulable(present) != ""):
+		return last, nil
+	case present == nil:
+		// The wait also gives the informer time to show the new pod.
+		err = c.createPlaceholder(ctx, g, claims)
+		if a.next = now.Add(c.retries.When(key)); engine.Refused(err) {
+			a.failure, err = fmt.Sprintf("its placeholder cannot be created in the lower cluster of %q: %v", c.Owner, err), nil
+		}
+	case present.Spec.NodeName != "":
+		err = c.passNodeOn(ctx, claims, present.Spec.NodeName, &a, last)
+	case whyUnschedulable(present) != "":
+		a.next = now.Add(max(c.Patience/3, now.Sub(present.CreationTimestamp.Time)/4))
+		if !c.nodeIsComing(ctx, present) {
+			a.failure = fmt.Sprintf("its placeholder cannot be scheduled in the lower cluster of %q: %s", c.Owner, whyUnschedulable(present))
+		}
+	}
+	return a, err
+}
+
+// passNodeOn selects the placeholder's node for the claims that were left out of it. A claim that has a selected node is
+// provisioned, and never given a free volume.
+func (c *Controller) passNodeOn(ctx context.Context, claims []plan.Standing, node string, a *attempt, last attempt) error {
+	for _, s := range claims {
+		if !s.FreeVolumeFits || plan.SelectedNode(s.Lower) != "" {
+			continue
+		}
+		// A provisioner that has no room there takes the node off again at once.
+		if a.next = last.next; c.Clock.Now().Before(last.next) {
+			return nil
+		}
+		if err := selectNode(ctx, c.lower, s.Lower, node); err != nil {
+			return fmt.Errorf("select a node for lower claim %s: %w", s.Lower.Name, err)
+		}
+		a.next = c.Clock.Now().Add(c.Patience)
+	}
+	return nil
+}
+
+// whyUnschedulable returns "" unless the lower scheduler has found no node for a pod.
+func whyUnschedulable(p *pod) string {
+	for _, condition := range p.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
+			return condition.Message
+		}
+	}
+	return ""
+}
+
+// nodeIsComing reports whether the cluster autoscaler or Karpenter has said that it adds a node for a pod.
+func (c *Controller) nodeIsComing(ctx context.Context, p *pod) bool {
+	if c.Clock.Since(p.CreationTimestamp.Time) > scaleUpTimeout {
+		return false
+	}
+	options := metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(p.UID)}
+	events, _ := cluster.List[*corev1.Event](ctx, c.lower, options, c.lower.Client.CoreV1().Events(p.Namespace).List) // The next look asks again.
+	for _, event := range events {
+		if event.InvolvedObject.UID == p.UID && (event.Reason == "TriggeredScaleUp" || event.Reason == "Nominated") {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Controller) createPlaceholder(ctx context.Context, g Group, claims []plan.Standing) error {
+	shape, err := c.shapeFor(ctx, g, claims)
+	if err != nil {
+		return err
+	}
+	p := newPlaceholder(c.Owner, g, claims, shape)
+	err = c.lower.Write(ctx, func(ctx context.Context) error {
+		_, err := c.lower.Client.CoreV1().Pods(p.Namespace).Create(ctx, p, metav1.CreateOptions{FieldManager: cluster.FieldManager})
+		return err
+	})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// deletePlaceholder leaves a pod alone that only has our label.
+func (c *Controller) deletePlaceholder(ctx context.Context, p *pod) error {
+	if !isPlaceholder(p) || record.Terminating(p) {
+		return nil
+	}
+	err := c.lower.Write(ctx, func(ctx context.Context) error {
+		return c.lower.Client.CoreV1().Pods(p.Namespace).Delete(ctx, p.Name, *metav1.NewPreconditionDeleteOptions(string(p.UID)))
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete placeholder %s: %w", keyOf(p), err)
+	}
+	return nil
+}
+
+func (c *Controller) removePlaceholders(ctx context.Context) error {
+	all, err := cluster.List[*pod](ctx, c.lower, c.ownPlaceholders(), c.lower.Client.CoreV1().Pods(c.lower.Namespace).List)
+	if apierrors.IsForbidden(err) {
+		return nil // Without that right we have made none.
+	}
+	for _, p := range all {
+		err = errors.Join(err, c.deletePlaceholder(ctx, p))
+	}
+	if err != nil {
+		return fmt.Errorf("remove the placeholders: %w", err)
+	}
+	return nil
+}

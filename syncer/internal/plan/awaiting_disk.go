@@ -1,0 +1,174 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// An empty claim over a WaitForFirstConsumer lower class is Bound before its disk exists, so that the real pod places the
+// disk. This file has all that is particular to such a volume. Every other phase of an upper volume has a recorded disk.
+
+func planAwaitingDisk(w *World) Decision {
+	switch {
+	case w.wrongLowerCluster():
+		return warnOfWrongCluster(w)
+	case w.diskArrived():
+		return recordDisk(w)
+	case !w.InUse():
+		return awaitDiskWithoutClaim(w)
+	case w.Lower == nil:
+		return remakeLowerClaim(w)
+	}
+	return holding(awaitDiskForClaim)(w)
+}
+
+func (w *World) diskArrived() bool {
+	if !w.diskOurs() || w.Record.WrongDisk {
+		return false
+	}
+	// A disk that was finished after its lower claim had gone is being deleted, and no pod has used it.
+	tooLate := w.Lower == nil && w.Record.NeverHadData() && (!record.Retained(w.Disk) || record.Terminating(w.Disk))
+	return !tooLate
+}
+
+func recordDisk(w *World) Decision {
+	if !w.InUse() {
+		return FirstOf(w, Releasing, syncDiskPolicy, syncVolume)
+	}
+	if w.Lower == nil && w.Record.Unprovisioned && !record.Retained(w.Disk) {
+		return Retain(w).In(Pending) // The provisioner is about to delete it, and a pod may have written to it.
+	}
+	return FirstOf(w, Pending, syncDiskPolicy, syncVolume)
+}
+
+func awaitDiskForClaim(w *World) Decision {
+	deleted, disk := record.Terminating(w.Lower), w.Lower.Spec.VolumeName
+	if deleted || !w.madeForThisName() {
+		if d, due := beforeGivingUpLowerClaim(w); due {
+			return d.In(Pending)
+		}
+	}
+	switch {
+	case deleted:
+		return planLowerDeleted(w)
+	case !w.madeForThisName():
+		return planReassigned(w)
+	case disk == "":
+	case w.Disk == nil && w.Lower.Status.Phase != corev1.ClaimLost:
+		return Resting(Pending) // The informer of volumes is behind that of claims.
+	case w.Disk == nil:
+		return lost(w, "lower volume "+disk+" was deleted")
+	default:
+		return lost(w, "lower volume "+disk+" has other data than this claim's")
+	}
+	state := BoundWithoutDisk
+	if w.Claim.Status.Phase != corev1.ClaimBound {
+		state = Pending
+	}
+	return FirstOf(w, state, syncVolume, recordPod, SyncMetadata, warnOfSharing, warnOfNoDisk)
+}
+
+// awaitDiskWithoutClaim keeps the lower claim for as long as the volume may be given to another claim.
+func awaitDiskWithoutClaim(w *World) Decision {
+	volumeDeleted := record.Terminating(w.Volume)
+	lowerDeleted := w.Lower != nil && record.Terminating(w.Lower)
+	unwanted := w.released() && !record.Keeps(w.Volume)
+	proven := unwanted && w.Holds() && !w.Shared()
+	if w.Lower != nil && !proven && (lowerDeleted || volumeDeleted && !unwanted) {
+		if d, due := beforeGivingUpLowerClaim(w); due {
+			return d.In(Releasing)
+		}
+	}
+	switch {
+	case unwanted, volumeDeleted && (w.released() || !w.reserved()):
+		return planRelease(w)
+	case w.reserved() && !w.released():
+		return planAwaitingBinder(w)
+	case w.Lower != nil && w.keepsAsHolder():
+		return setHolders(w, RecordHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Retained)
+	case lowerDeleted:
+		return dropLowerClaim(w, true)
+	case w.Lower != nil && !w.Record.WrongDisk, w.Record.Unprovisioned:
+		return FirstOf(w, Retained, syncVolume)
+	case w.heldByStray():
+		return lost(w, recordsAnEarlierClaim)
+	}
+	return planSpare(w)
+}
+
+// beforeGivingUpLowerClaim waits for a disk that may have data, or else notes on the volume that there was none.
+func beforeGivingUpLowerClaim(w *World) (_ Decision, due bool) {
+	deleted := record.Terminating(w.Lower)
+	if w.Lower.Spec.VolumeName != "" || deleted && !w.Lower.protected() || !w.mayProtect() {
+		return Decision{}, false
+	}
+	// A restore of the lower etcd can undo the binding of a disk that a pod has written to. A CSI provisioner then finds
+	// that disk again, even for a claim that is being deleted. The next syncer of a chain does not.
+	if w.diskUnderWay() && (!deleted || w.Record.GivenToPod && !servedBySyncer(w.LowerClass)) {
+		return awaitDiskToKeep(w), true
+	}
+	if w.Record.Unprovisioned {
+		return Decision{}, false
+	}
+	return EditRecord(w, RecordDiskFate, func(stored *record.UpperVolume) { stored.Unprovisioned = true }), true
+}
+
+const recordsAnEarlierClaim = "it records an earlier lower claim than the one that was last made for it, as after a restore of etcd"
+
+// heldByStray reports whether the volume is the holder of another lower claim than the recorded one, which may have the disk.
+func (w *World) heldByStray() bool {
+	return slices.ContainsFunc(w.Strays, func(s Stray) bool { return !record.Terminating(s) && s.Record.Holders.Has(w.asHolder()) })
+}
+
+// remakeLowerClaim gives the volume a new, empty lower claim, but only if the last one is known to have had no data.
+func remakeLowerClaim(w *World) Decision {
+	switch last := w.Record.LowerClaim; {
+	case w.heldByStray():
+		return lost(w, recordsAnEarlierClaim)
+	case !w.Record.Unprovisioned:
+		return lost(w, "lower claim "+last.ObjectName().String()+" was deleted, and its disk was not kept")
+	case w.Record.GivenToPod:
+		return lost(w, "its lower claim went with no disk, after a pod was sent to it (it had no data, unless a restore of the lower "+
+			"etcd undid volume "+record.ProvisionedName(last)+")")
+	}
+	return createLowerAgain(w, newLowerClaim)
+}
+
+// recordPod says upstairs that a pod is about to have the disk made. PreparePod waits for that.
+func recordPod(w *World) Decision {
+	if !w.ForPod || w.Record.Unprovisioned || w.lowerHasSource() {
+		return Decision{}
+	}
+	return EditRecord(w, UpdateUpperVolume, func(stored *record.UpperVolume) { stored.GivenToPod = true })
+}
+
+// ReadyForFirstPod reports whether a pod may have the lower claim of a volume that records no disk.
+func (w *World) ReadyForFirstPod() bool {
+	empty := !w.lowerHasSource() && !w.Record.WrongDisk
+	recorded := w.Record.GivenToPod && w.Record.LowerClaim == w.Lower.ID() && !w.Record.Unprovisioned
+	return empty && recorded && w.Lower.Status.Phase != corev1.ClaimLost
+}
+
+// DiskOverdue reports whether a claim that has its upper volume and a pod still lacks its disk.
+func (w *World) DiskOverdue() bool {
+	return w.Record != nil && w.InUse() && w.Lower != nil && w.Lower.Spec.VolumeName == "" &&
+		(w.ForPod || SelectedNode(w.Claim) != "" || SelectedNode(w.Lower.PersistentVolumeClaim) != "")
+}
+
+func warnOfNoDisk(w *World) Decision {
+	if w.Pod.Failure != "" {
+		return Decision{}.Warn(ReasonPlaceholder, "%s", w.Pod.Failure)
+	}
+	if !w.DiskOverdue() {
+		return Decision{}
+	}
+	if left := w.patienceLeft(); left > 0 {
+		return Decision{}.After(left)
+	}
+	return Decision{}.Warn(ReasonNoDisk,
+		"this claim is Bound, but lower claim %s has no disk yet: see the Events of its pod in the lower cluster, which may be full",
+		w.Lower.ID().ObjectName())
+}

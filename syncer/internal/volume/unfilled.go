@@ -1,0 +1,163 @@
+package volume
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// This file is the migration of unfilled volumes: clones and restores that an earlier release made Bound before they had
+// their data. No new volume is one. A placeholder fills each, as it fills any lower claim with a data source. Until then its
+// source has the only copy of its data, and stays.
+
+const (
+	indexUnfilled = record.KeyPrefix + "unfilled-volumes-by-source"
+	indexClones   = record.KeyPrefix + "clones-by-source"
+)
+
+func (c *Controller) indexUnfilled() error {
+	records := c.records // An informer keeps its index functions for good, and must not keep the Controller.
+	return errors.Join(
+		c.upper.Volumes.AddIndex(indexUnfilled, func(volume *pv) ([]string, error) {
+			if !strings.Contains(volume.Annotations[record.AnnRecord], `"source":`) { // That spares nearly every record a parse.
+				return nil, nil
+			}
+			if stored, _ := records.UpperVolume(volume); stored != nil && stored.Source != "" { // A reconcile reports a damaged record.
+				return []string{stored.Source}, nil
+			}
+			return nil, nil
+		}),
+		c.lower.Claims.AddIndex(indexClones, func(claim *pvc) ([]string, error) {
+			if source := plan.CloneSourceOf(claim); source != "" {
+				return []string{cache.NewObjectName(claim.Namespace, source).String()}, nil
+			}
+			return nil, nil
+		}))
+}
+
+// UnfilledFrom returns the upper volumes that have yet to be filled from an upper volume or a snapshot's handle.
+func (c *Controller) UnfilledFrom(source string) []*pv {
+	return c.upper.Volumes.ByIndex(indexUnfilled, source)
+}
+
+// unfilled takes a lower claim that may be nil. Format version 1 recorded no source.
+func unfilled(stored *record.UpperVolume, lower *plan.LowerClaim) bool {
+	return stored != nil && stored.LowerVolume.Name == "" && (stored.Source != "" || lower != nil && plan.DataSourceOf(&lower.Spec) != nil)
+}
+
+// gatherUnfilled describes the source that the volume was made for, whatever its present claim names.
+func (p *pass) gatherUnfilled(w *plan.World) {
+	if !unfilled(w.Record, w.Lower) {
+		return
+	}
+	if w.Lower == nil {
+		if source := p.upper.Volumes.Get(cluster.Named(w.Record.Source)); source != nil && w.Claim != nil {
+			w.Source = p.sourceIn(source, cache.NewObjectName(w.Claim.Namespace, plan.CloneSourceOf(w.Claim)))
+		}
+		return
+	}
+	p.gatherLowerMatch(w, w.Lower.PersistentVolumeClaim)
+	switch handle := record.ParseHandle(w.Record.Source); {
+	case handle != record.Handle{} && p.Snapshots != nil:
+		p.await(theUpperSnapshot, cluster.Named(handle.LowerContent))
+		p.await(theUpperSnapshot, cache.ObjectName{})
+		w.Source = plan.Source{State: p.Snapshots.StateOfSource(w.Lower.PersistentVolumeClaim, handle)}
+	case w.Claim != nil && w.InUse():
+		p.gatherSource(w)
+	}
+	if w.Source.Volume != "" && w.Record.Source != "" && w.Source.Volume != w.Record.Source {
+		w.Source.State = plan.Replaced
+	}
+}
+
+// planAroundUnfilled is plan.Next, but for an unfilled volume and its source.
+func (p *pass) planAroundUnfilled(w *plan.World) plan.Decision {
+	if w.Damage == nil && unfilled(w.Record, w.Lower) {
+		if d, decided := planUnfilled(w); decided {
+			return plan.Checked(w, d)
+		}
+	}
+	d := plan.Next(w)
+	if !givesUpSource(w, d) {
+		return d
+	}
+	clone := p.unfilledCloneOf(w)
+	switch {
+	case clone == "":
+		return d
+	case w.DiskBound() && !record.Retained(w.Disk):
+		return plan.Checked(w, plan.Retain(w).In(plan.Releasing))
+	}
+	return plan.Resting(plan.Releasing).After(w.Patience).Tell(plan.ReasonWaiting,
+		"the disk of volume %s stays until volume %s is filled from it: see the Events of that one's claim, or bind a claim with the same "+
+			"data source to it. If this volume's lower claim is deleted, bind a claim of its old name to this volume first. "+
+			"Deleting volume %[2]s gives up the data", w.Name, clone)
+}
+
+func planUnfilled(w *plan.World) (_ plan.Decision, decided bool) {
+	stored := *w.Record
+	if stored.Source == "" {
+		stored.Source = w.Source.Volume
+	}
+	if w.Disk != nil && (w.DiskBound() || stored.LowerClaim.Is(w.Disk.Spec.ClaimRef)) {
+		made := w.Disk.Name == record.ProvisionedName(stored.LowerClaim) || w.DiskBound() && w.DiskMadeForClaim()
+		stored.WrongDisk = stored.WrongDisk || !made || w.Source.State == plan.Replaced
+	}
+	switch {
+	case w.Source.State == plan.Unseen:
+		return plan.Resting(plan.Pending), true
+	case stored != *w.Record:
+		return plan.EditRecord(w, plan.RecordDiskFate, func(r *record.UpperVolume) { *r = stored }).In(plan.Pending), true
+	case w.Lower == nil && w.InUse() && stored.NeverHadData() && !w.Source.Pending && w.Source.Volume != stored.Source:
+		return plan.Resting(plan.Lost).Warn(plan.ReasonLost,
+			"volume %s has yet to be filled from %s: bind a claim to it that has that data source", w.Name, stored.Source), true
+	}
+	return plan.Decision{}, false
+}
+
+// givesUpSource reports whether a step leads to the end of the disk, or of the lower claim under its name.
+func givesUpSource(w *plan.World, d plan.Decision) bool {
+	if w.Record != nil && w.InUse() && (w.Lower == nil || w.Lower.Record.UpperClaim.ObjectName() == cache.MetaObjectToName(w.Claim)) {
+		return false // A lower claim that is deleted is made again under its name.
+	}
+	return slices.Contains([]plan.Step{
+		plan.DestroyLowerClaim, plan.DeleteLowerClaim, plan.LetDiskGo, plan.LetLowerClaimGo, plan.RestoreDiskPolicy,
+		plan.RemoveHolder, plan.RemoveDiskHolder, plan.DeleteUpperVolume, plan.UnprotectUpperVolume,
+	}, d.Step)
+}
+
+// unfilledCloneOf names an upper volume that has yet to be filled from this one, or returns "". Its lower claim speaks for a
+// volume of another upper cluster, and for one of format version 1.
+func (p *pass) unfilledCloneOf(w *plan.World) string {
+	for _, clone := range p.UnfilledFrom(w.Name) {
+		p.await(plan.TheUpperVolume, cluster.Named(clone.Name))
+		return clone.Name
+	}
+	var source cache.ObjectName
+	if w.Lower != nil {
+		source = w.Lower.ID().ObjectName()
+	} else if w.Record != nil && w.Disk != nil {
+		source = w.Record.LowerClaim.ObjectName()
+	}
+	for _, claim := range p.lower.Claims.ByIndex(indexClones, source.String()) {
+		clone, _ := p.ours(claim) // Its own volume's reconcile reports a damaged record.
+		if clone == nil {
+			continue
+		}
+		name := cluster.Named(claim.Annotations[record.AnnUpperVolume])
+		volume := p.upper.Volumes.Get(name)
+		wasBound := !clone.Record.NeverHeld() && claim.Spec.VolumeName == ""
+		if wasBound || volume != nil && unfilled(p.records.OwnUpperVolume(volume, p.Owner), clone) {
+			p.await(plan.TheLowerClaim, clone.ID().ObjectName())
+			p.await(plan.TheUpperVolume, name)
+			return name.Name
+		}
+	}
+	return ""
+}
