@@ -5,7 +5,11 @@ metadata:
   name: tandem-syncer-lower-capacity
 rules:
   - apiGroups: [storage.k8s.io]
-    resources: [csistoragecapacities]
+    resources: [csistoragecapacities, csidrivers]
+    verbs: [list, watch]
+  # Room that no node can reach is not shown.
+  - apiGroups: [""]
+    resources: [nodes]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -32,6 +32,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  # A placeholder is a pod that never runs. The lower scheduler has a clone or a restore filled for it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, create, delete]
+  # A placeholder keeps its pod's rules about the labels that lower nodes have.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

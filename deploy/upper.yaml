@@ -25,6 +25,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get, list, watch, create, patch, delete]
+  # A placeholder has the shape of the pod that waits for a clone or a restore.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   # The UID of kube-system tells this cluster from a wrong or restored one.
   - apiGroups: [""]
     resources: [namespaces, nodes]

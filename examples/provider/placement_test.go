@@ -13,8 +13,8 @@ import (
 
 func TestDiskIsMadeWhereThePodCanRunAndCapacityIsPublished(t *testing.T) {
 	ctx, all := t.Context(), metav1.ListOptions{}
-	check(t, upper.Apply(ctx, "../../deploy/upper-capacity.yaml", "../../deploy/upper-placeholder.yaml"))
-	check(t, lower.Apply(ctx, "../../deploy/lower-capacity.yaml", "../../deploy/lower-placeholder.yaml"))
+	check(t, upper.Apply(ctx, "../../deploy/upper-capacity.yaml"))
+	check(t, lower.Apply(ctx, "../../deploy/lower-capacity.yaml"))
 	namespace := upper.Namespace(t)
 	class := need(lower.Client.StorageV1().StorageClasses().Get(ctx, "disks", metav1.GetOptions{}))(t)
 	class.ObjectMeta, class.Parameters = metav1.ObjectMeta{Name: namespace}, map[string]string{harness.ParamHold: harness.HoldProvisioning}

@@ -36,6 +36,7 @@ func (c *checker) upperGrants() []grant {
 	all := []grant{{"upper", []rule{
 		{claims, scope, "get list watch patch"}, {claims + "/status", scope, "patch"}, {volumes, "", "get list watch create patch delete"},
 		{"namespaces", "", "list watch"}, {"nodes", "", "list watch"}, {storageClasses, "", "list watch"}, {"events", scope, "create patch"},
+		{"pods", scope, "list watch"},
 	}}}
 	if c.LeaseNamespace != "" {
 		all = append(all, grant{"upper-leader-election", []rule{{"leases.coordination.k8s.io", c.LeaseNamespace, "get create update"}}})
@@ -45,9 +46,6 @@ func (c *checker) upperGrants() []grant {
 	}
 	if capacity := c.Syncer.Capacity; capacity != nil {
 		all = append(all, grant{"upper-capacity", []rule{{capacities, capacity.Namespace, "list watch create patch delete"}}})
-	}
-	if c.Syncer.Placeholder != nil {
-		all = append(all, grant{"upper-placeholder", []rule{{"pods", scope, "list watch"}}})
 	}
 	if len(c.Syncer.SnapshotClasses) > 0 {
 		all = append(all, grant{"upper-snapshots", []rule{
@@ -66,15 +64,15 @@ func (c *checker) lowerGrants() []grant {
 	all := []grant{{"lower", []rule{
 		{claims, scope, "get list watch create patch delete"}, {volumes, "", "get list watch patch"},
 		{"namespaces", "", onNamespaces}, {storageClasses, "", "list watch"}, {"events", scope, "list watch"},
+		{"pods", scope, "list watch create delete"}, {"nodes", "", "list"},
 	}}}
 	if c.Syncer.Projection != nil {
 		all = append(all, grant{"lower-projection", []rule{{volumes, "", "create delete"}}})
 	}
 	if c.Syncer.Capacity != nil {
-		all = append(all, grant{"lower-capacity", []rule{{capacities, "", "list watch"}}})
-	}
-	if c.Syncer.Placeholder != nil {
-		all = append(all, grant{"lower-placeholder", []rule{{"pods", scope, "list watch create delete"}}})
+		all = append(all, grant{"lower-capacity", []rule{
+			{capacities, "", "list watch"}, {"csidrivers.storage.k8s.io", "", "list watch"}, {"nodes", "", "list watch"},
+		}})
 	}
 	if len(c.Syncer.SnapshotClasses) > 0 {
 		all = append(all, grant{"lower-snapshots", []rule{

@@ -184,13 +184,12 @@ func TestCheckRefusesWhatNewRefuses(t *testing.T) {
 
 func TestCheckAsksForExactlyWhatTheManifestsGrant(t *testing.T) {
 	for manifests, change := range map[string]func(*inspect.CheckOptions){
-		"":                                    func(*inspect.CheckOptions) {},
-		"upper-leader-election":               func(o *inspect.CheckOptions) { o.LeaseNamespace = "tandem" },
-		"upper-projection":                    func(o *inspect.CheckOptions) { o.WatchesPods = true },
-		"lower-projection":                    func(o *inspect.CheckOptions) { o.Syncer.Projection = &syncer.ProjectionOptions{} },
-		"upper-capacity lower-capacity":       func(o *inspect.CheckOptions) { o.Syncer.Capacity = &syncer.CapacityOptions{Namespace: "tandem"} },
-		"upper-placeholder lower-placeholder": func(o *inspect.CheckOptions) { o.Syncer.Placeholder = &syncer.PlaceholderOptions{Image: "pause"} },
-		"upper-snapshots lower-snapshots":     func(o *inspect.CheckOptions) { o.Syncer.SnapshotClasses = map[string]string{"nightly": "nightly"} },
+		"":                                func(*inspect.CheckOptions) {},
+		"upper-leader-election":           func(o *inspect.CheckOptions) { o.LeaseNamespace = "tandem" },
+		"upper-projection":                func(o *inspect.CheckOptions) { o.WatchesPods = true },
+		"lower-projection":                func(o *inspect.CheckOptions) { o.Syncer.Projection = &syncer.ProjectionOptions{} },
+		"upper-capacity lower-capacity":   func(o *inspect.CheckOptions) { o.Syncer.Capacity = &syncer.CapacityOptions{Namespace: "tandem"} },
+		"upper-snapshots lower-snapshots": func(o *inspect.CheckOptions) { o.Syncer.SnapshotClasses = map[string]string{"nightly": "nightly"} },
 	} {
 		s := newSetup()
 		s.denied = "create subjectaccessreviews" // The client's own permissions are then asked about.

@@ -32,7 +32,7 @@ func (c *cluster) start(ctx context.Context, root, side string) (err error) {
 	}
 	own := filepath.Join(root, "deploy", side)
 	provider := filepath.Join(root, "examples/provider/deploy", side)
-	if err := c.Apply(ctx, own+".yaml", own+"-capacity.yaml", own+"-placeholder.yaml", own+"-snapshots.yaml", provider+".yaml"); err != nil {
+	if err := c.Apply(ctx, own+".yaml", own+"-capacity.yaml", own+"-snapshots.yaml", provider+".yaml"); err != nil {
 		return err
 	}
 	_, c.providerKubeconfig, err = c.ServiceAccount(ctx, "tandem", "syncer")

@@ -116,7 +116,7 @@ func TestPodsStaySchedulableAtEachStepOfAnUpgrade(t *testing.T) {
 	upgraded := l.options
 	l.options.Capacity, l.options.Placeholder = nil, nil
 	l.start()
-	deploy("upper", "upper-capacity", "upper-placeholder")
+	deploy("upper", "upper-capacity")
 	schedule("manifests")
 
 	l.stop()

@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 		var errs [3]error
 		var all sync.WaitGroup
 		all.Go(func() {
-			errs[0] = upper.start(ctx, harness.UpperAssets(), "upper", "upper-capacity", "upper-placeholder", "upper-capacity-on")
+			errs[0] = upper.start(ctx, harness.UpperAssets(), "upper", "upper-capacity", "upper-capacity-on")
 		})
 		all.Go(func() { errs[1] = tracked.startLower(ctx, harness.StorageOptions{Capacity: true}) })
 		all.Go(func() { errs[2] = untracked.startLower(ctx, harness.StorageOptions{}) })
@@ -57,7 +57,7 @@ func (s *site) start(ctx context.Context, assets string, manifests ...string) (e
 }
 
 func (s *site) startLower(ctx context.Context, options harness.StorageOptions) (err error) {
-	if err := s.start(ctx, harness.LowerAssets(), "lower", "lower-capacity", "lower-placeholder"); err != nil {
+	if err := s.start(ctx, harness.LowerAssets(), "lower", "lower-capacity"); err != nil {
 		return err
 	}
 	if s.disks, err = s.StartStorage(ctx, options); err != nil {

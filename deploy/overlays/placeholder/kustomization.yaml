@@ -1,10 +1,7 @@
-# Has disks made before their claims are Bound. The lower cluster needs lower-placeholder.yaml.
+# Has the disks of empty claims made before those are Bound, as those of clones and restores always are.
 # The image need never start. If the lower cluster admits only some images, give the flag again with one of those.
-# upper-placeholder.yaml is a copy of the file in deploy/, since kustomize reads none outside this folder.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources:
-  - upper-placeholder.yaml
 patches:
   - target: {kind: Deployment, labelSelector: app.kubernetes.io/name=tandem-syncer}
     patch: |
