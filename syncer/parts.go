@@ -63,6 +63,10 @@ func (p *parts) wire(upper, lower Cluster, o Options) (err error) {
 // detach removes every handler from the host's informers.
 func (p *parts) detach() error { return errors.Join(p.upper.Close(), p.lower.Close()) }
 
+func (o Options) emptyClaimsWait() bool {
+	return o.Placeholder != nil && !o.Placeholder.DataSourcesOnly
+}
+
 func (o Options) volumeConfig(nodes cluster.VirtualNodes, lowerScope string) volume.Config {
 	var projector projection.Projector
 	if o.Projection != nil {
@@ -92,7 +96,7 @@ func (p *parts) placementConfig(nodes cluster.VirtualNodes, o Options) placement
 	if o.Placeholder == nil {
 		return config
 	}
-	config.EmptyClaimsWait, config.Image = true, strings.TrimSpace(o.Placeholder.Image)
+	config.EmptyClaimsWait, config.Image = o.emptyClaimsWait(), strings.TrimSpace(o.Placeholder.Image)
 	if place := o.Placeholder.Place; place != nil {
 		config.Place = func(ctx context.Context, upper *corev1.Pod) (placement.Placement, error) {
 			rules, err := place(ctx, upper)

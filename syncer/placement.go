@@ -20,6 +20,10 @@ type CapacityOptions struct {
 // claims of an upper pod, the syncer creates one lower pod that never runs, and makes each upper volume once its disk exists.
 // If that pod cannot be scheduled within Options.Patience, the claims go back to the upper scheduler together.
 type PlaceholderOptions struct {
+	// DataSourcesOnly leaves empty claims as they are without these options, so that Image and Place apply only to the
+	// placeholders of claims with a data source.
+	DataSourcesOnly bool
+
 	// Image is the image of every placeholder. The default is the upper pod's own, or Kubernetes' pause image if there is no pod.
 	Image string
 
@@ -38,7 +42,8 @@ type Placement struct {
 	Affinity                  *corev1.Affinity
 	Tolerations               []corev1.Toleration
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint
-	// Requests and Limits are those of the whole pod. An extended resource needs both.
+	// Requests and Limits are those of the whole pod. An extended resource needs both. If both are nil, the placeholder
+	// has the upper pod's containers with their own.
 	Requests, Limits  corev1.ResourceList
 	SchedulerName     string
 	PriorityClassName string
