@@ -77,7 +77,7 @@ func (o Options) volumeConfig(nodes cluster.VirtualNodes, lowerScope string) vol
 			Owner: o.Owner, Classes: o.Classes, AttributeClasses: o.AttributeClasses,
 			ServeNamespace: o.ServeNamespace, CopyKey: o.CopyKey, LowerScope: lowerScope,
 			DisableNamespaceCreation: o.DisableNamespaceCreation, MapsDataSources: o.MapDataSource != nil, Mirror: o.Mirror,
-			EmptyClaimsWait:       o.Placeholder != nil,
+			EmptyClaimsWait:       o.emptyClaimsWait(),
 			DisableLowerFinalizer: o.DisableLowerFinalizer, DeleteOrphansAfter: o.DeleteOrphansAfter, Patience: o.Patience,
 		},
 		Nodes: nodes, MapNamespace: o.MapNamespace, MapDataSource: o.MapDataSource,
