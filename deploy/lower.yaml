@@ -10,6 +10,74 @@ metadata:
   name: syncer
   namespace: tandem
 ---
+# Whoever may create pods can read a namespace's Secrets. This holds the syncer to placeholders, which reach nothing and never run.
+# If the syncer has another account, put its name here too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tandem-syncer-placeholders
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, DELETE]}
+  matchConditions:
+    - name: is-the-syncer
+      expression: request.userInfo.username in ['system:serviceaccount:tandem:syncer']
+    # A provider that shares the account runs real pods. Its own manifest lets it patch pods, and so run any image already.
+    - name: is-no-provider
+      expression: "!authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()"
+  variables:
+    - name: deleting
+      expression: request.operation == 'DELETE'
+    - name: pod
+      expression: "variables.deleting ? oldObject : object"
+    - name: containers
+      expression: object.spec.containers + object.spec.?initContainers.orValue([])
+  validations:
+    # This alone holds for a deletion, since the placeholders of earlier releases had no command.
+    - message: the syncer may create and delete only placeholders
+      reason: Forbidden
+      expression: >-
+        variables.pod.metadata.name.startsWith('placeholder-') &&
+        'tandem.internal/placeholder' in variables.pod.metadata.?labels.orValue({}) &&
+        variables.pod.spec.?readinessGates.orValue([]).exists(g, g.conditionType == 'tandem.internal/placeholder')
+    - message: "a placeholder runs nothing: each container has the command /dev/null/placeholder, and no probe or hook"
+      reason: Forbidden
+      expression: >-
+        variables.deleting || variables.containers.all(c,
+          has(c.command) && c.command == ['/dev/null/placeholder'] && !has(c.args) &&
+          !has(c.lifecycle) && !has(c.startupProbe) && !has(c.livenessProbe) && !has(c.readinessProbe))
+    - message: a placeholder has no token, and no service account but the default
+      reason: Forbidden
+      expression: >-
+        variables.deleting ||
+        !object.spec.?automountServiceAccountToken.orValue(true) && object.spec.?serviceAccountName.orValue('default') == 'default'
+    - message: "a placeholder reads nothing: its only volumes are PVCs, it mounts none, and it has no env from references"
+      reason: Forbidden
+      expression: >-
+        variables.deleting ||
+        object.spec.?volumes.orValue([]).all(v, has(v.persistentVolumeClaim)) && variables.containers.all(c,
+          !has(c.volumeMounts) && !has(c.volumeDevices) && !has(c.envFrom) && c.?env.orValue([]).all(e, !has(e.valueFrom)))
+    - message: a placeholder has no access to a host or its devices, and leaves the choice of its node to the scheduler
+      reason: Forbidden
+      expression: >-
+        variables.deleting ||
+        !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
+        !has(object.spec.nodeName) && !has(object.spec.resourceClaims) &&
+        !object.spec.?securityContext.?sysctls.hasValue() && !object.spec.?securityContext.?windowsOptions.hasValue() &&
+        variables.containers.all(c,
+          !has(c.ports) && !c.?securityContext.?privileged.orValue(false) &&
+          !c.?securityContext.?capabilities.?add.hasValue() && !c.?securityContext.?windowsOptions.hasValue())
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tandem-syncer-placeholders
+spec:
+  policyName: tandem-syncer-placeholders
+  validationActions: [Deny]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -32,7 +100,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
-  # A placeholder is a pod that never runs. The lower scheduler has a clone or a restore filled for it.
+  # A placeholder is a pod for which the lower scheduler has a clone or a restore filled. The policy above allows no other.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, create, delete]

@@ -63,7 +63,6 @@ func startPair(b *testing.B, s setup) *pair {
 		must(b, cluster.Apply(b.Context(), "../../deploy/"+side+".yaml"))
 		if s.placeholders {
 			options.Placeholder = &syncer.PlaceholderOptions{Image: "pause"}
-			must(b, cluster.Apply(b.Context(), "../../deploy/"+side+"-placeholder.yaml"))
 		}
 		config, _, err := cluster.ServiceAccount(b.Context(), "tandem", "syncer")
 		must(b, err)

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -98,6 +99,12 @@ func sized(size string) func(*pvc) {
 
 func ofClass(name string) func(*pvc) { return func(c *pvc) { c.Spec.StorageClassName = &name } }
 
+func cloneOf(source string) func(*pvc) {
+	return func(c *pvc) {
+		c.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: source}
+	}
+}
+
 // addClaim adds an upper claim for 1Gi of the fixture's class.
 func (f *fixture) addClaim(name string, edits ...func(*pvc)) {
 	f.Helper()
@@ -114,6 +121,11 @@ func (f *fixture) addClaim(name string, edits ...func(*pvc)) {
 // addPod adds an upper pod that can run on any of the fixture's virtual nodes, and prefers the favourite.
 func (f *fixture) addPod(name string, claims ...string) {
 	f.Helper()
+	f.addEditedPod(name, func(*corev1.Pod) {}, claims...)
+}
+
+func (f *fixture) addEditedPod(name string, edit func(*corev1.Pod), claims ...string) {
+	f.Helper()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
 		Containers:   []corev1.Container{{Name: "app", Image: "app"}},
 		NodeSelector: map[string]string{"test": f.id},
@@ -128,6 +140,7 @@ func (f *fixture) addPod(name string, claims ...string) {
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
 		}})
 	}
+	edit(pod)
 	need(upper.Client.CoreV1().Pods(f.namespace).Create(f.Context(), pod, metav1.CreateOptions{}))(f)
 }
 
@@ -155,10 +168,34 @@ func (f *fixture) claimsIn(s *site) []pvc {
 	return need(s.Client.CoreV1().PersistentVolumeClaims(f.namespace).List(f.Context(), metav1.ListOptions{}))(f).Items
 }
 
+func (f *fixture) claimIn(s *site, name string) *pvc {
+	f.Helper()
+	return need(s.Client.CoreV1().PersistentVolumeClaims(f.namespace).Get(f.Context(), name, metav1.GetOptions{}))(f)
+}
+
+func (f *fixture) awaitBound(claim string) {
+	f.Helper()
+	f.await("claim "+claim+" to be Bound", func() error { return is(f.claimIn(upper, claim).Status.Phase, corev1.ClaimBound) })
+}
+
+// deleteClaim deletes an upper claim, and the pod of its name if there is one.
+func (f *fixture) deleteClaim(name string) {
+	f.Helper()
+	claims := upper.Client.CoreV1().PersistentVolumeClaims(f.namespace)
+	if err := upper.Client.CoreV1().Pods(f.namespace).Delete(f.Context(), name, *metav1.NewDeleteOptions(0)); !apierrors.IsNotFound(err) {
+		f.must(err)
+	}
+	f.must(claims.Delete(f.Context(), name, metav1.DeleteOptions{}))
+	f.await("claim "+name+" to go", func() error {
+		_, err := claims.Get(f.Context(), name, metav1.GetOptions{})
+		return is(apierrors.IsNotFound(err), true)
+	})
+}
+
 // volumeOf returns the volume that a claim is bound to.
 func (f *fixture) volumeOf(s *site, claim string) *corev1.PersistentVolume {
 	f.Helper()
-	name := need(s.Client.CoreV1().PersistentVolumeClaims(f.namespace).Get(f.Context(), claim, metav1.GetOptions{}))(f).Spec.VolumeName
+	name := f.claimIn(s, claim).Spec.VolumeName
 	return need(s.Client.CoreV1().PersistentVolumes().Get(f.Context(), name, metav1.GetOptions{}))(f)
 }
 

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +17,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -40,8 +44,10 @@ type link struct {
 	hangs atomic.Bool
 	// beforeUpper, if set, sees each request to the upper cluster.
 	beforeUpper func(*http.Request)
-	// hasQuota excuses the lower cluster's refusals of claims.
-	hasQuota bool
+	// account has the syncer's credentials.
+	account struct{ above, below *rest.Config }
+	// excused has the requests that may be forbidden, each as its verb and resource.
+	excused []string
 }
 
 // link gives the fixture a virtual node, and a restricted namespace and a class in a lower cluster. The class has a
@@ -50,6 +56,7 @@ type link struct {
 func (f *fixture) link(lower *site, parameters map[string]string) *link {
 	f.Helper()
 	l := &link{f: f, lower: lower, node: f.id + "-" + lower.name, proxy: lower.Proxy(f.T)}
+	l.account.above, l.account.below = upper.syncer, lower.syncer
 	if f.favourite == "" {
 		f.favourite = l.node
 	}
@@ -106,7 +113,8 @@ func (l *link) hang(request *http.Request) {
 func (l *link) start() *link {
 	f := l.f
 	f.Helper()
-	up, down := l.connect(l.above.Wrap(upper.syncer), l.beforeUpper), l.connect(l.below.Wrap(l.proxy.Config(l.lower.syncer)), l.hang)
+	up := l.connect(l.above.Wrap(l.account.above), l.beforeUpper)
+	down := l.connect(l.below.Wrap(l.proxy.Config(l.account.below)), l.hang)
 	s := need(syncer.New(up, down, l.options))(f)
 	ctx, cancel := context.WithCancel(context.Background())
 	up.Informers.Start(ctx.Done())
@@ -135,14 +143,14 @@ func (l *link) crash() {
 	l.proxy.Restore()
 }
 
-// finish fails the test if RBAC or Pod Security has forbidden a request.
+// finish fails the test if RBAC or admission has forbidden a request.
 func (l *link) finish() {
 	if l.stop == nil {
 		return
 	}
 	l.stop()
 	forbidden := append(l.above.Requests(), l.below.Requests()...).Where(func(r harness.Request) bool {
-		return r.Code == http.StatusForbidden && (!l.hasQuota || r.Verb != "create" || r.Resource != "persistentvolumeclaims")
+		return r.Code == http.StatusForbidden && !slices.Contains(l.excused, r.Verb+" "+r.Resource)
 	})
 	if len(forbidden) > 0 {
 		l.f.Errorf("requests were forbidden:\n%s", forbidden)
@@ -200,17 +208,60 @@ const ample = "1Ei"
 
 // setQuota allows the fixture's lower namespace no claim, until lift is called.
 func (l *link) setQuota() (lift func()) {
+	l.f.Helper()
+	l.excused = append(l.excused, "create persistentvolumeclaims")
+	return l.limit(corev1.ResourcePersistentVolumeClaims, "0")
+}
+
+// limit gives the fixture's lower namespace a quota, until lift is called.
+func (l *link) limit(name corev1.ResourceName, amount string) (lift func()) {
 	f, quotas := l.f, l.lower.Client.CoreV1().ResourceQuotas(l.f.id)
 	f.Helper()
-	l.hasQuota = true
 	need(quotas.Create(f.Context(), &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "no-claims"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePersistentVolumeClaims: resource.MustParse("0")}},
+		ObjectMeta: metav1.ObjectMeta{Name: string(name)},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{name: resource.MustParse(amount)}},
 	}, metav1.CreateOptions{}))(f)
 	f.await("the quota to be counted", func() error {
-		return is(len(need(quotas.Get(f.Context(), "no-claims", metav1.GetOptions{}))(f).Status.Used), 1)
+		return is(len(need(quotas.Get(f.Context(), string(name), metav1.GetOptions{}))(f).Status.Used), 1)
 	})
-	return func() { f.must(quotas.Delete(f.Context(), "no-claims", metav1.DeleteOptions{})) }
+	return func() { f.must(quotas.Delete(f.Context(), string(name), metav1.DeleteOptions{})) }
+}
+
+// withDefaults takes both capabilities away.
+func (l *link) withDefaults() *link {
+	l.options.Capacity, l.options.Placeholder = nil, nil
+	return l
+}
+
+// addSource gives the fixture a pod and its claim, whose disk is in this lower cluster and has a file that holds their name.
+func (l *link) addSource(name string, edits ...func(*pvc)) {
+	f := l.f
+	f.Helper()
+	f.addClaim(name, edits...)
+	f.addEditedPod(name, func(p *corev1.Pod) { p.Spec.NodeSelector[corev1.LabelHostname] = l.node }, name)
+	f.awaitScheduled(name, l)
+	if l.options.Placeholder == nil { // As the lower scheduler would for the real pod.
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"volume.kubernetes.io/selected-node":%q}}}`, lowerNodes[0])
+		need(l.lower.Client.CoreV1().PersistentVolumeClaims(f.id).Patch(f.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}))(f)
+		f.await("the disk of "+name, func() error { return is(f.claimIn(l.lower, name).Status.Phase, corev1.ClaimBound) })
+	}
+	f.must(os.WriteFile(l.fileOf(name), []byte(name), 0o600))
+}
+
+func (l *link) fileOf(claim string) string {
+	l.f.Helper()
+	return filepath.Join(l.lower.disks.Dir(l.f.volumeOf(l.lower, claim)), "file")
+}
+
+func (l *link) checkHolds(claim, text string) {
+	l.f.Helper()
+	l.f.check("the file of "+claim, is(string(need(os.ReadFile(l.fileOf(claim)))(l.f)), text))
+}
+
+// nodeOf returns the lower node that a claim's disk is on.
+func (l *link) nodeOf(claim string) string {
+	l.f.Helper()
+	return l.f.volumeOf(l.lower, claim).Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]
 }
 
 func (l *link) disks() []harness.Disk { return l.lower.disks.Disks(l.f.id) }

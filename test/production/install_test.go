@@ -81,7 +81,8 @@ func TestInstallAddCapabilitiesSitOutAnOutageAndUninstall(t *testing.T) {
 	d.addSnapshotClasses()
 	d.editSite("components:", fmt.Sprintf("      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --snapshot-class=%s=%[1]s-disks}\ncomponents:", d.id))
 	optional := d.blocks("Optional capabilities")
-	d.run("upper -n tandem rollout pause deployment/syncer", "for CAPABILITY in projection capacity placeholder snapshots; do", optional[0], "done",
+	d.run("upper -n tandem rollout pause deployment/syncer", "for CAPABILITY in projection capacity snapshots; do", optional[0], "done",
+		`echo "  - ../deploy/overlays/placeholder" >> site/kustomization.yaml`, "upper apply -k site",
 		"upper -n tandem rollout resume deployment/syncer", awaitRollout)
 	k.awaitRoles("serving", "standing by")
 	d.expect(d.run("upper -n tandem get deployment syncer -o 'jsonpath={..args}'"), `--project.*--publish-capacity.*--placeholder-image=pause.*--snapshot-class`)

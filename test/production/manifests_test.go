@@ -120,7 +120,7 @@ func TestAlertsNameOnlyMetricsThatExist(t *testing.T) {
 }
 
 func TestOverlaysHaveTheSamePermissionsAsThePlainManifests(t *testing.T) {
-	for _, capability := range []string{"projection", "capacity", "placeholder", "snapshots"} {
+	for _, capability := range []string{"projection", "capacity", "snapshots"} {
 		name := "upper-" + capability + ".yaml"
 		if !bytes.Equal(read(t, "deploy/"+name), read(t, "deploy/overlays/"+capability+"/"+name)) {
 			t.Errorf("copy deploy/%s to deploy/overlays/%s", name, capability)

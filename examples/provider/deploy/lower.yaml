@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata:
   name: tandem-provider-lower
 rules:
-  # patch passes down a new image or deadline.
+  # patch passes down a new image or deadline. It also frees the account from the policy that holds a syncer to placeholders.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
