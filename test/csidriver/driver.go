@@ -35,6 +35,8 @@ const (
 	ParamMaxSize = "maxSize"
 	// ParamPool names the pool that volumes take their room from. See SetCapacity.
 	ParamPool = "pool"
+	// ParamNamedAfterClaim, with any value, gives a volume the directory of any earlier claim of its name, as some NFS drivers do.
+	ParamNamedAfterClaim = "namedAfterClaim"
 )
 
 // ParamTier is the one parameter that an attributes class may have. Any value will do.

@@ -120,7 +120,13 @@ func (d *Driver) create(v *volume) error {
 	if err := d.checkRoom(v, v.Size, v.Size); err != nil {
 		return err
 	}
-	if v.handle, err = d.makeDir("disk-", source); err != nil {
+	if v.parameters[ParamNamedAfterClaim] != "" && source == "" {
+		v.handle = "disk-" + v.Claim.Namespace + "_" + v.Claim.Name
+		err = os.MkdirAll(d.Dir(v.handle), 0o700)
+	} else {
+		v.handle, err = d.makeDir("disk-", source)
+	}
+	if err != nil {
 		return err
 	}
 	v.Dir = d.Dir(v.handle)

@@ -227,17 +227,47 @@ func (l *link) limit(name corev1.ResourceName, amount string) (lift func()) {
 	return func() { f.must(quotas.Delete(f.Context(), string(name), metav1.DeleteOptions{})) }
 }
 
-// withDefaults takes both capabilities away.
+// withDefaults takes both capabilities away. The shared upper cluster heeds capacity, so the class is given room everywhere.
 func (l *link) withDefaults() *link {
+	l.f.Helper()
 	l.options.Capacity, l.options.Placeholder = nil, nil
+	l.f.report(upper, l.f.id, nil, ample)
 	return l
 }
 
+// report adds a CSIStorageCapacity for the nodes that have some labels.
+func (f *fixture) report(s *site, class string, nodes map[string]string, size string) {
+	f.Helper()
+	need(s.Client.StorageV1().CSIStorageCapacities(f.id).Create(f.Context(), &storagev1.CSIStorageCapacity{
+		ObjectMeta:       metav1.ObjectMeta{GenerateName: "room-"},
+		StorageClassName: class, NodeTopology: &metav1.LabelSelector{MatchLabels: nodes}, Capacity: new(resource.MustParse(size)),
+	}, metav1.CreateOptions{}))(f)
+}
+
+// label gives the virtual node a label.
+func (l *link) label(key, value string) {
+	l.f.Helper()
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, key, value)
+	need(upper.Client.CoreV1().Nodes().Patch(l.f.Context(), l.node, types.MergePatchType, patch, metav1.PatchOptions{}))(l.f)
+}
+
+// addTaintedNode adds a lower node that has the fixture's id as its name, as its label gpu and as its taint.
+func (l *link) addTaintedNode() {
+	f, nodes := l.f, l.lower.Client.CoreV1().Nodes()
+	f.Helper()
+	need(nodes.Create(f.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: f.id, Labels: map[string]string{corev1.LabelHostname: f.id, "gpu": f.id}},
+		Status:     need(nodes.Get(f.Context(), lowerNodes[0], metav1.GetOptions{}))(f).Status,
+	}, metav1.CreateOptions{}))(f)
+	patch := fmt.Appendf(nil, `{"spec":{"taints":[{"key":%q,"effect":"NoSchedule"}]}}`, f.id)
+	need(nodes.Patch(f.Context(), f.id, types.MergePatchType, patch, metav1.PatchOptions{}))(f)
+}
+
 // addSource gives the fixture a pod and its claim, whose disk is in this lower cluster and has a file that holds their name.
-func (l *link) addSource(name string, edits ...func(*pvc)) {
+func (l *link) addSource(name string) {
 	f := l.f
 	f.Helper()
-	f.addClaim(name, edits...)
+	f.addClaim(name)
 	f.addEditedPod(name, func(p *corev1.Pod) { p.Spec.NodeSelector[corev1.LabelHostname] = l.node }, name)
 	f.awaitScheduled(name, l)
 	if l.options.Placeholder == nil { // As the lower scheduler would for the real pod.
@@ -245,7 +275,13 @@ func (l *link) addSource(name string, edits ...func(*pvc)) {
 		need(l.lower.Client.CoreV1().PersistentVolumeClaims(f.id).Patch(f.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}))(f)
 		f.await("the disk of "+name, func() error { return is(f.claimIn(l.lower, name).Status.Phase, corev1.ClaimBound) })
 	}
-	f.must(os.WriteFile(l.fileOf(name), []byte(name), 0o600))
+	l.write(name)
+}
+
+// write gives a claim's disk a file that holds the claim's name.
+func (l *link) write(claim string) {
+	l.f.Helper()
+	l.f.must(os.WriteFile(l.fileOf(claim), []byte(claim), 0o600))
 }
 
 func (l *link) fileOf(claim string) string {
