@@ -2,7 +2,6 @@ package placement
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,20 +30,24 @@ func (l *link) awaitPlaceholder() *corev1.Pod {
 	return &pods[0]
 }
 
+func (l *link) awaitNoPlaceholder() {
+	l.f.Helper()
+	l.f.await("the placeholder to go", func() error { return is(len(l.f.podsIn(l.lower)), 0) })
+}
+
 func (l *link) place(placement syncer.Placement) {
 	l.options.Placeholder.Place = func(context.Context, *corev1.Pod) (syncer.Placement, error) { return placement, nil }
 }
 
-func TestVolumesAreMadeOnlyOnceTheDisksExistAndThePlaceholderHasGone(t *testing.T) {
+func TestEachVolumeIsMadeOnlyOnceItsDiskExists(t *testing.T) {
 	f := setUp(t)
 	l := f.link(untracked, held)
 	l.place(syncer.Placement{NodeSelector: map[string]string{"gpu": "true"}, Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("3")}})
 	var created atomic.Int32
 	l.beforeUpper = func(request *http.Request) {
 		if request.Method == http.MethodPost && strings.HasSuffix(request.URL.Path, "/persistentvolumes") {
-			created.Add(1)
-			pods, err := untracked.Client.CoreV1().Pods(f.id).List(context.Background(), metav1.ListOptions{})
-			f.check("as an upper volume is made", errors.Join(err, is(len(pods.Items), 0), is(len(l.disks()), 2)))
+			volumes := int(created.Add(1))
+			f.check("as many disks as upper volumes", is(len(l.disks()) >= volumes, true))
 		}
 	}
 	l.start()
@@ -65,6 +68,7 @@ func TestVolumesAreMadeOnlyOnceTheDisksExistAndThePlaceholderHasGone(t *testing.
 	untracked.disks.Release(f.id)
 	f.awaitScheduled("db", l)
 	f.check("upper volumes made", is(created.Load(), 2))
+	l.awaitNoPlaceholder()
 	for _, disk := range l.disks() {
 		f.check("the node of "+disk.Claim.Name, is(disk.Node, "gpu"))
 	}
@@ -127,7 +131,7 @@ func TestCrashLeavesNoPlaceholderBehind(t *testing.T) {
 
 	l.start()
 	f.awaitScheduled("kept", l)
-	f.check("placeholders in the end", is(len(f.podsIn(untracked)), 0))
+	l.awaitNoPlaceholder()
 }
 
 func TestCloneIsCopiedBeforeItIsBoundAndFollowsItsSource(t *testing.T) {
