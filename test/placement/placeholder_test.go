@@ -89,11 +89,11 @@ func TestClaimsGoBackTogetherIfThePlaceholderCannotBeScheduled(t *testing.T) {
 	crowded.awaitEmpty()
 }
 
-func TestClaimsGoBackTogetherIfOneDiskCannotBeMade(t *testing.T) {
-	f := setUp(t)
+// addPodWithAFailingClaim adds a pod whose claim log fails in the cluster that it prefers. data has the given parameters there.
+func (f *fixture) addPodWithAFailingClaim(parameters map[string]string) (broken, healthy *link) {
 	fast := f.id + "-fast"
 	f.addClass(upper, fast, syncer.StandInDriver, nil)
-	broken, healthy := f.link(untracked, nil), f.link(tracked, nil)
+	broken, healthy = f.link(untracked, parameters), f.link(tracked, nil)
 	broken.options.Patience = shortPatience
 	broken.serve(fast, map[string]string{harness.ParamFail: "the fast array is offline"})
 	healthy.serve(fast, nil)
@@ -104,12 +104,28 @@ func TestClaimsGoBackTogetherIfOneDiskCannotBeMade(t *testing.T) {
 	f.addClaim("data")
 	f.addClaim("log", ofClass(fast))
 	f.addPod("db", "data", "log")
+	return broken, healthy
+}
 
+func TestClaimsGoBackTogetherIfNoDiskCanBeMade(t *testing.T) {
+	f := setUp(t)
+	broken, healthy := f.addPodWithAFailingClaim(map[string]string{harness.ParamFail: "the slow array is offline"})
 	f.awaitScheduled("db", healthy)
 	f.check("disks in the healthy cluster", is(len(healthy.disks()), 2))
 	f.awaitEvent("log", "ProvisioningFailed", "the fast array is offline")
-	f.check("the other disk was made at first", is(untracked.disks.Made(f.id) > 0, true))
 	broken.awaitEmpty()
+}
+
+func TestPodStaysWithItsFirstDiskIfTheSecondCannotBeMade(t *testing.T) {
+	f := setUp(t)
+	broken, healthy := f.addPodWithAFailingClaim(nil)
+	f.awaitBound("data")
+	f.awaitEvent("log", "ProvisioningFailed", "the fast array is offline")
+	f.awaitEvent("log", "", staysHere)
+	f.check("the failing claim's node", is(f.claimIn(upper, "log").Annotations["volume.kubernetes.io/selected-node"], broken.node))
+	f.check("disks", is(len(broken.disks()), 1))
+	broken.checkNoDiskWasDestroyed()
+	healthy.awaitEmpty()
 }
 
 func TestCrashLeavesNoPlaceholderBehind(t *testing.T) {
