@@ -65,7 +65,7 @@ func TestPodsLeaveAClusterWithoutQuota(t *testing.T) {
 	limited.awaitEmpty()
 }
 
-func TestPodsLeaveAClusterThatStopsAnswering(t *testing.T) {
+func TestPodsWithoutDisksLeaveAClusterThatStopsAnswering(t *testing.T) {
 	t.Parallel()
 	for name, outage := range map[string]struct{ begin, end func(*link) }{
 		"refused": {func(l *link) { l.proxy.Cut() }, func(l *link) { l.proxy.Restore() }},
@@ -75,21 +75,25 @@ func TestPodsLeaveAClusterThatStopsAnswering(t *testing.T) {
 			f := setUp(t)
 			away := f.link(untracked, held).start()
 			healthy := f.link(tracked, nil).start()
-			// The first pods' disks are under way as the outage begins.
-			claims := f.addPods(0, 2)
-			f.await("the first disks to be under way", func() error { return is(untracked.disks.Held(f.id), claims) })
+			// One pod's disks are under way as the outage begins, so it stays.
+			f.addPodWithClaims("early", "early-data", "early-log")
+			f.await("the first disks to be under way", func() error { return is(untracked.disks.Held(f.id), 2) })
 
 			outage.begin(away)
 			began := time.Now()
-			f.awaitAllOn(healthy, claims+f.addPods(2, podsInACase), began, 2*time.Minute)
+			f.awaitAllOn(healthy, f.addPods(0, podsInACase), began, 2*time.Minute)
 			away.awaitRoom("0", "0")
 			f.awaitEvent("data-0", "LowerClusterUnreachable", away.node)
 
 			untracked.disks.Release(f.id)
-			f.await("the first disks to be made with nobody watching", func() error { return is(untracked.disks.Made(f.id) >= claims, true) })
+			f.await("the first disks to be made with nobody watching", func() error { return is(untracked.disks.Made(f.id), 2) })
 			outage.end(away)
 			away.awaitRoom(ample, ample)
-			away.awaitEmpty()
+			f.awaitScheduled("early", away)
+			away.awaitNoPlaceholder()
+			f.await("only that pod's claims to be left", func() error { return is(len(f.claimsIn(untracked)), 2) })
+			f.check("its disks", is(len(away.disks()), 2))
+			away.checkNoDiskWasDestroyed()
 		})
 	}
 }
