@@ -27,10 +27,10 @@ func TestRoomIsTheLargestVolumeAndTheSum(t *testing.T) {
 		reports []*storageCapacity
 		want    room
 	}{
-		"nothing reported":     {nil, room{ample, ample}},
+		"nothing reported":     {nil, room{}},
 		"full":                 {[]*storageCapacity{report("a", "0", "")}, room{}},
 		"two zones":            {[]*storageCapacity{report("a", "10", ""), report("b", "30", "20")}, room{20, 40}},
-		"a fixed limit":        {[]*storageCapacity{report("a", "10", "1000")}, room{10, 10}},
+		"a fixed limit":        {[]*storageCapacity{report("a", "10", "1000")}, room{1000, 10}},
 		"only a limit":         {[]*storageCapacity{report("a", "", "7")}, room{7, 7}},
 		"a zone twice":         {[]*storageCapacity{report("a", "10", ""), report("a", "9", "")}, room{10, 10}},
 		"out of reach":         {[]*storageCapacity{report("", "10", "")}, room{}},
