@@ -16,12 +16,12 @@ import (
 func (l *link) deny(s *site, resources ...string) (grant func()) {
 	f, rbac := l.f, s.Client.RbacV1()
 	f.Helper()
-	side, account := "lower", &l.account.below
+	roles, account := []string{"lower", "lower-capacity"}, &l.account.below
 	if s == upper {
-		side, account = "upper", &l.account.above
+		roles, account = []string{"upper"}, &l.account.above
 	}
 	var all []rbacv1.PolicyRule
-	for _, name := range []string{side, side + "-capacity"} {
+	for _, name := range roles {
 		all = append(all, need(rbac.ClusterRoles().Get(f.Context(), "tandem-syncer-"+name, metav1.GetOptions{}))(f).Rules...)
 	}
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: f.id}}

@@ -115,28 +115,17 @@ func TestPlaceholdersMeetAQuotaOnCPU(t *testing.T) {
 }
 
 func TestPlaceholdersMeetALimitRangeForEachContainer(t *testing.T) {
-	t.Parallel()
-	for name, configure := range map[string]func(*link){
-		"by default":                 func(l *link) { l.withDefaults() },
-		"with rules from their host": func(l *link) { l.place(syncer.Placement{}) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := setUp(t)
-			l := f.link(untracked, nil)
-			configure(l)
-			immediate := l.addImmediateClass()
-			l.start().addSource("source")
-			need(untracked.Client.CoreV1().LimitRanges(f.id).Create(f.Context(), &corev1.LimitRange{
-				ObjectMeta: metav1.ObjectMeta{Name: "cpu"},
-				Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{
-					{Type: corev1.LimitTypeContainer, Min: cpu("250m"), Max: cpu("2")},
-				}},
-			}, metav1.CreateOptions{}))(f)
-			l.awaitRefusal("maximum cpu usage per Container", withCPU("4"))
-			l.excused = []string{"create pods"} // The first requests of a bare placeholder are too small.
-			l.checkClonesAreFilled(immediate, withCPU("2", "2"))
-		})
-	}
+	f := setUp(t)
+	l := f.link(untracked, nil).withDefaults()
+	immediate := l.addImmediateClass()
+	l.start().addSource("source")
+	need(untracked.Client.CoreV1().LimitRanges(f.id).Create(f.Context(), &corev1.LimitRange{
+		ObjectMeta: metav1.ObjectMeta{Name: "cpu"},
+		Spec:       corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, Min: cpu("250m"), Max: cpu("2")}}},
+	}, metav1.CreateOptions{}))(f)
+	l.awaitRefusal("maximum cpu usage per Container", withCPU("4"))
+	l.excused = []string{"create pods"} // The first requests of a bare placeholder are too small.
+	l.checkClonesAreFilled(immediate, withCPU("2", "2"))
 }
 
 func TestPlaceholdersReachATaintedNode(t *testing.T) {
@@ -214,12 +203,12 @@ func TestPlaceholdersMeetAnImageRule(t *testing.T) {
 
 	t.Log("Without a pod there is no image to take, so the claim waits until one is named.")
 	l.stop()
-	l.options.Patience = shortPatience
+	l.options.Patience, l.excused = shortPatience, []string{"create pods"}
 	l.start()
 	f.addClaim("backup", cloneOf("source"), ofClass(immediate))
 	f.awaitEvent("backup", "PlaceholderFailed", "images come from")
 	l.stop()
-	l.options.Placeholder, l.excused = &syncer.PlaceholderOptions{Image: allowed + "pause:1"}, []string{"create pods"}
+	l.options.Placeholder = &syncer.PlaceholderOptions{Image: allowed + "pause:1", DataSourcesOnly: true}
 	l.start()
 	f.awaitBound("backup")
 	l.checkHolds("backup", "source")

@@ -169,12 +169,18 @@ func (c *Controller) createPlaceholder(ctx context.Context, g Group, claims []pl
 		return err
 	}
 	p := newPlaceholder(c.Owner, g, claims, shape)
-	err = c.lower.Write(ctx, func(ctx context.Context) error {
+	create := func(ctx context.Context) error {
 		_, err := c.lower.Client.CoreV1().Pods(p.Namespace).Create(ctx, p, metav1.CreateOptions{FieldManager: cluster.FieldManager})
+		if apierrors.IsAlreadyExists(err) {
+			return nil
+		}
 		return err
-	})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
+	}
+	if err = c.lower.Write(ctx, create); g.pod == nil && apierrors.IsForbidden(err) {
+		// A limit range that refuses a bare placeholder's requests has defaults that it admits.
+		if p.Spec.Containers[0].Resources = (corev1.ResourceRequirements{}); c.lower.Write(ctx, create) == nil {
+			return nil
+		}
 	}
 	return err
 }

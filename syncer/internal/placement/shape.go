@@ -49,19 +49,41 @@ func (c *Controller) shapeFor(ctx context.Context, g Group, claims []plan.Standi
 		NodeSelector: upper.Spec.NodeSelector, Affinity: upper.Spec.Affinity, TopologySpreadConstraints: upper.Spec.TopologySpreadConstraints,
 	}}
 	if c.Place == nil {
+		dropMatchLabelKeys(&shape.Spec)
 		return shape, c.dropVirtualRules(ctx, &shape.Spec)
 	}
 	p, err := engine.CallHook(ctx, "PlaceholderOptions.Place", func(ctx context.Context) (Placement, error) { return c.Place(ctx, g.pod.DeepCopy()) })
-	only := corev1.Container{Name: "placeholder", Image: cmp.Or(c.Image, bareImage)}
-	if len(shape.Spec.Containers) > 0 {
-		only = shape.Spec.Containers[0]
+	spec := &shape.Spec
+	shape.Labels, spec.NodeSelector, spec.Affinity, spec.Tolerations = p.Labels, p.NodeSelector, p.Affinity, p.Tolerations
+	spec.TopologySpreadConstraints, spec.SchedulerName = p.TopologySpreadConstraints, p.SchedulerName
+	spec.PriorityClassName, spec.RuntimeClassName = p.PriorityClassName, p.RuntimeClassName
+	if (p.Requests != nil || p.Limits != nil) && len(spec.Containers) > 0 {
+		spec.InitContainers, spec.Containers, spec.Resources = nil, spec.Containers[:1], nil
+		spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: p.Requests, Limits: p.Limits}
 	}
-	only.Resources = corev1.ResourceRequirements{Requests: p.Requests, Limits: p.Limits}
-	return &pod{ObjectMeta: metav1.ObjectMeta{Labels: p.Labels}, Spec: corev1.PodSpec{
-		Containers: []corev1.Container{only}, ImagePullSecrets: upper.Spec.ImagePullSecrets,
-		NodeSelector: p.NodeSelector, Affinity: p.Affinity, Tolerations: p.Tolerations, TopologySpreadConstraints: p.TopologySpreadConstraints,
-		SchedulerName: p.SchedulerName, PriorityClassName: p.PriorityClassName, RuntimeClassName: p.RuntimeClassName,
-	}}, err
+	return shape, err
+}
+
+// dropMatchLabelKeys takes out keys that the upper API server has merged into their selectors. The lower one would merge them
+// again, and refuse the pod for having them twice.
+func dropMatchLabelKeys(spec *corev1.PodSpec) {
+	drop := func(required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
+		for i := range required {
+			required[i].MatchLabelKeys = nil
+		}
+		for i := range preferred {
+			preferred[i].PodAffinityTerm.MatchLabelKeys = nil
+		}
+	}
+	for i := range spec.TopologySpreadConstraints {
+		spec.TopologySpreadConstraints[i].MatchLabelKeys = nil
+	}
+	if a := spec.Affinity; a != nil && a.PodAffinity != nil {
+		drop(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		drop(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
 }
 
 // shapesOf keeps the containers apart, because a limit range judges each by itself.
