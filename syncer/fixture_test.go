@@ -52,9 +52,14 @@ func newCluster(t testing.TB, provisioner string, mode storagev1.VolumeBindingMo
 		ObjectMeta: metav1.ObjectMeta{Name: "disks"}, Provisioner: provisioner, VolumeBindingMode: &mode, AllowVolumeExpansion: ptr.To(true),
 	}, metav1.CreateOptions{})
 	must(t, err)
-	_, err = cluster.Client("admin").CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "virtual"}}, metav1.CreateOptions{})
-	must(t, err)
+	addNode(t, cluster, "virtual")
 	return cluster, background(t, cluster.Run)
+}
+
+func addNode(t testing.TB, cluster *fakecluster.Cluster, name string) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := cluster.Client("admin").CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
+	must(t, err)
 }
 
 func newClusters(t testing.TB) (upper, lower *fakecluster.Cluster) {

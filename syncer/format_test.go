@@ -2,6 +2,7 @@ package syncer_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -118,10 +119,18 @@ func TestFormatVersion2IsUnderstoodWhole(t *testing.T) {
 		s, _ := serve(t, upper, lower, storedOptions())
 		settle()
 		got := s.Stats()
-		if want := (syncer.Stats{Bound: 4, BoundWithoutDisk: 2, Projected: 1, Retained: 1, Lost: 1, Orphans: 1, Reconciles: got.Reconciles}); got != want {
+		if want := (syncer.Stats{Bound: 4, BoundWithoutDisk: 2, Projected: 1, Retained: 1, Lost: 1, Orphans: 1, Reconciles: got.Reconciles, Reads: 1, Writes: 1}); got != want {
 			t.Errorf("\n got %+v\nwant %+v", got, want)
 		}
-		for _, name := range []string{"bound", "waiting", "clone", "rebound", "shared", "projected"} {
+		// Those two requests were for the placeholder that fills the clone, which no pod gets before.
+		pods, err := lower.Client.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})
+		if must(t, err); len(pods.Items) != 1 || pods.Items[0].Spec.Volumes[0].PersistentVolumeClaim.ClaimName != "clone" {
+			t.Errorf("the lower pods are %+v", pods.Items)
+		}
+		if _, err := s.PreparePod(t.Context(), podWith("clone")); err == nil || errors.Is(err, syncer.ErrPermanent) {
+			t.Errorf("a pod of the unfilled clone got %v", err)
+		}
+		for _, name := range []string{"bound", "waiting", "rebound", "shared", "projected"} {
 			wantLowerClaim(t, s, name, name)
 		}
 		wantLowerClaim(t, s, "offered", "legacy")

@@ -204,6 +204,8 @@ func TestFreeVolumeThatTheBinderWillNotUseDoesNotHoldUpAPod(t *testing.T) {
 		upper.addNFS("free", "disks", "/x", "Retain")
 		s, _ := servePair(upper, admin{t, down}, validOptions())
 		upper.addClaim("db", "disks", "")
+		_, _ = s.PreparePod(t.Context(), podWith("db")) // It has the volume made, which the binder has yet to bind.
+		settle()
 		_, err := s.PreparePod(t.Context(), podWith("db"))
 		must(t, err)
 	})

@@ -2,6 +2,7 @@ package syncer_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,7 +75,7 @@ func placingOptions() syncer.Options {
 	return options
 }
 
-func TestPodsClaimsAreBoundOnlyOnceAllHaveDisksAndThePlaceholderHasGone(t *testing.T) {
+func TestEachClaimOfAPodIsBoundOnceItHasItsDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		upper, lower := newWaitingAdmins(t)
 		_, stop := servePair(upper, lower, placingOptions())
@@ -86,8 +87,8 @@ func TestPodsClaimsAreBoundOnlyOnceAllHaveDisksAndThePlaceholderHasGone(t *testi
 			t.Errorf("the placeholder has volumes %v", placeholder.Spec.Volumes)
 		}
 		lower.schedule("data", "real")
-		if lower.wantDisks(1); len(upper.Volumes()) > 0 {
-			t.Error("a volume was made while its pod lacked another disk")
+		if lower.wantDisks(1); len(upper.Volumes()) != 1 {
+			t.Errorf("there are %d volumes for one disk", len(upper.Volumes()))
 		}
 		stop()
 		lower.schedule("logs", "real")
@@ -100,7 +101,15 @@ func TestPodsClaimsAreBoundOnlyOnceAllHaveDisksAndThePlaceholderHasGone(t *testi
 	})
 }
 
-func TestPodsClaimsGoBackTogetherWhenItsPlaceholderFails(t *testing.T) {
+// failPlaceholder has the lower scheduler find no node for the one placeholder.
+func (a admin) failPlaceholder() {
+	placeholder := a.wantPods(1)[0]
+	placeholder.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: "False", Reason: "Unschedulable", Message: "no room"}}
+	_, err := a.Client("admin").CoreV1().Pods("default").UpdateStatus(a.Context(), &placeholder, metav1.UpdateOptions{})
+	must(a, err)
+}
+
+func TestPodStaysOnceItHasADiskThoughItsPlaceholderFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		upper, lower := newWaitingAdmins(t)
 		servePair(upper, lower, placingOptions())
@@ -108,10 +117,64 @@ func TestPodsClaimsGoBackTogetherWhenItsPlaceholderFails(t *testing.T) {
 		upper.schedule("data", "virtual")
 		upper.schedule("logs", "virtual")
 		lower.schedule("data", "real")
-		placeholder := lower.wantPods(1)[0]
-		placeholder.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: "False", Reason: "Unschedulable", Message: "no room"}}
-		_, err := lower.Client("admin").CoreV1().Pods("default").UpdateStatus(t.Context(), &placeholder, metav1.UpdateOptions{})
-		must(t, err)
+		lower.failPlaceholder()
+		settle()
+		upper.wantEvent("PlaceholderFailed", "the pod stays there")
+		if lower.wantDisks(1); upper.Claim("default", "logs").Annotations[selectedNode] == "" {
+			t.Error("the claim that has no disk was handed back")
+		}
+	})
+}
+
+func TestPodsAreWatchedOnlyWhileAClaimWaitsToBeFilled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up, _ := newCluster(t, syncer.StandInDriver, storagev1.VolumeBindingImmediate)
+		down, _ := newCluster(t, driver, storagev1.VolumeBindingWaitForFirstConsumer)
+		upper, lower, above := admin{t, up}, admin{t, down}, connect(up)
+		var watches atomic.Int32
+		above.Client.(*fakecluster.Client).Intercept(func(ctx context.Context, request fakecluster.Request, run func() error) error {
+			if request.Resource == fakecluster.Pods && request.Verb == "watch" {
+				watches.Add(1)
+				context.AfterFunc(ctx, func() { watches.Add(-1) })
+			}
+			return run()
+		})
+		s, _ := serve(t, above, connect(down), validOptions())
+		wantWatches := func(want int32, when string) {
+			if time.Sleep(5 * time.Minute); watches.Load() != want {
+				t.Errorf("%d watches of pods %s, want %d", watches.Load(), when, want)
+			}
+		}
+		upper.addClaim("db", "disks", "")
+		wantWatches(0, "for an empty claim")
+
+		for _, name := range []string{"first", "second"} {
+			clone := newClaim(name)
+			clone.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: "db"}
+			create(t, upper.Client("admin"), clone)
+			wantWatches(1, "for a clone")
+			if _, err := s.PreparePod(t.Context(), podWith(name)); err == nil || upper.Claim("default", name).Spec.VolumeName != "" {
+				t.Errorf("the clone is served before it is filled: %v", err)
+			}
+			for _, volume := range lower.wantPods(1)[0].Spec.Volumes {
+				lower.schedule(volume.PersistentVolumeClaim.ClaimName, "real")
+			}
+			wantWatches(0, "once that is filled")
+			lower.wantPods(0)
+			_, err := s.PreparePod(t.Context(), podWith(name))
+			must(t, err)
+		}
+	})
+}
+
+func TestPodsClaimsGoBackTogetherWhenItsPlaceholderFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newWaitingAdmins(t)
+		servePair(upper, lower, placingOptions())
+		upper.addPod("data", "logs")
+		upper.schedule("data", "virtual")
+		upper.schedule("logs", "virtual")
+		lower.failPlaceholder()
 
 		time.Sleep(20 * time.Second)
 		upper.wantLargest("0")
@@ -134,6 +197,9 @@ func TestCapacityFollowsTheLowerClusterAndIsWithdrawnInAnOutage(t *testing.T) {
 		_, err := lower.Client("admin").StorageV1().CSIStorageCapacities("default").Create(t.Context(), &storagev1.CSIStorageCapacity{
 			ObjectMeta: metav1.ObjectMeta{Name: "a"}, StorageClassName: "disks", NodeTopology: &metav1.LabelSelector{}, Capacity: new(resource.MustParse("5Gi")),
 		}, metav1.CreateOptions{})
+		must(t, err)
+		_, err = lower.Client("admin").StorageV1().CSIDrivers().Create(t.Context(),
+			&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: driver}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}}, metav1.CreateOptions{})
 		must(t, err)
 		_, stop := servePair(upper, lower, placingOptions())
 		upper.wantLargest("5Gi")

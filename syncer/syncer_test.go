@@ -58,7 +58,6 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"Options.OrphanInterval":            func(a *args) { a.OrphanInterval = -1 },
 		"Options.Patience":                  func(a *args) { a.Patience = -1 },
 		"Options.Capacity.Namespace":        func(a *args) { a.Capacity = &syncer.CapacityOptions{} },
-		"Options.Placeholder.Image":         func(a *args) { a.Placeholder = &syncer.PlaceholderOptions{} },
 		"lower.Dynamic is nil":              func(a *args) { a.SnapshotClasses = map[string]string{"a": "b"} },
 		`Options.SnapshotClasses: ""`:       func(a *args) { a.SnapshotClasses = map[string]string{"a": ""} },
 		"Options.Workers":                   func(a *args) { a.Workers = -1 },
@@ -132,7 +131,7 @@ func TestStaleInformersCauseNoSecondWriteAndOwnWritesNoReconcile(t *testing.T) {
 		down.Client.(*fakecluster.Client).HoldWatches()
 		create(t, user, newClaim("db"))
 		settle()
-		if stats := s.Stats(); stats.Reconciles < 2 || stats.Writes != 3 || stats.Reads != 0 {
+		if stats := s.Stats(); stats.Reconciles < 2 || stats.Writes != 4 || stats.Reads != 0 {
 			t.Fatalf("with the informers held back: %+v", stats)
 		}
 		up.Client.(*fakecluster.Client).ReleaseWatches()
@@ -194,7 +193,7 @@ func TestNamespaceScopedInformersServeTheirNamespaceAlone(t *testing.T) {
 		create(t, user, outside)
 		create(t, user, newClaim("db"))
 		settle()
-		if stats := s.Stats(); stats.Bound != 1 || stats.Writes != 3 {
+		if stats := s.Stats(); stats.Bound != 1 || stats.Writes != 4 {
 			t.Errorf("got %+v", stats)
 		}
 		if _, err := s.PreparePod(t.Context(), pod); !errors.Is(err, syncer.ErrPermanent) {
@@ -241,8 +240,8 @@ func TestChangeThatIsAcceptedAndDroppedIsNotRepeated(t *testing.T) {
 		_, err := user.CoreV1().PersistentVolumeClaims("default").Patch(t.Context(), "db", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{})
 		must(t, err)
 		settle()
-		if writes := s.Stats().Writes; writes != 4 || len(events.Events) != 1 || !strings.Contains(<-events.Events, "accepts the change and then drops it") {
-			t.Errorf("got %d writes, want 4 and one Event", writes)
+		if writes := s.Stats().Writes; writes != 5 || len(events.Events) != 1 || !strings.Contains(<-events.Events, "accepts the change and then drops it") {
+			t.Errorf("got %d writes, want 5 and one Event", writes)
 		}
 	})
 }
@@ -267,7 +266,7 @@ func TestCopiesOfOurObjectsAreNotOurs(t *testing.T) {
 		_, err := upper.Client("admin").CoreV1().PersistentVolumes().Create(t.Context(), volume, metav1.CreateOptions{})
 		must(t, err)
 		settle()
-		if stats := s.Stats(); stats.Writes != 3 || stats.Orphans != 0 {
+		if stats := s.Stats(); stats.Writes != 4 || stats.Orphans != 0 {
 			t.Errorf("got %+v", stats)
 		}
 	})

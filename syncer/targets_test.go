@@ -150,6 +150,7 @@ func bystanderReconciles(t testing.TB, syncers, claims int, await func(done func
 		lower, _ := newCluster(t, driver, storagev1.VolumeBindingImmediate)
 		options, down := validOptions(), connect(lower)
 		options.Owner, options.Nodes = fmt.Sprint("edge-", i), []string{fmt.Sprint("virtual-", i)}
+		addNode(t, upper, options.Nodes[0])
 		s, err := syncer.New(shared, down, options)
 		must(t, err)
 		all, factories = append(all, s), append(factories, down)

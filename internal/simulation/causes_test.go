@@ -2,8 +2,6 @@ package simulation
 
 import (
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // The functions here name the causes of a wait that no syncer can remove.
@@ -33,7 +31,7 @@ func (s *sim) nameTaken(site *site, claim *pvc) bool {
 			return (sameName || c.Namespace == site.lowerNamespace(claim.Namespace) && c.Name == claim.Name) &&
 				recordFor(site, claim.Spec.VolumeName).LowerClaim.UID != c.UID
 		}
-		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume) || s.awaitsDisk(lower) || s.restoreSpoilt(lower))
+		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume) || s.awaitsDisk(lower))
 	})
 }
 
@@ -73,38 +71,10 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 			return false
 		}
 		renamed := lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name
-		return renamed && s.shared(v.site, v.name) || s.mustStay(v.site, lower) || s.sourceSpoilt(lower)
+		return renamed && s.shared(v.site, v.name) || s.awaitsDisk(lower)
 	})
 }
 
-// mustStay reports whether a lower claim, which exists, waits for a clone or a disk that only a person can give up.
-func (s *sim) mustStay(site *site, lower *lowerClaim) bool {
-	return s.awaitsClone(site, lower) || s.awaitsDisk(lower) || s.restoreSpoilt(lower)
-}
-
-// awaitsClone reports whether a lower claim has to stay for a clone that has yet to be filled.
-func (s *sim) awaitsClone(site *site, source *lowerClaim) bool {
-	return keptUnfilled(site.upper, source.volume) ||
-		slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return clonesFrom(c, source.pvc) && c.Spec.VolumeName == "" })
-}
-
-// keptUnfilled reports whether a volume whose data is still only in a source is reported lost, says Retain, or is free.
-func keptUnfilled(upper *cluster, source string) bool {
-	return slices.ContainsFunc(upper.Volumes(), func(volume *pv) bool {
-		return recordOf(volume).Source == source && (volume.Annotations[keyLost] != "" || volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete ||
-			volume.Status.Phase == corev1.VolumeAvailable)
-	})
-}
-
-// awaitsCloneBelow reports whether a volume's disk stays for a clone further down a chain.
-func (s *sim) awaitsCloneBelow(v *volume) bool {
-	if v.disk == nil || len(v.site.lower.sites) == 0 {
-		return false
-	}
-	next := v.site.lower.sites[0]
-	source := s.lowerClaims[recordFor(next, v.disk.name).LowerClaim.UID]
-	return source != nil && source.present() != nil && s.awaitsClone(next, source)
-}
 
 // awaitsDisk reports whether a restore below has taken a lower claim back to before it got the disk that is recorded.
 func (s *sim) awaitsDisk(lower *lowerClaim) bool {
@@ -112,42 +82,14 @@ func (s *sim) awaitsDisk(lower *lowerClaim) bool {
 	return s.has(lowerRestore) && claim != nil && claim.Spec.VolumeName == "" && recordFor(lower.site, lower.volume).LowerVolume.Name != ""
 }
 
-// diskless reports whether a lower claim has no disk, though in a chain it may be Bound.
-func diskless(in *cluster, claim *pvc) bool {
-	v := in.volumes[claim.Spec.VolumeName]
-	return claim.Spec.VolumeName == "" || v != nil && v.site != nil && v.disk == nil
-}
-
-// lostBelow reports whether the next syncer of a chain reports the loss of a lower claim's disk.
-func (s *sim) lostBelow(in *cluster, claim *pvc) bool {
-	v := in.volumes[claim.Spec.VolumeName]
-	return v != nil && v.site != nil && s.lost(v)
-}
-
-// sourceSpoilt reports whether a clone has yet to be filled, and a stranger has deleted its source, or its user has
-// given that up before it had a disk, or its loss is reported further down a chain.
-func (s *sim) sourceSpoilt(clone *lowerClaim) bool {
-	for _, source := range s.lowerClaims {
-		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
-			continue
-		}
-		upper := clone.site.upper
-		user := upper.claimOf(upper.Volume(source.volume))
-		givenUp := user == nil || user.Namespace != source.upper.Namespace || user.Name != source.upper.Name
-		if claim := source.present(); source.sabotaged || claim != nil && (givenUp && diskless(clone.site.lower, claim) || s.lostBelow(clone.site.lower, claim)) {
-			return diskless(clone.site.lower, clone.present())
-		}
-	}
-	return false
-}
-
-// sourceWent reports whether a lower claim that a clone names has gone, is going, or was given up with no disk.
+// sourceWent reports whether a lower claim or snapshot that a claim is to be filled from has gone or is going.
 func (s *sim) sourceWent(clone *lowerClaim) bool {
+	if name := fakecluster.RestoredFrom(clone.pvc); name != "" {
+		snapshot := clone.site.lower.VolumeSnapshot(clone.Namespace, name)
+		return snapshot == nil || terminating(snapshot) || s.spoilt[clone.site.lower.name+"/"+name]
+	}
 	for _, source := range s.lowerClaims {
-		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
-			continue
-		}
-		if claim := source.present(); !alive(claim) || claim.Spec.VolumeName == "" && source.upperClaimIn(clone.site.upper) == nil {
+		if source.site.lower == clone.site.lower && clonesFrom(clone.pvc, source.pvc) && !alive(source.present()) {
 			return true
 		}
 	}

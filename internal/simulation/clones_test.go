@@ -72,3 +72,12 @@ func (s *sim) checkClone(p *pod, lower *lowerClaim) {
 		s.failf("clone %s was filled from volume %q, and its source had %q", describe(p.claim), lower.filledFrom, s.sources[lower.upper.UID])
 	}
 }
+
+// checkFilled checks that a claim with a data source has the volume that was made for it only once that has a disk. What is on
+// the disk was noted as it was filled.
+func (s *sim) checkFilled(c *cluster, claim *pvc) {
+	v := c.volumes[claim.Spec.VolumeName]
+	if claim.Spec.DataSource != nil && v != nil && v.site != nil && v.name == "pvc-"+string(claim.UID) && v.disk == nil {
+		s.failf("upper %s has its volume, and has not been filled", describe(claim))
+	}
+}

@@ -54,6 +54,8 @@ type cluster struct {
 	// busy is set while its controllers may have work, which they put off until stalledUntil.
 	busy         bool
 	stalledUntil int
+	// crowded is set while its scheduler finds no node for a placeholder.
+	crowded bool
 }
 
 // site is a pair of clusters and the syncer between them. The owner's name is also that of the virtual node.
@@ -113,7 +115,7 @@ func (s *sim) build() {
 		mode, policy := []storagev1.VolumeBindingMode{immediate, waits, waits, immediate}[i], oneOf(s, discard, discard, retain)
 		for _, top := range s.tops {
 			sites := slices.DeleteFunc(slices.Clone(top.sites), func(site *site) bool { return name == "east-only" && site == west })
-			s.addClass(top, name, syncer.Provisioner, &class{mode: mode, policy: policy, sites: sites})
+			s.addClass(top, name, syncer.StandInDriver, &class{mode: mode, policy: policy, sites: sites})
 		}
 	}
 	if s.has(volumeSnapshots) {
@@ -139,6 +141,9 @@ func (s *sim) drawOptions(owner string) syncer.Options {
 	if s.has(projection) {
 		options.Projection = &syncer.ProjectionOptions{Drivers: []string{sharedDriver}}
 	}
+	if s.has(placement) && owner != "deep" {
+		options.Capacity, options.Placeholder = &syncer.CapacityOptions{Namespace: "default"}, &syncer.PlaceholderOptions{}
+	}
 	s.logf("%s: DisableLowerFinalizer=%t MaxOrphanShare=%v", owner, options.DisableLowerFinalizer, options.MaxOrphanShare)
 	return options
 }
@@ -149,6 +154,8 @@ func (s *sim) addSite(name string, upper, lower *cluster, options syncer.Options
 	if s.has(replicas) {
 		site.replicas = append(site.replicas, &replica{name: name + "'", site: site})
 	}
+	_, err := upper.api.Nodes().Create(s.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: site.owner}}, metav1.CreateOptions{})
+	s.must(err)
 	upper.sites, lower.above = append(upper.sites, site), append(lower.above, site)
 	s.sites, s.replicas = append(s.sites, site), append(s.replicas, site.replicas...)
 	return site

@@ -76,10 +76,8 @@ func (s *sim) consent(by *process, lower *lowerClaim) string {
 	}
 	volume := upper.Volume(lower.volume)
 	switch {
-	case !lower.published:
-		return "lower claim withdrawn"
-	case !lower.given && lower.maker != nil && volume != nil && upper.volumes[lower.volume].site != by.site:
-		return "lower claim withdrawn" // A restore undid its volume before any pod had it, and another syncer has the name.
+	case !lower.published && (!lower.hadDisk || !lower.claimedIn(upper) || shown.unclaimed):
+		return "lower claim withdrawn" // No disk goes while the claim that it was made for exists.
 	case shown.abandoned || upper.abandoned(volume):
 		return "disk destroyed with its claim"
 	case volume != nil && !shown.absent, lower.claimedIn(upper) && !shown.unclaimed:

@@ -14,6 +14,9 @@ import (
 func (s *sim) converge() {
 	s.logf("the faults stop")
 	s.calm = true
+	for _, c := range s.clusters {
+		s.crowd(c, false)
+	}
 	s.drain()
 	s.stopPods(func(*pod) bool { return true })
 	s.sleep(time.Minute)
@@ -33,6 +36,7 @@ func (s *sim) converge() {
 			s.adopt(site.replicas[0].process)
 		}
 	}
+	s.replaceWaiters()
 	for range 3 {
 		s.drain()
 		s.eachClaim(s.placeWhereItFits)

@@ -110,7 +110,7 @@ func (s *sim) advance() bool {
 	var due []func()
 	for _, c := range s.clusters {
 		if c.busy && s.reached(c.stalledUntil) {
-			due = append(due, func() { c.busy = c.Step() })
+			due = append(due, func() { c.busy = c.Step() || s.schedule(c) })
 		}
 	}
 	for _, r := range s.replicas {

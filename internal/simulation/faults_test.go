@@ -63,9 +63,6 @@ func (s *sim) serve(p *process, c *call) {
 	s.acting = p
 	c.ran, c.result = true, c.run()
 	s.acting = nil
-	if claim, ok := c.Object.(*pvc); ok && c.result == nil {
-		c.made = s.lowerClaims[c.link.cluster.Claim(c.Namespace, claim.Name).UID]
-	}
 	if !c.IsWrite() || c.result != nil {
 		s.logf("%s: %s: %v", p.name, c.text, c.result)
 	}
@@ -106,7 +103,6 @@ func (s *sim) getAhead(p *process, c *call) {
 // hurry lets a cluster's controllers do all their work at once.
 func (s *sim) hurry(c *cluster) {
 	c.Settle()
-	c.busy = false
 }
 
 func (s *sim) crash(r *replica) {

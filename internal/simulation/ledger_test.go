@@ -1,7 +1,9 @@
 package simulation
 
 import (
+	"cmp"
 	"encoding/json"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +19,7 @@ const (
 	keyRecord          = keyPrefix + "record"
 	keyLost            = keyPrefix + "lost"
 	keyProjectedTo     = keyPrefix + "projected-to"
+	keyServedBy        = keyPrefix + "served-by"
 	keyVolumeFinalizer = keyPrefix + "lower-claim"
 	keyClaimFinalizer  = keyPrefix + "holder"
 )
@@ -24,10 +27,6 @@ const (
 // storedRecord is the part of a record that names other objects.
 type storedRecord struct {
 	UpperClaim, LowerClaim, LowerVolume reference
-	// Source is the upper volume, or the snapshot's handle, that a volume has yet to be filled from.
-	Source string
-	// Announced is set once any process may create the upper volume.
-	Announced bool
 	// Holders is only shown in the steps. No check may read it: it is the proof that the checks put to the test.
 	Holders []struct{ Cluster, Volume, Claim string }
 }
@@ -53,9 +52,9 @@ type ledger struct {
 	// justDestroyed is the disks whose volumes have yet to be deleted.
 	justDestroyed []*disk
 	// These are by upper claim. sources is the volumes that a clone may be filled from.
-	handedBack, wandered map[types.UID]bool
-	sources              map[types.UID][]string
-	projectedTo          map[types.UID]*site
+	handedBack, wandered, grouped map[types.UID]bool
+	sources                       map[types.UID][]string
+	projectedTo                   map[types.UID]*site
 	// These are by the name of an upper volume, which is the same wherever it is restored. A disturbed one was restored,
 	// adopted or deleted by hand. That excuses an orphan which is reported, and never a loss.
 	written   map[string]*data
@@ -67,7 +66,7 @@ type ledger struct {
 func newLedger() ledger {
 	return ledger{
 		lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{}, offers: map[types.UID]offers{},
-		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, sources: map[types.UID][]string{},
+		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, grouped: map[types.UID]bool{}, sources: map[types.UID][]string{},
 		projectedTo: map[types.UID]*site{}, written: map[string]*data{}, disturbed: map[string]bool{}, podSent: map[string]bool{},
 		snapshotLedger: newSnapshotLedger(),
 	}
@@ -99,8 +98,6 @@ type lowerClaim struct {
 	source *lowerClaim
 
 	projected      bool
-	attempted      bool // A syncer has tried to create its upper volume.
-	doubted        bool // The answer to its creation never reached its maker.
 	published      bool // An upper volume has named it, or a pod was given it.
 	given          bool // A pod was given it.
 	retired        bool // Retire has let go of it, and no syncer has written it since.
@@ -108,6 +105,7 @@ type lowerClaim struct {
 	sabotaged      bool // A stranger deleted it.
 	forced         bool // And nothing of ours was there to hold it, or the stranger removed that.
 	deletedUnbound bool
+	hadDisk        bool // It was bound as of its last change.
 	// givenUp is why its disk could go with it, as of the syncer's last step towards that.
 	givenUp string
 	// unretainedBy is the process that took Retain off its disk in order to destroy it, until the disk says Retain again.
@@ -172,17 +170,11 @@ func (s *sim) observe(c *cluster, change fakecluster.Change) {
 		}
 	case change.Resource == fakecluster.Snapshots, change.Resource == fakecluster.Contents:
 		s.snapshotObjectChanged(c, change)
+	case change.Resource == fakecluster.Pods && asLower != nil && strings.HasPrefix(cmp.Or(change.New, change.Old).GetName(), placeholderPrefix):
+	case change.Resource == "csistoragecapacities" && asUpper != nil:
+		s.count("capacity published")
 	case asUpper != nil || asLower != nil && (change.Resource != fakecluster.Namespaces || change.Old != nil):
 		s.failf("%s changed %s in %s", change.Client, change.Resource, c.name)
-	}
-}
-
-// attempted notes a request to create an upper volume, whatever becomes of it.
-func (s *sim) attempted(p *process, c *call) {
-	if volume, ok := c.Object.(*pv); ok && c.Verb == "create" && c.link == p.upper {
-		if lower := s.lowerClaims[recordOf(volume).LowerClaim.UID]; lower != nil {
-			lower.attempted = true
-		}
 	}
 }
 

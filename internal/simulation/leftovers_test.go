@@ -10,6 +10,7 @@ import (
 // checkLeftovers checks that a syncer has removed what it had the proof to remove, and reports all else that no claim
 // leads to.
 func (s *sim) checkLeftovers(site *site) {
+	s.checkPlaceholders(site)
 	orphans := site.replicas[0].process.Orphans()
 	for _, volume := range site.upper.Volumes() {
 		if v := site.upper.volumes[volume.Name]; v.site == site && volume.Labels[keyOwner] != "" {
@@ -44,9 +45,9 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	// No syncer can tell a pod that never got its disk from one whose disk a restore has undone.
 	inDoubt := s.podSent[v.name] && claim == nil
 	switch {
-	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !inDoubt && !lower.sabotaged && lower.givenUp == "" && lower.Spec.DataSource == nil:
+	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !inDoubt && !lower.sabotaged && lower.givenUp == "":
 		s.failf("upper %s is not lost", describe(volume))
-	case upper.claimOf(volume) != nil, claim != nil && s.mustStay(v.site, lower), s.awaitsCloneBelow(v):
+	case upper.claimOf(volume) != nil, claim != nil && s.awaitsDisk(lower):
 	case terminating(volume):
 		s.failf("upper %s is still there", describe(volume))
 	case reported && (v.served != claimUID(volume) || s.disturbed[v.name]):
@@ -57,7 +58,7 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	case upper.abandoned(volume):
 		s.failf("upper %s is still there", describe(volume))
 	case s.shared(v.site, v.name):
-	case leftBehind(upper, volume) && claim != nil:
+	case leftBehind(upper, volume) && claim != nil && claim.Spec.VolumeName != "": // One without a disk stays until it is bound.
 		s.failf("upper %s still has its lower claim", describe(volume))
 	case v.disk.safe(), v.disk != nil && !v.disk.destroyed && claim != nil:
 		s.count("retained disk left")
@@ -84,7 +85,7 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 	}
 	upperClaim, other := lower.upperClaimIn(site.upper), lower.site != site || s.shared(site, lower.volume)
 	switch {
-	case s.mustStay(site, lower):
+	case s.awaitsDisk(lower):
 	case terminating(claim):
 		if !other {
 			s.failf("%s never lets go of %s", site.name, describe(claim))
@@ -104,8 +105,7 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 	case !reported:
 		s.failf("%s does not report the leftover %s", site.name, describe(claim))
 	case other || s.disturbed[lower.volume]:
-	case len(site.replicas) == 1 && lower.maker == site.replicas[0].process && !lower.attempted && !lower.published && !lower.doubted &&
-		!recordOf(claim).Announced:
+	case !lower.published && (claim.Spec.VolumeName == "" || upperClaim == nil && volume == nil):
 		s.failf("%s has left %s behind, though it could see that it was not needed", site.name, describe(claim))
 	case site.options.MaxOrphanShare == 1 && volume == nil && !lower.claimedIn(site.upper):
 		s.failf("%s has not deleted the orphan %s", site.name, describe(claim))

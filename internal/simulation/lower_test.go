@@ -31,7 +31,7 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		}
 		return
 	}
-	if deletes {
+	if lower.hadDisk = old.Spec.VolumeName != ""; deletes {
 		lower.deletedUnbound = old.Spec.VolumeName == ""
 	}
 	if by == nil {
@@ -61,11 +61,12 @@ func (s *sim) lowerClaimCreated(by *process, claim *pvc) {
 	site := by.site
 	lower := &lowerClaim{
 		pvc: claim, site: site, maker: by, volume: claim.Annotations[keyUpperVolume], upper: recordOf(claim).UpperClaim,
-		projected: *claim.Spec.StorageClassName == "", published: claim.Spec.VolumeName != "", doubted: true,
+		projected: *claim.Spec.StorageClassName == "", published: claim.Spec.VolumeName != "",
 	}
 	// The syncer may be acting on a placement that has changed since.
 	if upper := lower.upperClaimIn(site.upper); upper != nil {
-		lower.moved = site.upper.classOf(upper).mode == waits && selectedNode(upper) != site.owner || s.wandered[upper.UID] ||
+		lower.moved = site.upper.classOf(upper).mode == waits && selectedNode(upper) != site.owner || placeOf(upper) != site.owner && placeOf(upper) != "" ||
+			s.wandered[upper.UID] ||
 			upper.Spec.VolumeName != "" && upper.Spec.VolumeName != lower.volume
 	}
 	if source := claim.Spec.DataSource; source != nil {
@@ -107,7 +108,7 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.count("withdrawn: name lost")
 	case v != nil:
 		s.count("withdrawn: not needed")
-	case claim == nil && by == lower.maker:
+	case claim == nil && (lower.deletedUnbound || lower.Spec.DataSource != nil):
 		s.count("withdrawn: claim deleted")
 	case claim == nil && by.site.options.DeleteOrphansAfter > 0 && time.Since(by.started) >= orphanGrace:
 		s.count("orphan deleted")

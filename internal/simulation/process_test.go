@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,6 +71,8 @@ type link struct {
 	oldVolumes *corev1.PersistentVolumeList
 	// downUntil is the step at which an outage ends.
 	downUntil int
+	// down shows the outage to the probes of capacity, which do not wait for the driver.
+	down atomic.Bool
 }
 
 // call is a request that waits for the driver, first to be run and then to be answered.
@@ -84,8 +87,6 @@ type call struct {
 	ran       bool
 	result    error
 	heldUntil int
-	// made is the lower claim that it has created.
-	made *lowerClaim
 }
 
 // start runs a syncer against an upper cluster, which need not be the right one.
@@ -136,6 +137,9 @@ func (s *sim) stop(r *replica) {
 func (p *process) connect(l *link) syncer.Cluster {
 	client := l.cluster.Client(p.name)
 	client.Intercept(func(ctx context.Context, req fakecluster.Request, run func() error) error {
+		if req.Resource == fakecluster.Namespaces && req.ListOptions.FieldSelector != "" && l.down.Load() {
+			return errUnreachable
+		}
 		if req.Verb == "watch" || req.Verb == "list" && l.stream(req.Resource) == nil {
 			return run()
 		}
@@ -149,6 +153,8 @@ func (p *process) connect(l *link) syncer.Cluster {
 			return err
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-p.ctx.Done(): // A request for capacity does not come with its context.
+			return p.ctx.Err()
 		}
 	})
 	l.factory = informers.NewSharedInformerFactory(streamingClient{client, l}, 2*time.Minute)
@@ -162,12 +168,10 @@ func (s *sim) collect(r *replica) {
 		return
 	}
 	defer s.collectMigration(p)
+	p.lower.down.Store(s.has(placement) && !s.reached(p.lower.downUntil))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r.requests += len(p.newCalls)
-	for _, c := range p.newCalls {
-		s.attempted(p, c)
-	}
 	p.calls = slices.DeleteFunc(append(p.calls, p.newCalls...), func(c *call) bool { return c.ctx.Err() != nil })
 	slices.SortStableFunc(p.calls, func(a, b *call) int { return cmp.Compare(a.text, b.text) })
 	slices.SortFunc(p.events, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
@@ -219,9 +223,6 @@ func (s *sim) onProcess(f func(*process)) func() {
 
 func (p *process) answer(c *call, err error) {
 	p.calls = slices.DeleteFunc(p.calls, func(other *call) bool { return other == c })
-	if c.made != nil && err == nil {
-		c.made.doubted = false
-	}
 	c.answer <- err
 }
 

@@ -50,6 +50,8 @@ var expected = []string{
 	"data read after: upper-etcd", "etcd restored: lower-east", "lower objects restored", "data read after: migration", "retired",
 	"reinstated", "data read through an offer", "event OfferRefused",
 	"snapshot taken", "snapshot restored", "snapshot read", "snapshot destroyed", "kept snapshot listed", "holders overwritten",
+	"disk made for a placeholder", "placeholder unschedulable", "pod with two claims", "claim steered", "claim settled", "claim taken over",
+	"finished for a deleted claim", "capacity published", "event LowerClusterUnreachable", "event PlaceholderFailed",
 }
 
 func TestMain(m *testing.M) {
@@ -94,6 +96,11 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 	for _, what := range slices.Sorted(maps.Keys(happened)) {
 		t.Logf("%8d %s", happened[what], what)
+	}
+	for _, theme := range themes {
+		if happened["placement with "+string(theme)] == 0 {
+			t.Errorf("no seed had placement with theme %s", theme)
+		}
 	}
 	for _, what := range expected {
 		if happened[what] == 0 {

@@ -18,6 +18,8 @@ const (
 	migration       theme = "migration"     // Volumes are adopted from tensile-kube, and a lower cluster is retired and reinstated.
 	offering        theme = "offers"        // People offer lower claims to upper ones.
 	volumeSnapshots theme = "snapshots"     // Users take, restore, delete and bring back snapshots.
+	// placement is never a seed's own theme. The top syncers publish capacity, and have placeholders for empty claims too.
+	placement theme = "placement"
 )
 
 var themes = []theme{plain, replicas, clones, backups, secondUpper, upperEtcd, lowerRestore, chain, projection, migration, offering, volumeSnapshots}
@@ -32,6 +34,10 @@ func (s *sim) chooseThemes() {
 			s.themes = append(s.themes, extra)
 		}
 	}
+	if s.chance(0.3) {
+		s.themes = append(s.themes, placement)
+		s.count("placement with " + string(s.themes[0]))
+	}
 	s.logf("themes: %s", s.themes)
 }
 
@@ -40,7 +46,8 @@ func (s *sim) has(t theme) bool { return slices.Contains(s.themes, t) }
 func (s *sim) themeActions() (all []action) {
 	for _, t := range s.themes {
 		all = append(all, map[theme][]action{
-			clones:          {{12, s.onClaim(s.clonable, s.clone)}, {4, s.onClaim(s.isCloned, s.recreate)}},
+			clones:          {{12, s.onClaim(s.clonable, s.clone)}, {4, s.onClaim(s.isCloned, s.recreate)}, {4, s.onClaim(s.needsWaiter, s.addWaiter)}},
+			placement:       {{24, s.onClaim(s.needsWaiter, s.addWaiter)}, {4, func() { s.crowd(oneOf(s, s.sites...).lower, s.chance(0.4)) }}},
 			backups:         {{8, s.onClaim(s.served, s.backUp)}, {6, s.wipeBackedUp}, {2, s.onClaim(s.served, s.wipeAbove)}, {16, s.restorePart}},
 			secondUpper:     {{12, s.onClaim(s.served, s.backUp)}, {1, s.wipeBackedUp}, {24, s.restorePart}},
 			upperEtcd:       {{4, func() { s.snapshot(s.tops[0]) }}, {2, func() { s.restoreEtcd(s.tops[0]) }}},

@@ -1,7 +1,9 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 )
@@ -11,16 +13,17 @@ import (
 func (s *sim) upperClaimChanged(c *cluster, by *process, old, claim *pvc) {
 	if claim != nil {
 		s.noteSources(c, claim)
+		s.checkFilled(c, claim)
 	}
 	if old != nil && claim != nil && old.Spec.VolumeName != claim.Spec.VolumeName {
 		for _, lower := range s.lowerClaims {
 			lower.moved = lower.moved || lower.upper.UID == claim.UID && claim.Spec.VolumeName != lower.volume
 		}
 	}
-	if old != nil && claim != nil && selectedNode(old) != selectedNode(claim) {
-		s.wandered[claim.UID] = s.wandered[claim.UID] || selectedNode(old) != ""
+	if old != nil && claim != nil && placeOf(old) != placeOf(claim) {
+		s.wandered[claim.UID] = s.wandered[claim.UID] || placeOf(old) != ""
 		for _, lower := range s.lowerClaims {
-			lower.moved = lower.moved || lower.upper.UID == claim.UID && selectedNode(claim) != lower.site.owner
+			lower.moved = lower.moved || lower.upper.UID == claim.UID && placeOf(claim) != lower.site.owner
 		}
 	}
 	if by == nil {
@@ -31,15 +34,27 @@ func (s *sim) upperClaimChanged(c *cluster, by *process, old, claim *pvc) {
 		return
 	}
 	switch v := c.volumes[claim.Spec.VolumeName]; {
-	case selectedNode(old) == by.site.owner && selectedNode(claim) == "" && claim.Spec.VolumeName == "":
+	case placeOf(old) == by.site.owner && placeOf(claim) == "" && claim.Spec.VolumeName == "":
 		s.handedBack[claim.UID] = true
 		s.count("claim handed back")
+	case placeOf(claim) == by.site.owner && claim.Spec.VolumeName == "" && old.Annotations[keyServedBy] != claim.Annotations[keyServedBy]:
+		if s.count("claim settled"); placeOf(old) != "" {
+			s.count("claim taken over")
+		}
+	case selectedNode(claim) == by.site.owner && claim.Spec.VolumeName == "" && s.mayBeSteered(by.site, claim):
+		s.count("claim steered")
 	case old.Annotations[keyProjectedTo] == "" && claim.Annotations[keyProjectedTo] == by.site.owner && v != nil && v.site == nil:
 	case v == nil || v.site != by.site || selectedNode(old) != selectedNode(claim):
 		s.failf("%s changed upper %s, which it does not serve", by.name, describe(old))
 	case claim.Status.Capacity.Storage().Cmp(*old.Status.Capacity.Storage()) > 0:
 		s.count("claim resized")
 	}
+}
+
+// placeOf returns the owner that a scheduler has chosen for a claim, or that has taken it, or "".
+func placeOf(claim *pvc) string {
+	server, _, _ := strings.Cut(claim.Annotations[keyServedBy], "/")
+	return cmp.Or(selectedNode(claim), server)
 }
 
 func (s *sim) upperVolumeChanged(c *cluster, by *process, client string, old, now *pv) {
@@ -93,7 +108,9 @@ func (s *sim) volumeCreated(c *cluster, by *process, client string, now *pv) {
 	if c.volumes[now.Name] = v; by == nil {
 		return
 	}
-	v.site = by.site
+	if v.site = by.site; c.claimOf(now) == nil {
+		s.count("finished for a deleted claim")
+	}
 	if written := s.written[v.name]; written != nil && c.claimOf(now) == nil {
 		written.forgotten = true // A syncer that lags has made a new volume for a claim that has come and gone.
 	}

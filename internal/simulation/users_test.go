@@ -116,6 +116,11 @@ func (s *sim) place(top *cluster, claim *pvc) {
 		s.count("claim moved")
 	}
 	s.selectNode(top, claim, node)
+	for _, sibling := range s.waiterOf(top, claim) {
+		if s.placeable(top, sibling) && selectedNode(sibling) == "" && s.chance(0.9) {
+			s.selectNode(top, sibling, node)
+		}
+	}
 }
 
 func (s *sim) selectNode(c *cluster, claim *pvc, node string) {

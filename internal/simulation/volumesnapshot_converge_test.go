@@ -48,10 +48,6 @@ func (s *sim) meddledWith(site *site) bool {
 	})
 }
 
-// restoreSpoilt reports whether a lower claim waits for a lower snapshot that a stranger has deleted.
-func (s *sim) restoreSpoilt(lower *lowerClaim) bool {
-	return s.spoilt[lower.site.lower.name+"/"+fakecluster.RestoredFrom(lower.pvc)] && lower.present().Spec.VolumeName == ""
-}
 
 // checkSnapshots restores each snapshot that is ready, and checks that no data is left that nobody is told of.
 func (s *sim) checkSnapshots() {
@@ -60,7 +56,7 @@ func (s *sim) checkSnapshots() {
 		user, d := top.VolumeSnapshot(upper.Spec.Ref.Namespace, upper.Spec.Ref.Name), s.shots[handleOf(upper)]
 		bound := user != nil && user.UID == upper.Spec.Ref.UID
 		switch {
-		case terminating(upper) && !bound && !s.anyRestoreIsUnfinished() && !keptUnfilled(top, handleOf(upper)):
+		case terminating(upper) && !bound && !s.anyRestoreIsUnfinished():
 			s.failf("upper %s is never let go", describe(upper))
 		case d == nil || d.givenUp || terminating(upper):
 		case !upper.Status.Ready:

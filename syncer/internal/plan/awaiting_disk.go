@@ -134,6 +134,12 @@ func remakeLowerClaim(w *World) Decision {
 		return lost(w, "its lower claim went with no disk, after a pod was sent to it (it had no data, unless a restore of the lower "+
 			"etcd undid volume "+record.ProvisionedName(last)+")")
 	}
+	if w.Record.Source == "" && record.ProvisionedName(record.IDOf(w.Claim)) != w.Name {
+		// A claim that is bound to an existing volume gets what that has, whatever its data source.
+		plain := *w
+		plain.Claim = w.Claim.DeepCopy()
+		plain.Claim.Spec.DataSource, plain.Claim.Spec.DataSourceRef, w = nil, nil, &plain
+	}
 	return createLowerAgain(w, newLowerClaim)
 }
 

@@ -3,65 +3,59 @@ package plan_test
 import (
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// pendingClone has a lower claim that names the lower claim "source", and has no disk.
-func pendingClone(source plan.Source) func(*world) {
+// lowerClone makes the two claims clones, and says what the lower one's source is now.
+func lowerClone(state plan.SourceState) func(*world) {
 	return func(w *world) {
-		cloneOf(source)(w)
-		lowerPending(w)
+		cloneOf(sourceHere)(w)
+		w.Source.State = state
 		plan.SetDataSource(&w.Lower.Spec, *w.Claim.Spec.DataSourceRef)
 	}
 }
 
-func TestUnpublishedCloneIsWithdrawnIfItsSourceWillNotFillIt(t *testing.T) {
-	gone := plan.Source{Lower: sourceHere.Lower}
-	givenUp := plan.Source{Lower: sourceHere.Lower, Volume: sourceHere.Volume, Held: true, GivenUp: true}
-	for _, r := range []row{
-		{name: "source gone", edits: edits{unpublished, pendingClone(gone)}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "source given up", edits: edits{unpublished, pendingClone(givenUp)}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "source given up, class waits", edits: edits{unpublished, pendingClone(givenUp), lowerWaits}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "source there", edits: edits{unpublished, pendingClone(sourceHere)}, state: plan.Pending},
-		{name: "filled in time", edits: edits{unpublished, madeHere, cloneOf(gone), func(w *world) { w.Lower.Spec.DataSourceRef = w.Claim.Spec.DataSourceRef }},
-			step: plan.CreateUpperVolume, writes: "pvc-uc"},
+func TestClaimWithADataSourceIsPublishedOnlyOnceItIsFilled(t *testing.T) {
+	intact, gone, replaced := lowerClone(plan.Intact), lowerClone(plan.Gone), lowerClone(plan.Replaced)
+	checkRows(t, edits{unpublished}, []row{
+		{name: "the lower class waits", edits: edits{intact, lowerPending, lowerWaits}, state: plan.Pending},
+		{name: "a pod is sent", edits: edits{intact, lowerPending, lowerWaits, forPod}, state: plan.Pending},
+		{name: "source gone", edits: edits{gone, lowerPending}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
+		{name: "source replaced", edits: edits{replaced, lowerPending}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
+		{name: "filled from what replaced it", edits: edits{replaced}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "the snapshots are not read", edits: edits{lowerClone(plan.Unseen)}, state: plan.Pending},
+	})
+	for name, source := range map[string]func(*world){"filled": intact, "filled before its source went": gone} {
+		t.Run(name, func(t *testing.T) {
+			row{edits: edits{unpublished, source}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc"}.check(t, nil, plan.Next)
+		})
+	}
+}
+
+func TestDiskThatWasNotMadeForItsClaimIsNeitherServedNorDestroyed(t *testing.T) {
+	for name, sign := range map[string]func(*world){
+		"matched":         func(w *world) { w.Disk.Annotations[volumehelper.AnnBoundByController] = "yes" },
+		"made by hand":    func(w *world) { delete(w.Disk.Annotations, volumehelper.AnnDynamicallyProvisioned) },
+		"older than that": func(w *world) { w.Lower.CreationTimestamp = metav1.Unix(1, 0) },
 	} {
-		t.Run(r.name, func(t *testing.T) { r.check(t, nil, plan.Next) })
+		t.Run(name, func(t *testing.T) {
+			checkRows(t, edits{unpublished, sign}, []row{
+				{name: "a clone", edits: edits{lowerClone(plan.Intact), scheduled, later}, state: plan.Pending, reason: plan.ReasonUnservable},
+				{name: "a deleted clone", edits: edits{lowerClone(plan.Intact), noClaim}, reads: above, step: plan.KeepDisk,
+					writes: "disk-lc disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper " + marksDisk},
+			})
+			row{edits: edits{unpublished, sign, noClaim}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc policy=Retain"}.
+				check(t, nil, plan.Next)
+		})
 	}
 }
 
-func TestCloneOfALostClaimGetsAWarning(t *testing.T) {
-	row{state: plan.Pending, reason: plan.ReasonUnservable}.check(t, edits{fresh, cloneOf(plan.Source{Pending: true, Lost: true})}, plan.Next)
-}
-
-func TestRetainedCloneWaitsForItsDiskOnlyIfItsSourceCanFillIt(t *testing.T) {
-	released := edits{pendingClone(plan.Source{}), lowerWaits, unrecorded, upperRetain, noClaim, func(w *world) {
-		w.Lower.Annotations[volumehelper.AnnSelectedNode] = "worker"
-		upperRecord(func(r *record.UpperVolume) { r.Unprovisioned = true })(w)
-	}}
-	stalled := func(w *world) { w.SourceStalled = true }
-	for _, r := range []row{
-		{name: "it can", state: plan.Releasing, reason: plan.ReasonWaiting},
-		{name: "it cannot", edits: edits{stalled}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "it already has", edits: edits{stalled, func(w *world) { w.DiskComing = true }}, state: plan.Releasing, reason: plan.ReasonWaiting},
-	} {
-		t.Run(r.name, func(t *testing.T) { r.check(t, released, plan.Next) })
-	}
-}
-
-func TestLostCloneIsMadeAgainOnceItsSourceIsBack(t *testing.T) {
-	marked := func(w *world) {
-		upperRecord(func(r *record.UpperVolume) { r.LostInUse = true })(w)
-		w.Volume.Annotations[record.AnnLost] = "its source is gone"
-	}
-	lost := edits{unfilledClone, recordedSource, marked}
-	row{state: plan.Lost, reason: plan.ReasonLost}.check(t, lost, plan.Next)
-	w := build(lost, edits{cloneOf(sourceHere)})
-	w.Live = above | below
-	if d := plan.Next(w); d.Step != plan.RecreateLowerClaim || plan.CloneSourceOf(d.Claim) != sourceHere.Lower.Name {
-		t.Errorf("with its source back, the plan is to %s", d.Step)
-	}
+func TestCloneGetsNoLowerClaimThatWouldNotBeFilled(t *testing.T) {
+	checkRows(t, edits{fresh}, []row{
+		{name: "its source is lost", edits: edits{cloneOf(plan.Source{Pending: true, Lost: true})}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "a free volume fits", edits: edits{cloneOf(sourceHere), func(w *world) { w.LowerMatch = true }}, state: plan.Pending, reason: plan.ReasonUnservable},
+	})
 }

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/projection"
@@ -46,6 +45,7 @@ const (
 	handsBack   = "db -volume.kubernetes.io/selected-node"
 	unprotects  = " -finalizers.0"
 	namesOffer  = "record.lowerClaim.name=old record.lowerClaim.uid=oc record.lowerVolume.name=olddisk record.lowerVolume.uid=ov record.offered=true"
+	recordsDisk = "record.lowerVolume.driver=driver record.lowerVolume.handle=disk-lc record.lowerVolume.name=disk-lc record.lowerVolume.uid=lv"
 	lostInUse   = " record.lostInUse=true"
 	firstHolder = "db record.holders.0.claim=uc record.holders.0.volume=uv record.uid=lc"
 )
@@ -69,42 +69,13 @@ func cloneOf(source plan.Source) func(*world) {
 	return func(w *world) { withSource("", "PersistentVolumeClaim")(w); w.Source = source }
 }
 
-func in(group plan.Group) func(*world) { return func(w *world) { w.Group = group } }
+func itsPod(pod plan.Pod) func(*world) { return func(w *world) { w.Pod = pod } }
 
-// unfilledClone has lost its lower claim, and its source is not there to be cloned again.
-func unfilledClone(w *world) {
-	withSource("", "PersistentVolumeClaim")(w)
-	upperRecord(func(r *record.UpperVolume) { r.LowerVolume, r.Unprovisioned = record.UpperVolume{}.LowerVolume, true })(w)
-	w.Lower, w.Disk, w.Source.Pending = nil, nil, true
-}
+func emptyClaimsWait(w *world) { w.EmptyClaimsWait = true }
 
-func recordedSource(w *world) {
-	upperRecord(func(r *record.UpperVolume) { r.Source = sourceHere.Volume })(w)
-}
-
-// gotFreeVolume is a restore whose lower claim the binder has given a volume that was there before.
-func gotFreeVolume(w *world) {
-	withSource(plan.SnapshotGroup, "VolumeSnapshot")(w)
-	w.Lower.Spec.DataSourceRef, w.Disk.Annotations[volumehelper.AnnBoundByController] = w.Claim.Spec.DataSourceRef, "yes"
-	w.Disk.Name, w.Lower.Spec.VolumeName = "free", "free"
-}
-
-// restoring has a lower claim that waits for a pod, and names the lower snapshot "source".
-func restoring(source plan.Source) func(*world) {
-	return func(w *world) {
-		for _, edit := range (edits{unpublished, madeHere, lowerPending, lowerWaits, withSource(plan.SnapshotGroup, "VolumeSnapshot")}) {
-			edit(w)
-		}
-		plan.SetDataSource(&w.Lower.Spec, *w.Claim.Spec.DataSourceRef)
-		w.Source, w.Source.Snapshot = source, true
-	}
-}
+func unprovisioned(w *world) { upperRecord(func(r *record.UpperVolume) { r.Unprovisioned = true })(w) }
 
 func withSelector(w *world) { w.Lower.Spec.Selector = &metav1.LabelSelector{} }
-
-func withClone(w *world) { w.Copies = []record.ClaimID{{Namespace: "ns", Name: "copy", UID: "cc"}} }
-
-func cloneRecorded(w *world) { lowerRecord(func(r *record.LowerClaim) { r.Copies = w.Copies })(w) }
 
 var rows = map[plan.Phase][]row{
 	plan.Damaged: {
@@ -117,25 +88,34 @@ var rows = map[plan.Phase][]row{
 		{name: "no object", edits: edits{fresh, noClaim}, state: plan.NotOurs},
 		{name: "new claim", edits: edits{fresh}, step: plan.CreateLowerClaim, writes: newLower},
 		{name: "looks new after its volume", edits: edits{fresh, func(w *world) { w.SawPublished = true }}, reads: above | lowerClaim, step: plan.RecreateLowerClaim, writes: newLower},
-		{name: "upper class waits", edits: edits{fresh, func(w *world) { w.UpperClass = waitingClass() }}, state: plan.NotOurs},
+		{name: "upper class waits", edits: edits{fresh, upperWaits}, state: plan.NotOurs},
+		{name: "nobody has taken it", edits: edits{fresh, unsettled}, step: plan.Settle, writes: "db served-by=edge/1970-01-12T13:46:40Z"},
+		{name: "another has taken it", edits: edits{fresh, takenBy("other")}, state: plan.NotOurs},
+		{name: "another's turn is over", edits: edits{fresh, takenBy("other"), later}, step: plan.Settle, writes: "db served-by=edge/1970-01-12T14:46:40Z"},
+		{name: "we have just given it up", edits: edits{fresh, unsettled, func(w *world) { w.HandBacks = 1 }}, state: plan.Pending},
+		{name: "we have taken it, name taken", edits: edits{fresh, takenBy("edge"), occupied}, reads: lowerClaim, step: plan.HandBack, writes: "db -served-by", reason: plan.ReasonNameTaken},
+		{name: "its node is missing", edits: edits{fresh, scheduled, later, func(w *world) { w.Placement = plan.PlacedOnMissingNode }},
+			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
+		{name: "its pod is split", edits: edits{fresh, scheduled, itsPod(plan.Pod{Wait: "split"})}, state: plan.Pending},
+		{name: "its pod is split for long", edits: edits{fresh, scheduled, itsPod(plan.Pod{Wait: "split"}), later},
+			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonWaiting},
 		{name: "upper class missing", edits: edits{fresh, func(w *world) { w.UpperClass = nil }}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "another node", edits: edits{fresh, moved}, state: plan.NotOurs},
 		{name: "the binder has a volume", edits: edits{fresh, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
 		{name: "no lower namespace", edits: edits{fresh, func(w *world) { w.Target.NamespaceMissing = true }}, step: plan.CreateNamespace, writes: "ns"},
-		{name: "name taken", edits: edits{fresh, occupied}, state: plan.Pending, reason: plan.ReasonNameTaken},
-		{name: "name taken, scheduled", edits: edits{fresh, scheduled, occupied}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonNameTaken},
-		{name: "came from the lower cluster", edits: edits{fresh, func(w *world) { w.Route = append(w.Route, "lower") }}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "name taken", edits: edits{fresh, unsettled, occupied}, state: plan.Pending, reason: plan.ReasonNameTaken},
+		{name: "name taken, scheduled", edits: edits{fresh, scheduled, occupied}, reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonNameTaken},
+		{name: "came from the lower cluster", edits: edits{fresh, unsettled, func(w *world) { w.Route = append(w.Route, "lower") }}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "clone", edits: edits{fresh, withSource("", "PersistentVolumeClaim"), func(w *world) { w.Source.Lower = cache.NewObjectName("ns", "source") }},
 			reads: above | lowerClaim, step: plan.RecreateLowerClaim,
 			writes: "db dataSource.kind=PersistentVolumeClaim dataSource.name=source dataSourceRef.kind=PersistentVolumeClaim dataSourceRef.name=source" + newLower[len("db"):]},
-		{name: "snapshot without a hook", edits: edits{fresh, withSource("snapshot.storage.k8s.io", "VolumeSnapshot")}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "snapshot without a hook", edits: edits{fresh, unsettled, withSource("snapshot.storage.k8s.io", "VolumeSnapshot")}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "populator", edits: edits{fresh, scheduled, withSource("example.com", "Image")}, state: plan.Pending},
-		{name: "its source is here", edits: edits{fresh, scheduled, moved, cloneOf(sourceHere), func(w *world) { w.VirtualNode = "ours" }},
-			step: plan.Steer, writes: "db volume.kubernetes.io/selected-node=ours", reason: plan.ReasonSteered},
+		{name: "its source is here, and it is about to be steered", edits: edits{fresh, moved, cloneOf(sourceHere)}, state: plan.Pending},
 		{name: "its source is here, name taken", edits: edits{fresh, scheduled, cloneOf(sourceHere), occupied}, state: plan.Pending, reason: plan.ReasonNameTaken},
 		{name: "another has its source", edits: edits{fresh, scheduled, cloneOf(plan.Source{OtherOwner: "other"})}, state: plan.Pending},
 		{name: "another has its source, and does not steer", edits: edits{fresh, scheduled, cloneOf(plan.Source{OtherOwner: "other"}), later},
-			step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
+			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
 		{name: "offered", edits: edits{fresh, offered, func(w *world) { w.UpperClass = waitingClass() }},
 			reads: above | below, step: plan.PublishOffer, writes: "pvc-uc capacity.storage=2Gi policy=Retain " + namesOffer},
 		{name: "offered twice", edits: edits{fresh, offered, offered}, state: plan.Pending, reason: plan.ReasonOfferRefused},
@@ -153,41 +133,43 @@ var rows = map[plan.Phase][]row{
 			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRecovered},
 	},
 	plan.Unpublished: {
-		{name: "the binder is giving the claim another volume", edits: edits{unpublished, madeHere, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
-		{name: "a restore got a free volume", edits: edits{unpublished, madeHere, gotFreeVolume}, state: plan.Pending, reason: plan.ReasonUnservable},
-		{name: "a restore", edits: edits{restoring(plan.Source{Lower: sourceHere.Lower, Held: true})}, step: plan.CreateUpperVolume, writes: "pvc-uc -record.lowerVolume.driver -record.lowerVolume.handle -record.lowerVolume.name -record.lowerVolume.uid"},
-		{name: "a restore whose snapshot is being released", edits: edits{restoring(sourceHere)}, state: plan.Pending},
-		{name: "a restore whose snapshot was replaced", edits: edits{restoring(plan.Source{Lower: cache.NewObjectName("ns", "later"), Held: true})}, state: plan.Pending},
-		{name: "disk made", edits: edits{unpublished, madeHere}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
-		{name: "disk made for another process", edits: edits{unpublished}, step: plan.Announce, writes: "db record.announced=true"},
-		{name: "announced", edits: edits{unpublished, lowerRecord(func(r *record.LowerClaim) { r.Announced = true })},
-			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc"},
-		{name: "lower Retain", edits: edits{unpublished, madeHere, lowerRetain}, step: plan.CreateUpperVolume, writes: "pvc-uc policy=Retain"},
+		{name: "the binder is giving the claim another volume", edits: edits{unpublished, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
+		{name: "disk made", edits: edits{unpublished}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
+		{name: "lower Retain", edits: edits{unpublished, lowerRetain}, step: plan.CreateUpperVolume, writes: "pvc-uc policy=Retain"},
 		{name: "no disk yet", edits: edits{unpublished, lowerPending}, state: plan.Pending},
 		{name: "no disk for long", edits: edits{unpublished, lowerPending, later}, state: plan.Pending, reason: plan.ReasonWaiting},
-		{name: "failing for long", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Failing = true }}, step: plan.HandBack, writes: handsBack},
+		{name: "failing for long", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Failing = true }}, reads: lowerClaim, step: plan.HandBack, writes: handsBack},
 		{name: "failing while its room must be shown", edits: edits{unpublished, lowerPending, scheduled, later,
 			func(w *world) { w.Failing, w.RoomShownFor = true, w.Patience }}, state: plan.Pending},
-		{name: "lower class waits", edits: edits{unpublished, madeHere, lowerPending, lowerWaits}, step: plan.CreateUpperVolume, writes: noDiskYet},
-		{name: "placeholder, no disk", edits: edits{unpublished, madeHere, scheduled, lowerPending, lowerWaits, in(plan.Gathering)}, state: plan.Pending},
-		{name: "placeholder, another disk missing", edits: edits{unpublished, madeHere, scheduled, in(plan.Gathering), later}, state: plan.Pending, reason: plan.ReasonWaiting},
-		{name: "placeholder gone", edits: edits{unpublished, madeHere, scheduled, in(plan.Complete)}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
-		{name: "its pod is split", edits: edits{unpublished, madeHere, scheduled, in(plan.Split)}, state: plan.Pending},
-		{name: "its pod is split for long", edits: edits{unpublished, madeHere, scheduled, in(plan.Split), later}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonWaiting},
-		{name: "its pod has gone", edits: edits{unpublished, scheduled, lowerPending, lowerWaits, in(plan.NoPod), later}, step: plan.HandBack, writes: handsBack, reason: plan.ReasonWaiting},
-		{name: "its pod has gone, disk made", edits: edits{unpublished, madeHere, scheduled, in(plan.NoPod)}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
-		{name: "its source has gone", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, cloneOf(plan.Source{Lower: sourceHere.Lower}), func(w *world) { w.Lower.Spec.DataSourceRef = w.Claim.Spec.DataSourceRef }},
-			reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "selector matches nothing", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector}, state: plan.Pending},
-		{name: "selector matches", edits: edits{unpublished, madeHere, lowerPending, lowerWaits, withSelector, func(w *world) { w.LowerMatch = true }},
+		{name: "lower class waits", edits: edits{unpublished, lowerPending, lowerWaits}, step: plan.CreateUpperVolume, writes: noDiskYet},
+		{name: "placeholder, no disk", edits: edits{unpublished, scheduled, lowerPending, lowerWaits, emptyClaimsWait}, state: plan.Pending},
+		{name: "another disk of its pod is missing", edits: edits{unpublished, scheduled, emptyClaimsWait, itsPod(plan.Pod{Failure: "no room", Siblings: true}), later},
+			step: plan.CreateUpperVolume, writes: "pvc-uc"},
+		{name: "its placeholder fails", edits: edits{unpublished, scheduled, lowerPending, lowerWaits, emptyClaimsWait, itsPod(plan.Pod{Failure: "no room"}), later},
+			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonPlaceholder},
+		{name: "its disk is slow", state: plan.Pending, reason: plan.ReasonWaiting,
+			edits: edits{unpublished, scheduled, lowerPending, lowerWaits, nodeChosenBelow, emptyClaimsWait, itsPod(plan.Pod{Failure: "no room"}), later}},
+		{name: "failing beside a disk of its pod", edits: edits{unpublished, lowerPending, scheduled, later, failing, itsPod(plan.Pod{Stays: true})},
+			state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "moved, and its disk exists", edits: edits{unpublished, moved}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
+		{name: "selector matches nothing", edits: edits{unpublished, lowerPending, lowerWaits, withSelector}, state: plan.Pending},
+		{name: "selector matches", edits: edits{unpublished, lowerPending, lowerWaits, withSelector, func(w *world) { w.LowerMatch = true }},
 			step: plan.CreateUpperVolume, writes: noDiskYet},
 		{name: "disk too small", edits: edits{unpublished, func(w *world) { w.Disk.Spec.Capacity = size("1Mi") }}, state: plan.Pending, reason: plan.ReasonUnservable},
-		{name: "offered meanwhile", edits: edits{unpublished, lowerPending, offered}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "offered meanwhile", edits: edits{unpublished, offered},
+			reads: above | below, step: plan.PublishOffer, writes: "pvc-uc capacity.storage=2Gi policy=Retain " + namesOffer},
 	},
 	plan.ClaimGone: {
-		{name: "never published", edits: edits{unpublished, madeHere, noClaim}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "a volume was attempted", edits: edits{unpublished, madeHere, noClaim, func(w *world) { w.Attempted = true }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
-		{name: "after a restart", edits: edits{unpublished, noClaim}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "its disk is made", edits: edits{unpublished, noClaim}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc"},
+		{name: "its disk is being made", edits: edits{unpublished, lowerPending, lowerImmediate, noClaim}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "its disk is being made, under Retain", state: plan.Releasing, reason: plan.ReasonWaiting,
+			edits: edits{unpublished, lowerPending, lowerImmediate, noClaim, lowerRecord(func(r *record.LowerClaim) { r.Retain = true })}},
+		{name: "a volume names it already", edits: edits{unpublished, lowerPending, noClaim, func(w *world) { w.DiskComing = true }}, state: plan.Releasing},
+		{name: "an earlier release reported it", edits: edits{unpublished, noClaim, lowerRecord(func(r *record.LowerClaim) { r.Class = nil })},
+			state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "its class is absent too", edits: edits{unpublished, noClaim, func(w *world) { w.UpperClass = nil }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "another upper cluster made it", edits: edits{unpublished, noClaim, func(w *world) { w.UpperCluster = "second" }},
+			state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "orphan in its grace", edits: edits{noVolume, noClaim, collecting}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "old orphan", edits: edits{noVolume, noClaim, collecting, later}, reads: above, step: plan.DestroyLowerClaim, writes: "db", reason: plan.ReasonOrphanDeleted},
 		{name: "old orphan, restored", edits: edits{noVolume, noClaim, collecting, later, func(w *world) { w.Lower.UID = "lc2" }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
@@ -197,20 +179,19 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.ClaimMoved: {
 		{name: "no disk", edits: edits{unpublished, lowerPending, moved}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "disk, after a restart", edits: edits{unpublished, moved}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
-		{name: "node missing", edits: edits{unpublished, madeHere, scheduled, later, func(w *world) { w.Placement = plan.PlacedOnMissingNode }},
-			step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
+		{name: "disk, and its pod has other claims", edits: edits{unpublished, moved, itsPod(plan.Pod{Siblings: true})}, state: plan.Pending},
+		{name: "node missing", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Placement = plan.PlacedOnMissingNode }},
+			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
 	},
 	plan.VolumeMissing: {
 		{name: "removed by force", edits: edits{noVolume}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
 		{name: "etcd restored, and moved", edits: edits{noVolume, claimPending, moved}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
 		{name: "the volume may have been another syncer's", edits: edits{noVolume, noHolderYet}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
-		{name: "the same, after it was announced", edits: edits{noVolume, noHolderYet, lowerRecord(func(r *record.LowerClaim) { r.Announced = true })},
-			state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "two lower claims", edits: edits{noVolume, stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	},
 	plan.NameLost: {
-		{name: "never published", edits: edits{noHolderYet, madeHere, volumeOf("other")}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "no disk", edits: edits{noHolderYet, lowerPending, volumeOf("other")}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "a disk", edits: edits{noHolderYet, volumeOf("other")}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "once published", edits: edits{volumeOf("other")}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	},
 	plan.MarksLost: {
@@ -218,7 +199,6 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.Withdrawing: {
 		{name: "orphan deleted", edits: edits{noVolume, noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
-		{name: "withdrawn by its maker", edits: edits{unpublished, madeHere, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
 		{name: "a restore may have undone its volume", edits: edits{unpublished, lowerDeleted}, reads: above, step: plan.KeepDisk,
 			writes: "disk-lc disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper disk-record.leaving=true " + marksDisk},
 		{name: "another cluster holds it", edits: edits{noVolume, noClaim, lowerDeleted, shared}, state: plan.Releasing, reason: plan.ReasonShared},
@@ -241,16 +221,30 @@ var rows = map[plan.Phase][]row{
 		{name: "before the binder", edits: edits{claimPending, volumeDeleted, func(w *world) { w.Volume.Status.Phase = corev1.VolumeAvailable }},
 			reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
 	},
-	plan.Serving: {
-		{name: "a restore got a free volume", edits: edits{unrecorded, recordedSource, gotFreeVolume}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
-			writes: "pvc-uc lost=its lower claim was not filled from its data source, because it got the free lower volume free" + lostInUse + " record.wrongDisk=true"},
+	plan.AwaitingDisk: {
 		{name: "no disk and no pod", edits: edits{lowerPending, unrecorded, later}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod", edits: edits{lowerPending, unrecorded, scheduled}, state: plan.BoundWithoutDisk},
 		{name: "no disk for its pod, for long", edits: edits{lowerPending, unrecorded, scheduled, later}, state: plan.BoundWithoutDisk, reason: plan.ReasonNoDisk},
 		{name: "a pod is sent", edits: edits{lowerPending, unrecorded, func(w *world) { w.ForPod = true }}, step: plan.UpdateUpperVolume, writes: "pvc-uc record.givenToPod=true"},
+		{name: "its pod's disk is being made", edits: edits{lowerDeleted, lowerPending, unrecorded, givenToPod, lowerWaits, nodeChosenBelow}, state: plan.Pending, reason: plan.ReasonWaiting},
+		{name: "its pod's disk needs no node", edits: edits{lowerDeleted, lowerPending, unrecorded, givenToPod, func(w *world) { w.LowerClass = w.UpperClass }},
+			state: plan.Pending, reason: plan.ReasonWaiting},
+		{name: "its pod has no node", edits: edits{lowerDeleted, lowerPending, unrecorded, givenToPod, lowerWaits}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc record.unprovisioned=true"},
+		{name: "the lower claim is bound", edits: edits{unrecorded}, step: plan.UpdateUpperVolume, writes: "pvc-uc " + recordsDisk},
+		{name: "deleted, and a volume names it", edits: edits{lowerDeleted, lowerPending, unrecorded, unprovisioned, func(w *world) { w.DiskComing = true }},
+			state: plan.Pending, reason: plan.ReasonDeletedBelow},
+		{name: "gone, and no pod had it", edits: edits{unrecorded, unprovisioned, noLower, noDisk}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,
+			writes: "db -record.uid -volumeName", reason: plan.ReasonDeletedBelow},
+		{name: "gone, and a pod had it", edits: edits{unrecorded, unprovisioned, givenToPod, noLower, noDisk, markedLost}, state: plan.Lost, reason: plan.ReasonLost},
+		{name: "gone, and nobody saw it go", edits: edits{unrecorded, noLower, noDisk, markedLost}, state: plan.Lost, reason: plan.ReasonLost},
+		{name: "released under Delete", edits: edits{noClaim, lowerPending, unrecorded}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "released under Retain", edits: edits{noClaim, upperRetain, lowerPending, lowerWaits, unrecorded}, state: plan.Retained},
+		{name: "retained, and deleted while its disk is being made", state: plan.Releasing, reason: plan.ReasonWaiting,
+			edits: edits{noClaim, upperRetain, volumeDeleted, lowerPending, lowerWaits, unrecorded, nodeChosenBelow}},
+	},
+	plan.Serving: {
 		{name: "converged", state: plan.Bound},
-		{name: "made here", edits: edits{noHolderYet, madeHere, func(w *world) { w.Published = "uv" }}, step: plan.RecordFirstHolder, writes: firstHolder},
-		{name: "made before a restart", edits: edits{noHolderYet}, reads: above, step: plan.RecordHolder, writes: firstHolder},
+		{name: "its first volume", edits: edits{noHolderYet}, step: plan.RecordFirstHolder, writes: firstHolder},
 		{name: "volume restored", edits: edits{volumeRestored}, reads: above, step: plan.RecordHolder, writes: "db record.holders.0.volume=uv2"},
 		{name: "volume restored in a second cluster", edits: edits{volumeRestored, func(w *world) { w.UpperCluster = "second" }},
 			reads: above, step: plan.RecordHolder, writes: "db record.holders.1.claim=uc record.holders.1.cluster=second record.holders.1.volume=uv2"},
@@ -276,7 +270,6 @@ var rows = map[plan.Phase][]row{
 		}}},
 		{name: "attribute class", edits: edits{func(w *world) { w.Claim.Spec.VolumeAttributesClassName = new("gold") }},
 			step: plan.SendAttributeClass, writes: "db record.sent.attributeClass=gold volumeAttributesClassName=fast"},
-		{name: "cloned", edits: edits{withClone}, reads: lowerClaim, step: plan.RecordCopies, writes: "db record.copies.0.name=copy record.copies.0.namespace=ns record.copies.0.uid=cc"},
 		{name: "our last write undone", edits: edits{upperRetain, func(w *world) { w.NotePatch(plan.Retain(w).Patch) }}, reads: above | below, step: plan.RetainDisk, writes: retains + marksDisk},
 		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk-lc was deleted" + lostInUse, reason: plan.ReasonLost},
 		{name: "disk gone, Pending again", edits: edits{lowerPending}, reads: below, step: plan.RecordDiskFate,
@@ -295,32 +288,18 @@ var rows = map[plan.Phase][]row{
 	plan.LowerDeleted: {
 		{name: "policy Delete", edits: edits{lowerDeleted}, reads: above, step: plan.KeepDisk, writes: retains + "disk-record.leaving=true " + marksDisk},
 		{name: "disk kept", edits: edits{lowerDeleted, ourRetain, leaving}, reads: above | below, step: plan.LetLowerClaimGo, writes: "db" + unprotects},
-		{name: "its disk is made and not bound", edits: edits{lowerDeleted, lowerPending, unrecorded, func(w *world) { w.DiskComing = true }}, state: plan.Pending, reason: plan.ReasonWaiting},
-		{name: "its pod's disk is being made", edits: edits{lowerDeleted, lowerPending, unrecorded, givenToPod, lowerWaits, nodeChosenBelow}, state: plan.Pending, reason: plan.ReasonWaiting},
-		{name: "its pod's disk needs no node", edits: edits{lowerDeleted, lowerPending, unrecorded, givenToPod, func(w *world) { w.LowerClass = w.UpperClass }},
-			state: plan.Pending, reason: plan.ReasonWaiting},
-		{name: "its pod has no node", edits: edits{lowerDeleted, lowerPending, unrecorded, givenToPod, lowerWaits}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc record.unprovisioned=true"},
 		{name: "Pending again after a restore", edits: edits{lowerDeleted, lowerPending}, state: plan.Pending, reason: plan.ReasonDeletedBelow},
 		{name: "a pod uses it", state: plan.Pending, reason: plan.ReasonDeletedBelow,
 			edits: edits{lowerDeleted, ourRetain, leaving, func(w *world) { w.Lower.Finalizers = append(w.Lower.Finalizers, "kubernetes.io/pvc-protection") }}},
 	},
 	plan.LowerGone: {
 		{name: "disk kept", edits: edits{ourRetain, noLower}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,
-			writes: "db record.binding=true record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
+			writes: "db record.binding=true -record.class record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
 		{name: "disk gone", edits: edits{noLower, noDisk}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
-		{name: "unfilled clone, next claim has no source", reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
-			edits: edits{unfilledClone, recordedSource, nextClaim("next"), func(w *world) {
-				w.Claim.Spec.DataSource, w.Claim.Spec.DataSourceRef, w.Source = nil, nil, plan.Source{}
-			}},
-			writes: "pvc-uc lost=its earlier claim was deleted before a pod had it filled, so only a claim with the same data source can use it" + lostInUse},
-		{name: "unfilled restore, snapshot gone", edits: edits{unfilledClone, withSource(plan.SnapshotGroup, "VolumeSnapshot"), later, func(w *world) { w.Source.Snapshot, w.Source.Why = true, "gone" }},
-			reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
-			writes: "pvc-uc lost=its lower claim was deleted before it had been filled, and its snapshot is gone or not ready" + lostInUse},
-		{name: "unfilled clone, source pending", edits: edits{unfilledClone}, state: plan.Pending},
-		{name: "unfilled clone, source gone", edits: edits{unfilledClone, later}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonLost,
-			writes: "pvc-uc lost=its lower claim was deleted before it had been filled, and claim source, which it clones, is gone or has no disk" + lostInUse},
 		{name: "another lower cluster", edits: edits{noLower, noDisk, func(w *world) { w.LowerCluster = "other" }}, state: plan.Lost, reason: plan.ReasonLost},
+		{name: "its disk was a wrong one", edits: edits{lowerRetain, noLower, markedLost, upperRecord(func(r *record.UpperVolume) { r.WrongDisk = true })},
+			state: plan.Lost, reason: plan.ReasonLost},
 		{name: "disk taken by another volume", edits: edits{lowerRetain, noLower, func(w *world) { w.DiskTaken = true }}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse + " record.wrongDisk=true", reason: plan.ReasonLost},
 	},
@@ -348,12 +327,9 @@ var rows = map[plan.Phase][]row{
 		{name: "nothing below", edits: edits{noClaim, noLower, noDisk}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 		{name: "volume deleted", edits: edits{noClaim, noLower, noDisk, volumeDeleted}, reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
 		{name: "not the holder", edits: edits{noClaim, volumeRestored}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
-		{name: "no holder yet", edits: edits{noClaim, noHolderYet}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "its first volume", edits: edits{noClaim, noHolderYet}, step: plan.RecordFirstHolder, writes: firstHolder},
+		{name: "no holder, though a pod was given it", edits: edits{noClaim, noHolderYet, givenToPod}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "another disk", edits: edits{noClaim, func(w *world) { w.Disk.UID, w.Disk.Spec.CSI.VolumeHandle = "lv2", "other" }}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
-		{name: "a clone waits", edits: edits{noClaim, withClone, cloneRecorded}, state: plan.Releasing, reason: plan.ReasonWaiting},
-		{name: "Retain, and its disk is being made", state: plan.Releasing, reason: plan.ReasonWaiting,
-			edits: edits{noClaim, upperRetain, lowerPending, unrecorded, nodeChosenBelow}},
-		{name: "a clone waits in vain", edits: edits{noClaim, lowerPending, unrecorded, lowerWaits, withClone, cloneRecorded}, state: plan.Releasing, reason: plan.ReasonUnservable},
 		{name: "upper Retain", edits: edits{noClaim, upperRetain}, step: plan.RetainDisk, writes: retains + marksDisk},
 		{name: "upper Retain, disk kept", edits: edits{noClaim, upperRetain, ourRetain}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
 		{name: "lower Retain", edits: edits{noClaim, lowerRetain}, step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
@@ -364,8 +340,6 @@ var rows = map[plan.Phase][]row{
 		{name: "retained, then Delete", edits: edits{noClaim, ourRetain, noLower}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
 		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk-lc disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
 			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, func(w *world) { w.Unhurried = true }}},
-		{name: "one of two holders, with an unfilled clone", edits: edits{noClaim, shared, func(w *world) { w.Awaiting = []plan.Awaited{{Volume: "pvc-copy"}} }},
-			state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "one of two holders", edits: edits{noClaim, shared}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 		{name: "one of two holders, deleted", edits: edits{noClaim, shared, volumeDeleted}, reads: above, step: plan.RemoveHolder,
 			writes: "db record.holders.0.claim=sc record.holders.0.cluster=second record.holders.0.volume=sv -record.holders.1.claim -record.holders.1.cluster -record.holders.1.volume"},
@@ -433,6 +407,12 @@ func (r row) check(t *testing.T, base edits, next func(*world) plan.Decision) {
 	}
 }
 
+func checkRows(t *testing.T, base edits, rows []row) {
+	for _, r := range rows {
+		t.Run(r.name, func(t *testing.T) { r.check(t, base, plan.Next) })
+	}
+}
+
 func TestEachPhaseHasItsSteps(t *testing.T) {
 	for phase := range plan.PhaseCount {
 		if len(rows[phase]) == 0 {
@@ -463,7 +443,6 @@ func TestEachPhaseOfAProjectionHasItsSteps(t *testing.T) {
 
 func TestHolderThatLeavesWithRetainChangesOnlyTheFormerPolicy(t *testing.T) {
 	kept := edits{noClaim, upperRetain, shared, ourRetain, leaving, noLower, volumeDeleted, func(w *world) {
-		diskRecord(func(r *record.Disk) { r.Copies = []record.ClaimID{{Namespace: "ns", Name: "clone", UID: "cc"}} })(w)
 		w.Disk.Annotations[record.AnnDiskRecord] = `{"unknown":1,` + w.Disk.Annotations[record.AnnDiskRecord][1:]
 		w.DiskRecord, _ = record.NewReader().Disk(w.Disk)
 	}}

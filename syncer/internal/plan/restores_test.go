@@ -9,12 +9,6 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-func checkRestoreRows(t *testing.T, base edits, rows []row) {
-	for _, r := range rows {
-		t.Run(r.name, func(t *testing.T) { r.check(t, base, plan.Next) })
-	}
-}
-
 func TestVolumeThatRecordsNoDiskFollowsTheDiskOfItsLowerClaim(t *testing.T) {
 	for _, test := range []struct {
 		name, disk       string
@@ -39,11 +33,7 @@ func TestVolumeThatRecordsNoDiskFollowsTheDiskOfItsLowerClaim(t *testing.T) {
 }
 
 func TestLostVolumeStaysWhileAnotherLowerClaimIsHeldForIt(t *testing.T) {
-	markedLost := func(w *world) {
-		upperRecord(func(r *record.UpperVolume) { r.LostInUse = true })(w)
-		w.Volume.Annotations[record.AnnLost] = "its disk is gone"
-	}
-	checkRestoreRows(t, edits{unrecorded, upperRetain, markedLost, noClaim, noLower, noDisk}, []row{
+	checkRows(t, edits{unrecorded, upperRetain, markedLost, noClaim, noLower, noDisk}, []row{
 		{name: "held for it", edits: edits{stray()}, state: plan.Lost, reason: plan.ReasonLost},
 		{name: "held for another volume", edits: edits{stray(), volumeRestored}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 	})
@@ -58,8 +48,8 @@ func TestRestoredClaimIsBoundToAVolumeWhoseLowerClaimWasReplaced(t *testing.T) {
 		want  plan.Phase
 	}{
 		{"replaced", edits{unrecorded, noLower, noDisk, stray()}, plan.ClaimRestored},
-		{"by a claim that never had a volume", edits{unrecorded, noLower, noDisk, stray(noHolderYet)}, plan.Released},
-		{"by a claim for another name", edits{unrecorded, noLower, noDisk, stray(forAnotherName)}, plan.Released},
+		{"by a claim that never had a volume", edits{unrecorded, noLower, noDisk, stray(noHolderYet)}, plan.AwaitingDisk},
+		{"by a claim for another name", edits{unrecorded, noLower, noDisk, stray(forAnotherName)}, plan.AwaitingDisk},
 		{"a kept disk is for an administrator to give", edits{upperRetain, ourRetain, noLower, stray()}, plan.Released},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -76,7 +66,7 @@ func TestKeptDiskIsBoundAgainThoughTheUpperVolumeHasGone(t *testing.T) {
 		lowerRecord(func(r *record.LowerClaim) { r.UID, r.Binding = "lc2", true })(w)
 	}
 	usedByAStranger := func(w *world) { w.Disk.Spec.ClaimRef.UID = "theirs" }
-	checkRestoreRows(t, edits{ourRetain, madeAgain, noVolume}, []row{
+	checkRows(t, edits{ourRetain, madeAgain, noVolume}, []row{
 		{name: "kept", reads: below, step: plan.ReserveDisk, writes: "disk-lc claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2"},
 		{name: "used by a stranger since", edits: edits{usedByAStranger}, state: plan.Pending},
 		{name: "two lower claims", edits: edits{stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
@@ -85,7 +75,7 @@ func TestKeptDiskIsBoundAgainThoughTheUpperVolumeHasGone(t *testing.T) {
 
 func TestCopyOfAVolumeShowsTheDiskThatAnotherClusterLeft(t *testing.T) {
 	inSecondCluster := func(w *world) { w.UpperCluster = "second" }
-	checkRestoreRows(t, edits{volumeRestored, inSecondCluster, lowerRetain, noClaim, noLower}, []row{
+	checkRows(t, edits{volumeRestored, inSecondCluster, lowerRetain, noClaim, noLower}, []row{
 		{name: "Retain", step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
 		{name: "disk", edits: edits{unrecorded}, step: plan.UpdateUpperVolume, reason: plan.ReasonRetained,
 			writes: "pvc-uc policy=Retain record.lowerVolume.driver=driver record.lowerVolume.handle=disk-lc record.lowerVolume.name=disk-lc record.lowerVolume.uid=lv"},

@@ -146,7 +146,7 @@ var rules = [stepCount]Rule{
 	UnprotectUpperVolume: {"update the upper volume's finalizer", PatchAndWake, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
 
 	UpdateStatus: {"update the upper claim's status", PatchStatus, TheUpperClaim, 0, 0},
-	HandBack:     {"hand the upper claim back", Patch, TheUpperClaim, 0, 0},
+	HandBack:     {"hand the upper claim back", Patch, TheUpperClaim, TheLowerClaim, 0},
 	Settle:       {"take the upper claim for this syncer", Patch, TheUpperClaim, 0, 0},
 
 	LockClaim:            {"mark the upper claim as projected", Patch, TheUpperClaim, 0, 0},

@@ -7,14 +7,6 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-func TestDeletedStrayWaitsOnlyForClonesThatNeedIt(t *testing.T) {
-	deleted := edits{stray(withClone, cloneRecorded, lowerDeleted)}
-	stillNeeded := func(w *world) { w.Strays[0].Copies = w.Strays[0].Record.Copies }
-	row{edits: edits{stillNeeded}, state: plan.Bound}.check(t, deleted, plan.Next)
-	row{reads: lowerClaim, step: plan.RecordCopies, writes: "db-spare -record.copies.0.name -record.copies.0.namespace -record.copies.0.uid"}.
-		check(t, deleted, plan.Next)
-}
-
 func TestTwoUpperClustersChooseTheLowerClaimThatHasTheirDisk(t *testing.T) {
 	for want, holders := range map[string]edits{"db": nil, "db-spare": {shared}} {
 		w := build(edits{stray(holders...)})

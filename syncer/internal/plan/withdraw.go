@@ -57,14 +57,24 @@ func planNameLost(w *World) Decision {
 	return Orphan(w)
 }
 
+// deletedWhileProvisioning reports whether the absence of the claim is all that a provisioner would need to know.
+func (w *World) deletedWhileProvisioning() bool {
+	stored := &w.Lower.Record
+	// A record without a class comes from a release that reported such a claim as an orphan, and promised to keep it.
+	if !stored.NeverHeld() || stored.Class == nil || w.Shared() {
+		return false
+	}
+	clusterIsEmpty := w.UpperClass == nil && *stored.Class != ""
+	offered := w.Lower.Annotations[record.AnnOffer] != ""
+	return !clusterIsEmpty && !offered && !w.wantedAbove()
+}
+
 // planClaimGone finishes a claim that was deleted while its disk was being made, as a provisioner does. The volume is made
 // for that claim's UID, the binder releases it, and its policy decides about the disk.
 func planClaimGone(w *World) Decision {
 	stored := &w.Lower.Record
-	offered := w.Lower.Annotations[record.AnnOffer] != ""
-	// A claim that records no class comes from a release which reported it as an orphan, and promised to keep it.
 	switch {
-	case !stored.NeverHeld() || stored.Class == nil || w.Shared() || offered || w.wantedAbove():
+	case !w.deletedWhileProvisioning():
 		return Orphan(w)
 	case w.hasNoDisk():
 		return withdraw(w)
@@ -74,7 +84,7 @@ func planClaimGone(w *World) Decision {
 		return dropLowerClaim(w, true) // It is somebody else's, and gets no upper volume.
 	}
 	finished := *w
-	finished.UpperClass, finished.Claim = nil, &pvc{
+	finished.Claim = &pvc{
 		ObjectMeta: metav1.ObjectMeta{Namespace: stored.UpperClaim.Namespace, Name: stored.UpperClaim.Name, UID: stored.UpperClaim.UID},
 		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: w.Lower.Spec.AccessModes, VolumeMode: w.Lower.Spec.VolumeMode, StorageClassName: stored.Class},
 	}

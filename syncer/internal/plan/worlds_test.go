@@ -37,6 +37,7 @@ func served() *world {
 		Name: "pvc-uc", Now: time.Unix(1e6, 0), UpperCluster: "upper", LowerCluster: "lower",
 	}
 	w.Since, w.UpperClass, w.Target.Name = w.Now, &storagev1.StorageClass{}, cache.NewObjectName("ns", "db")
+	w.Placement = plan.PlacedHere
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	claim := func(meta metav1.ObjectMeta, class, volume string) *pvc {
 		meta.Namespace, meta.Name = "ns", "db"
@@ -60,7 +61,7 @@ func served() *world {
 	w.Disk = volume(metav1.ObjectMeta{UID: "lv"}, lower, "driver", "driver")
 	w.Lower = &plan.LowerClaim{PersistentVolumeClaim: lower}
 	lowerRecord(func(r *record.LowerClaim) {
-		r.UID, r.UpperClaim, r.Sent.Request = "lc", record.IDOf(w.Claim), "1Gi"
+		r.UID, r.UpperClaim, r.Class, r.Sent.Request = "lc", record.IDOf(w.Claim), new("up"), "1Gi"
 		r.Holders = record.Holders{{Cluster: "upper", Volume: "uv", Claim: "uc"}}
 	})(w)
 	w.Record = &record.UpperVolume{}
@@ -118,14 +119,24 @@ func volumeDeleted(w *world) { w.Volume.DeletionTimestamp = new(metav1.Unix(1, 0
 func lowerDeleted(w *world)  { w.Lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }
 func claimPending(w *world)  { w.Claim.Spec.VolumeName, w.Claim.Status.Phase = "", corev1.ClaimPending }
 func later(w *world)         { w.Now = w.Now.Add(time.Hour) }
-func moved(w *world)         { w.Placement = plan.PlacedElsewhere }
-func madeHere(w *world)      { w.Made = "lc" }
-func collecting(w *world)    { w.DeleteOrphansAfter, w.OrphanSince = time.Minute, w.Now }
-func fresh(w *world)         { unpublished(w); w.Lower, w.Disk = nil, nil }
+
+func moved(w *world) {
+	w.Placement, w.Claim.Annotations = plan.PlacedElsewhere, map[string]string{volumehelper.AnnSelectedNode: "other"}
+}
+
+func forPod(w *world)     { w.ForPod = true }
+func failing(w *world)    { w.Failing = true }
+func unsettled(w *world)  { w.Placement = plan.Unplaced }
+func collecting(w *world) { w.DeleteOrphansAfter, w.OrphanSince = time.Minute, w.Now }
+func fresh(w *world)      { unpublished(w); w.Lower, w.Disk = nil, nil }
 
 func waitingClass() *storagev1.StorageClass {
 	return &storagev1.StorageClass{VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer)}
 }
+
+func upperWaits(w *world) { w.UpperClass, w.Placement = waitingClass(), plan.Unplaced }
+
+func lowerImmediate(w *world) { w.LowerClass = &storagev1.StorageClass{} }
 
 func lowerWaits(w *world) { w.LowerClass = waitingClass() }
 
@@ -243,10 +254,25 @@ func projected(w *world) {
 	w.Disk.Annotations[volumehelper.AnnDynamicallyProvisioned] = record.Provisioner
 	w.Lower.Spec.VolumeName, w.Lower.Spec.StorageClassName, w.Lower.Finalizers = w.Disk.Name, new(""), nil
 	noHolderYet(w)
-	lowerRecord(func(r *record.LowerClaim) { r.Origin = record.OriginProjected })(w)
+	lowerRecord(func(r *record.LowerClaim) { r.Origin, r.Class = record.OriginProjected, nil })(w)
 	lowerRetain(w)
 	w.DiskRecord = &record.Disk{UpperVolume: w.Name, LowerClaim: w.Lower.ID(), Projected: true}
 	diskRecord(func(*record.Disk) {})(w)
 }
 
 func notProjectedYet(w *world) { w.Lower, w.Disk, w.DiskRecord, w.ForPod = nil, nil, nil, true }
+
+// takenBy has a syncer take a claim of an Immediate class now.
+func takenBy(owner string) func(*world) {
+	return func(w *world) {
+		w.Claim.CreationTimestamp = metav1.NewTime(w.Now)
+		if record.SetServer(w.Claim, owner, w.Now); owner != w.Owner {
+			w.Placement = plan.PlacedElsewhere
+		}
+	}
+}
+
+func markedLost(w *world) {
+	upperRecord(func(r *record.UpperVolume) { r.LostInUse = true })(w)
+	w.Volume.Annotations[record.AnnLost] = "its disk is gone"
+}

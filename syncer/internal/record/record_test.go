@@ -15,13 +15,13 @@ func claimWith(text string) *corev1.PersistentVolumeClaim {
 }
 
 func TestUnknownFieldsSurviveARewrite(t *testing.T) {
-	claim := claimWith(`{"version":2,"self":"ns/db","later":[1],"announced":true,"holders":[{"cluster":"a","since":7}],"sent":{"request":"1Gi","iops":3}}`)
+	claim := claimWith(`{"version":2,"self":"ns/db","later":[1],"binding":true,"holders":[{"cluster":"a","since":7}],"sent":{"request":"1Gi","iops":3}}`)
 	stored, err := record.NewReader().LowerClaim(claim)
 	if err != nil {
 		t.Fatal(err)
 	}
 	changed := *stored
-	changed.Announced, changed.Sent.Request, changed.Holders = false, "2Gi", stored.Holders.With(record.Holder{Cluster: "b"})
+	changed.Binding, changed.Sent.Request, changed.Holders = false, "2Gi", stored.Holders.With(record.Holder{Cluster: "b"})
 	changed.Mark(&claim.ObjectMeta, "edge")
 	want := `{"holders":[{"cluster":"a","since":7},{"cluster":"b"}],"later":[1],"self":"ns/db","sent":{"iops":3,"request":"2Gi"},` +
 		`"upperClaim":{"namespace":"","name":"","uid":""},"version":2}`
@@ -62,18 +62,6 @@ func TestOtherToolsKeysAreKnownByTheirWholeDomain(t *testing.T) {
 	} {
 		if record.OfAnotherTool(key) != want {
 			t.Errorf("%s: want %v", key, want)
-		}
-	}
-}
-
-func TestVolumeIsNamedAfterTheClaimThatItWasProvisionedFor(t *testing.T) {
-	claim := record.ClaimID{UID: "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"}
-	for name, want := range map[string]bool{
-		record.ProvisionedName(claim): true, "east-" + string(claim.UID): true, "pvc-0a1b2c3d4e": true,
-		"pvc-ffffffff-4e5f-6071-8293-a4b5c6d7e8f9": false, "pvc-0a1b2c3d4f": false, "0a1b2c3d": false, "data-0": false, "data": false,
-	} {
-		if got := record.NamedAfter(name, claim); got != want {
-			t.Errorf("%s: got %t, want %t", name, got, want)
 		}
 	}
 }

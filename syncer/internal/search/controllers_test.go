@@ -58,8 +58,8 @@ func (m *model) syncClaim(s *state, at slot, c cluster, claim *pvc) {
 	switch {
 	case completed && claim.Status.Phase != corev1.ClaimLost:
 		m.control(s, "binder", at, "Lost", 0, func(o object) { o.claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimLost} })
-	case claim.Spec.VolumeName == "" && c == m.last() && (!m.lowerWaits || plan.SelectedNode(claim) != ""):
-		m.provision(s, at, claim)
+	case claim.Spec.VolumeName == "" && m.hasDisks(c) && (!m.lowerWaits || plan.SelectedNode(claim) != "") && !m.fails(c, claim):
+		m.provision(s, at, c, claim)
 	}
 }
 
@@ -89,7 +89,7 @@ func (m *model) syncVolume(s *state, at slot, c cluster, volume *pv) {
 		m.setVolumePhase(s, at, corev1.VolumeReleased)
 	}
 	// The provisioner's finalizer holds a volume with policy Delete until its disk has gone.
-	switch reclaims := c == m.last() && !record.Keeps(volume); {
+	switch reclaims := m.hasDisks(c) && !record.Keeps(volume); {
 	case reclaims && volume.Status.Phase == corev1.VolumeReleased:
 		next := *s
 		next.objects[at] = 0
@@ -101,15 +101,15 @@ func (m *model) syncVolume(s *state, at slot, c cluster, volume *pv) {
 }
 
 // provision looks a clone's source up by name. Like a CSI driver, it gives one claim the same disk when asked again.
-func (m *model) provision(s *state, claimSlot slot, claim *pvc) {
+func (m *model) provision(s *state, claimSlot slot, c cluster, claim *pvc) {
 	name := "pvc-" + string(claim.UID)
-	at := m.slotOf(volumeAt(m.last(), name))
+	at := m.slotOf(volumeAt(c, name))
 	if s.objects[at] != 0 {
 		return
 	}
 	var content data
 	if name := plan.CloneSourceOf(claim); name != "" {
-		source := m.diskUnder(s, m.last(), name)
+		source := m.diskUnder(s, c, name)
 		if source == 0 {
 			return
 		}
@@ -117,6 +117,7 @@ func (m *model) provision(s *state, claimSlot slot, claim *pvc) {
 	}
 	next := *s
 	disk := next.ledger.diskFor(at, content)
+	next.ledger.cloneFilled = next.ledger.cloneFilled || plan.CloneSourceOf(claim) != ""
 	m.create(&next, at, m.memoized(edit{what: "provision", with: s.objects[claimSlot], n: uint8(disk)}, func() object {
 		return volumeObject(&pv{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: driver}},

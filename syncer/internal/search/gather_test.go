@@ -1,8 +1,8 @@
 package search
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -13,7 +13,7 @@ import (
 )
 
 // This file follows volume/gather*.go function by function. It leaves out what no scenario has: damaged records, format
-// version 1, projections, removed marks, offers, free volumes, missing namespaces, snapshots, capacity and placeholders.
+// version 1, projections, removed marks, offers, free volumes, missing namespaces, snapshots, capacity and topology.
 
 type pass struct {
 	*model
@@ -45,25 +45,22 @@ func (p *pass) cachedClaim(c cluster, name string) *pvc {
 }
 
 func (p *pass) gather() *plan.World {
-	w := &plan.World{Settings: p.settings(), Name: p.job.volume, Now: now, Memory: p.track.Memory, UpperCluster: p.job.upper.id(), LowerCluster: p.job.lower.id()}
-	w.Since, w.Unhurried = now, true
+	w := &plan.World{Settings: p.settings(p.job.owner), Name: p.job.volume, Now: now, Memory: p.track.Memory, UpperCluster: p.job.upper.id(), LowerCluster: p.job.lower.id()}
+	w.Since, w.Unhurried, w.UpperClass = now, true, p.class(p.job.upper)
 
-	if w.Volume = p.volume(p.view(plan.TheUpperVolume, volumeAt(p.job.upper, w.Name))); w.Volume != nil && record.OwnerOf(w.Volume) == owner {
+	if w.Volume = p.volume(p.view(plan.TheUpperVolume, volumeAt(p.job.upper, w.Name))); w.Volume != nil && record.OwnerOf(w.Volume) == p.job.owner {
 		w.Record = must(p.records.UpperVolume(w.Volume))
+	} else if w.Volume != nil {
+		w.ForeignRecord = must(p.records.UpperVolume(w.Volume))
 	}
 	p.gatherLowerClaims(w)
 	p.gatherDisk(w)
-	p.gatherCopies(w)
 	w.Claim = p.claim(p.view(plan.TheUpperClaim, claimAt(p.job.upper, p.job.claim)))
 	w.ForPod = w.Record != nil && w.InUse() && w.Claim.Status.Phase == corev1.ClaimBound // A pod is always trying.
-	if name := w.ComingDisk(); name != "" {
-		disk := p.viewDisk(name)
-		w.DiskComing = disk != nil && w.Lower.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk)
-		w.SourceStalled = p.sourceStalled(w.Lower)
-	}
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
 	}
+	w.Failing = w.Lower != nil && p.fails(p.job.lower, w.Lower.PersistentVolumeClaim)
 	for _, object := range []plan.Objects{plan.TheUpperClaim, plan.TheUpperVolume, plan.TheLowerClaim, plan.TheLowerVolume} {
 		if p.asked[object]&^p.sight.answered == 0 {
 			w.Live |= object
@@ -76,7 +73,7 @@ func (p *pass) gather() *plan.World {
 }
 
 func (p *pass) ours(claim *pvc) *plan.LowerClaim {
-	if claim == nil || record.OwnerOf(claim) != owner {
+	if claim == nil || record.OwnerOf(claim) != p.job.owner {
 		return nil
 	}
 	return &plan.LowerClaim{PersistentVolumeClaim: claim, Record: *must(p.records.LowerClaim(claim))}
@@ -108,13 +105,22 @@ func (p *pass) gatherLowerClaims(w *plan.World) {
 		w.LowerClass = p.class(p.job.lower)
 	}
 	for _, claim := range all {
-		s := plan.Stray{LowerClaim: claim, Class: p.class(p.job.lower)}
+		s := plan.Stray{LowerClaim: claim, Class: p.class(p.job.lower), DiskComing: claim.Spec.VolumeName == "" && p.diskNames(claim)}
 		if claim.Spec.VolumeName != "" {
 			s.Disk = p.viewDisk(claim.Spec.VolumeName)
 			s.DiskRecord = p.recordOf(s.Disk)
 		}
 		w.Strays = append(w.Strays, s)
 	}
+}
+
+func (p *pass) diskNames(claim *plan.LowerClaim) bool {
+	for at := range p.volumes[p.job.lower].all {
+		if disk := p.volume(p.sight.objects[at]); disk != nil && claim.ID().Is(disk.Spec.ClaimRef) && !record.Terminating(disk) {
+			return true
+		}
+	}
+	return false
 }
 
 // keptDisks are those that are marked for this volume, and have lost their claim or are about to.
@@ -138,72 +144,13 @@ func (p *pass) supersededByKeptDisk(w *plan.World, claims []*plan.LowerClaim) bo
 }
 
 func (p *pass) recordOf(disk *pv) *record.Disk {
-	if disk == nil || record.DiskOwnerOf(disk) != owner {
+	if disk == nil || record.DiskOwnerOf(disk) != p.job.owner {
 		return nil
 	}
 	if stored := must(p.records.Disk(disk)); stored != nil && stored.UpperVolume == p.job.volume {
 		return stored
 	}
 	return nil
-}
-
-func (p *pass) gatherCopies(w *plan.World) {
-	var candidates []record.ClaimID
-	if w.Lower != nil {
-		candidates = slices.Clone(w.Lower.Record.Copies)
-	} else if w.DiskRecord != nil {
-		candidates = slices.Clone(w.DiskRecord.Copies)
-	}
-	var awaited []record.ClaimID
-	for at := range p.volumes[p.job.upper].all {
-		if clone := p.volume(p.sight.objects[at]); clone != nil && record.OwnerOf(clone) == owner {
-			if stored := must(p.records.UpperVolume(clone)); stored != nil && stored.Source == w.Name {
-				awaited = append(awaited, stored.LowerClaim)
-				w.Awaiting = append(w.Awaiting, plan.Awaited{Volume: clone.Name, LowerClaim: stored.LowerClaim})
-			}
-		}
-	}
-	if w.Shared() {
-		awaited = nil
-	}
-	found := slices.Clone(awaited)
-	if w.Lower != nil && !record.Terminating(w.Lower) {
-		for _, clone := range p.clonesOf(w.Lower.Name) {
-			found = append(found, clone.ID())
-		}
-	}
-	for _, id := range found {
-		if !slices.Contains(candidates, id) {
-			candidates = append(candidates, id)
-		}
-	}
-	w.Copies = p.unfilledOf(candidates, awaited)
-	for i, stray := range w.Strays {
-		if record.Terminating(stray) {
-			w.Strays[i].Copies = p.unfilledOf(stray.Record.Copies, awaited)
-		}
-	}
-}
-
-func (p *pass) unfilledOf(candidates, awaited []record.ClaimID) (copies []record.ClaimID) {
-	for _, id := range candidates {
-		clone := p.viewLowerClaim(id.Name)
-		if clone != nil && clone.UID == id.UID && plan.Unfilled(clone, p.records.OwnLowerClaim(clone, owner)) || slices.Contains(awaited, id) {
-			copies = append(copies, id)
-		}
-	}
-	slices.SortFunc(copies, func(a, b record.ClaimID) int { return strings.Compare(a.Name, b.Name) })
-	return copies
-}
-
-func (p *pass) clonesOf(source string) (clones []*plan.LowerClaim) {
-	for at := range p.claims[p.job.lower].all {
-		if clone := p.ours(p.claim(p.sight.objects[at])); clone != nil && plan.CloneSourceOf(clone.PersistentVolumeClaim) == source &&
-			plan.Unfilled(clone.PersistentVolumeClaim, &clone.Record) {
-			clones = append(clones, clone)
-		}
-	}
-	return clones
 }
 
 func (p *pass) gatherDisk(w *plan.World) {
@@ -246,10 +193,9 @@ func loose(disk *pv) bool {
 }
 
 func (p *pass) gatherForProvisioning(w *plan.World) {
-	w.UpperClass = p.class(p.job.upper)
-	switch plan.SelectedNode(w.Claim) {
+	switch server, _ := record.ServerOf(w.Claim); cmp.Or(plan.SelectedNode(w.Claim), server) {
 	case "":
-	case ourNode:
+	case p.job.node, p.job.owner:
 		w.Placement = plan.PlacedHere
 	default:
 		w.Placement = plan.PlacedElsewhere
@@ -264,15 +210,11 @@ func (p *pass) gatherForProvisioning(w *plan.World) {
 }
 
 func (p *pass) gatherSource(w *plan.World) {
-	if w.Lower != nil {
-		if name := plan.CloneSourceOf(w.Lower.PersistentVolumeClaim); name != "" {
-			w.Source = p.sourceOf(w.Lower, name)
-		}
-	} else if name := plan.CloneSourceOf(w.Claim); name != "" {
-		w.Source = p.sourceNamed(name, w.RecordedSource())
-	}
-	if mapped := w.MappedSource(); mapped != "" {
-		w.Source = plan.Source{Volume: mapped}
+	switch name := plan.CloneSourceOf(w.Claim); {
+	case name != "" && w.Lower == nil:
+		w.Source = p.sourceNamed(name)
+	case name != "":
+		w.Source = p.sourceOf(w.Lower, name)
 	}
 }
 
@@ -285,14 +227,14 @@ func (p *pass) targetFor(w *plan.World) plan.Target {
 		}
 		return t
 	}
-	name, again := record.LowerClaimName(owner, claim, namespace), w.KeepsLowerName(namespace)
-	if again {
+	name := record.LowerClaimName(p.job.owner, claim, namespace)
+	if w.KeepsLowerName(namespace) {
 		name = w.Record.LowerClaim.ObjectName()
 	}
 	t := at(name)
-	if p.takenForGood(t) || !again && p.awaitedByClones(t) {
+	if p.takenForGood(t) {
 		p.viewLowerClaim(t.Name.Name)
-		t = at(record.SpareClaimName(owner, claim, namespace, w.Name))
+		t = at(record.SpareClaimName(p.job.owner, claim, namespace, w.Name))
 		t.Spare = true
 	}
 	return t
@@ -309,46 +251,23 @@ func (p *pass) takenForGood(t plan.Target) bool {
 	return slices.ContainsFunc(p.jobs, func(j job) bool { return j.volume == volume && p.sight.staying&(1<<j.index) != 0 })
 }
 
-func (p *pass) awaitedByClones(t plan.Target) bool {
-	if t.OccupantRecord != nil && t.Occupant.Annotations[record.AnnUpperVolume] == p.job.volume {
-		return false
+func (p *pass) sourceOf(clone *plan.LowerClaim, upper string) plan.Source {
+	s := plan.Source{Lower: cache.NewObjectName(namespace, plan.CloneSourceOf(clone.PersistentVolumeClaim))}
+	if s.Lower.Name == "" {
+		return plan.Source{}
 	}
-	return t.OccupantRecord != nil && len(t.OccupantRecord.Copies) > 0 || slices.ContainsFunc(p.clonesOf(t.Name.Name), func(clone *plan.LowerClaim) bool {
-		return t.OccupantRecord != nil || !clone.Record.Unpublished()
-	})
+	switch source := p.ours(p.viewLowerClaim(s.Lower.Name)); {
+	case source == nil:
+		s.State = plan.Gone
+	case source.Record.UpperClaim.Name != upper:
+		s.State = plan.Replaced
+	case !record.Terminating(source):
+		s.Claim = source.PersistentVolumeClaim
+	}
+	return s
 }
 
-func (p *pass) sourceOf(clone *plan.LowerClaim, name string) plan.Source {
-	found := plan.Source{Lower: cache.NewObjectName(namespace, name)}
-	if source := p.ours(p.cachedClaim(p.job.lower, name)); source != nil {
-		found.Volume, found.Held = source.Annotations[record.AnnUpperVolume], slices.Contains(source.Record.Copies, clone.ID())
-		found.GivenUp = p.givenUp(source)
-	}
-	return found
-}
-
-func (p *pass) givenUp(source *plan.LowerClaim) bool {
-	return (record.Terminating(source) || plan.AwaitsFirstPod(source, p.class(p.job.lower))) &&
-		!source.Serves(p.volume(p.view(plan.TheUpperVolume, volumeAt(p.job.upper, source.Annotations[record.AnnUpperVolume]))))
-}
-
-func (p *pass) sourceStalled(clone *plan.LowerClaim) bool {
-	name := plan.CloneSourceOf(clone.PersistentVolumeClaim)
-	if name == "" {
-		return false
-	}
-	source := p.ours(p.cachedClaim(p.job.lower, name))
-	return source == nil || record.Terminating(source) || plan.AwaitsFirstPod(source, p.class(p.job.lower))
-}
-
-func (p *pass) sourceNamed(name, recorded string) plan.Source {
-	if recorded != "" {
-		if volume := p.volume(p.find(&p.sight.objects, volumeAt(p.job.upper, recorded))); volume != nil {
-			if source := p.sourceIn(volume, name); source.Here() {
-				return source
-			}
-		}
-	}
+func (p *pass) sourceNamed(name string) plan.Source {
 	claim := p.cachedClaim(p.job.upper, name)
 	if claim == nil || claim.Spec.VolumeName == "" {
 		return plan.Source{Pending: true}
@@ -364,7 +283,7 @@ func (p *pass) sourceIn(volume *pv, name string) plan.Source {
 	stored := must(p.records.UpperVolume(volume))
 	source := p.ours(p.viewLowerClaim(stored.LowerClaim.Name))
 	lost := volume.Annotations[record.AnnLost] != ""
-	if lost || stored.AwaitsFilling() || source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || p.givenUp(source) || source.Record.UpperClaim.Name != name ||
+	if lost || source == nil || source.ID() != stored.LowerClaim || record.Terminating(source) || source.Record.UpperClaim.Name != name ||
 		!source.Record.Holders.Has(record.HolderOf(p.job.upper.id(), volume)) {
 		return plan.Source{Pending: true, Lost: lost}
 	}

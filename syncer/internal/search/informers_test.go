@@ -83,6 +83,9 @@ func (m *model) deliver(mv move, next *state, due []delivery) {
 	if lags := &m.scratch.lags; lags[0].count == 0 {
 		lags[0], lags[1] = lags[1], lags[0]
 	}
+	if mv.forced {
+		m.forcedMoves++
+	}
 	m.visit(mv, &m.scratch)
 }
 
@@ -114,7 +117,7 @@ func (m *model) handle(s *state, process uint8, at slot, before, after ref) {
 		case j.process != process:
 		case p.cluster == j.upper && !p.holdsClaims():
 			if p.Name == j.volume && after != 0 {
-				m.note(w, "volume", after, func(tr *track) { tr.SawPublished = tr.SawPublished || record.OwnerOf(m.volume(after)) == owner })
+				m.note(w, "volume", after, func(tr *track) { tr.SawPublished = tr.SawPublished || record.OwnerOf(m.volume(after)) == j.owner })
 			}
 		case !deleted:
 		case p.cluster == j.upper:

@@ -14,7 +14,9 @@ type promise uint8
 
 const (
 	diskOutlivesItsUser promise = iota + 1
-	sourceOutlivesItsCopy
+	diskOutlivesItsClaim
+	boundMeansFilled
+	podComesToRest
 	retainWins
 	rightDisk
 	goesQuiet
@@ -24,13 +26,15 @@ const (
 
 func (p promise) String() string {
 	return [...]string{
-		diskOutlivesItsUser:   "a disk is destroyed only if everybody who has data on it asked for that",
-		sourceOutlivesItsCopy: "a disk is not destroyed while a bound clone has yet to be filled from it",
-		retainWins:            "the syncer undoes only a Retain that it set",
-		rightDisk:             "a pod finds the data that its claim had",
-		goesQuiet:             "left alone, the syncer stops making requests",
-		servedOrTold:          "at rest, a claim is served, or an Event says why not",
-		freedOrTold:           "at rest, what nobody needs has gone, or is reported",
+		diskOutlivesItsUser:  "a disk is destroyed only if everybody who has data on it asked for that",
+		diskOutlivesItsClaim: "no disk is destroyed while the claim that it was made for exists",
+		boundMeansFilled:     "a claim with a data source is Bound only once it is filled",
+		podComesToRest:       "at rest, a pod has its claims in one lower cluster",
+		retainWins:           "the syncer undoes only a Retain that it set",
+		rightDisk:            "a pod finds the data that its claim had",
+		goesQuiet:            "left alone, the syncer stops making requests",
+		servedOrTold:         "at rest, a claim is served, or an Event says why not",
+		freedOrTold:          "at rest, what nobody needs has gone, or is reported",
 	}[p]
 }
 
@@ -79,8 +83,10 @@ type ledger struct {
 	// dataAtBackup is set if a pod had run when the upper cluster was backed up.
 	dataAtBackup bool
 	// lost is set once an upper cluster has lost objects.
-	lost   bool
-	broken promise
+	lost bool
+	// cloneFilled is set once a disk has been made from a source.
+	cloneFilled bool
+	broken      promise
 }
 
 func (l *ledger) diskFor(volume slot, content data) diskID {
@@ -97,9 +103,11 @@ func (l *ledger) diskFor(volume slot, content data) diskID {
 	return 0
 }
 
-// user is false for a job that serves another syncer.
+// user is false for a job that serves another syncer, and for those that only a pod with two claims has.
 func (j *job) user() (_ user, found bool) {
 	switch {
+	case j.claim == "log" || j.owner == rival:
+		return 0, false
 	case j.upper == second:
 		return secondUser, true
 	case j.claim == "clone":
@@ -126,6 +134,9 @@ func (m *model) volumeOf(s *state, j *job) *pv {
 // audit ends a user's need at the moment when a single cluster would destroy the disk: the user has asked, and the
 // volume is Released with policy Delete. A person who deletes a lower claim whose upper objects were lost ends it too.
 func (m *model) audit(s *state) {
+	if clone := m.claim(m.find(&s.objects, claimAt(upper, "clone"))); clone != nil && clone.Spec.VolumeName != "" && !s.ledger.cloneFilled {
+		s.ledger.broken = boundMeansFilled
+	}
 	for i := range m.jobs {
 		j := &m.jobs[i]
 		who, found := j.user()
@@ -167,18 +178,13 @@ func (m *model) noteDestroyed(s *state, id diskID) {
 			l.broken = diskOutlivesItsUser
 		}
 	}
-	if wanted := l.users[cloneUser].expects; wanted != 0 && m.boundVolume(s, upper, "clone") != nil {
-		for _, d := range l.disks {
-			if d.content == wanted && !d.destroyed {
-				return
-			}
-		}
-		l.broken = sourceOutlivesItsCopy
+	if m.pod != noPod { // Nobody deletes its claims.
+		l.broken = diskOutlivesItsClaim
 	}
 }
 
 // podClaim follows a pod down as far as the syncers pass it, and returns its claim in the last cluster, or "". Like
-// PreparePod with RequireBound, a syncer reads the upper claim live, and all else from its caches.
+// PreparePod, a syncer reads the upper claim live, and all else from its caches.
 func (m *model) podClaim(s *state, j *job) string {
 	claim := m.claimOf(s, j)
 	if claim == nil || claim.Status.Phase != corev1.ClaimBound || record.Terminating(claim) {
@@ -197,6 +203,9 @@ func (m *model) podClaim(s *state, j *job) string {
 // runPod runs a pod the moment that it can, and reports whether that was news. Running it later would only leave less
 // data to lose.
 func (m *model) runPod(s *state) bool {
+	if m.pod != noPod {
+		return false
+	}
 	for i := range m.jobs {
 		j := &m.jobs[i]
 		who, found := j.user()
@@ -240,6 +249,9 @@ const (
 
 // checkAtRest is for a state in which neither the syncer nor Kubernetes has anything to do.
 func (m *model) checkAtRest(s *state) promise {
+	if m.pod != noPod {
+		return m.checkPodAtRest(s)
+	}
 	var told, reported bool
 	// An Event will do in place of a disk after a loss, or if the lower claim was deleted before it had any data.
 	excused := !m.mustServe() || s.ledger.disks[1].destroyed || s.ledger.deletedBelow && s.ledger.users[firstUser].expects == 0

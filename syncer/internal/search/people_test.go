@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -14,7 +13,6 @@ import (
 
 const (
 	className = "standard"
-	ourNode   = "virtual"
 	otherNode = "elsewhere"
 )
 
@@ -45,16 +43,14 @@ func (m *model) upperMoves(s *state, j *job, who user) {
 	}
 	if s.left[moveClaim] > 0 && claim != nil && claim.Spec.VolumeName == "" && plan.SelectedNode(claim) != otherNode {
 		next := s.spend(moveClaim)
-		m.act(&next, claimSlot, "moves the claim to another node", func(o object) {
-			metav1.SetMetaDataAnnotation(o.ObjectMeta, volumehelper.AnnSelectedNode, otherNode)
-		})
+		m.act(&next, claimSlot, "moves the claim to another node", selectNode(otherNode))
 	}
 	if s.left[createClaim] > 0 && s.objects[claimSlot] == 0 && s.claimsMade[upper] == j.index && j.upper == upper {
 		next := s.spend(createClaim)
 		m.createClaim(&next, j.claim, "")
 		m.emit(move{"user", "creates a claim", false}, &next)
 	}
-	if m.lowerWaits {
+	if m.lowerWaits && m.pod == noPod {
 		m.schedulePod(s, j)
 	}
 	if volume == nil {
@@ -122,9 +118,7 @@ func (m *model) schedulePod(s *state, j *job) {
 	name := m.podClaim(s, j)
 	if claim := m.claim(m.find(&s.objects, claimAt(m.last(), name))); claim != nil && claim.Spec.VolumeName == "" && plan.SelectedNode(claim) == "" {
 		next := *s
-		m.act(&next, m.slotOf(claimAt(m.last(), name)), "starts a pod", func(o object) {
-			metav1.SetMetaDataAnnotation(o.ObjectMeta, volumehelper.AnnSelectedNode, ourNode)
-		})
+		m.act(&next, m.slotOf(claimAt(m.last(), name)), "starts a pod", selectNode("worker"))
 	}
 }
 

@@ -14,6 +14,8 @@ type sight struct {
 	track    trackID
 	job      uint8
 	searched bool
+	// unschedulable is set if the process has a placeholder for which there is no node.
+	unschedulable bool
 	// staying has a bit for each job of the process whose lower claim is there to stay.
 	staying uint16
 }
@@ -30,12 +32,13 @@ type outcome struct {
 	// podGets is the lower claim that PreparePod would give a pod of the upper claim podOf.
 	podGets string
 	podOf   record.ClaimID
+	placing
 }
 
 func (o *outcome) rests() bool { return o.request == 0 && o.reading == reading{} }
 
 func (m *model) sightOf(s *state, j *job, w *worker) sight {
-	v := sight{answered: w.answered, track: w.track, job: j.index, searched: w.searched != 0}
+	v := sight{answered: w.answered, track: w.track, job: j.index, searched: w.searched != 0, unschedulable: m.unschedulable(s, j)}
 	for at := range (m.slotsIn(j.upper) | m.slotsIn(j.lower)).all {
 		if v.objects[at] = w.answers[at]; !w.answered.has(at) {
 			v.objects[at] = s.cached(j.process, at)
@@ -68,7 +71,8 @@ func (m *model) makePlan(j *job, v sight) *outcome {
 		tr.attempted = cache.ObjectName{}
 	}
 	tr.Witness(w)
-	o := &outcome{strays: len(w.Strays) > 0}
+	o := &outcome{strays: len(w.Strays) > 0, placing: p.gatherPod(w)}
+	w.DiskComing = w.MayGiveUpLowerClaim() && p.diskNames(w.Lower)
 	if usable(w) {
 		o.podGets, o.podOf = w.Lower.Name, record.IDOf(w.Claim)
 	}
@@ -85,6 +89,9 @@ func (m *model) makePlan(j *job, v sight) *outcome {
 	case plan.ReadLive:
 		o.reading = p.toRead(d.Read)
 	default:
+		if d.Step == plan.HandBack && len(o.goBackWith) > 0 {
+			d = plan.PatchClaim(plan.HandBack, o.goBackWith[0].Claim, record.HandBack)
+		}
 		r := p.requestFor(d)
 		o.request = m.requests.number(r, r)
 	}

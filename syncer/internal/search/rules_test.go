@@ -38,12 +38,14 @@ var rules = []rule{{
 	breaks:   diskOutlivesItsUser,
 	without:  seeing(func(w *plan.World) { w.Live = ^plan.Objects(0) }),
 }, {
-	scenario: scenario{name: "a restart allows nothing new", inUse: true, budget: budget{loseObjects: 1, crash: 1}},
+	scenario: scenario{name: "only a lower claim that never had a holder is finished for an absent claim", inUse: true, budget: budget{loseObjects: 1}},
 	breaks:   diskOutlivesItsUser,
 	without: seeing(func(w *plan.World) {
-		// A process that remembers no upper volume takes it that there was none.
-		if w.Lower != nil && w.Record == nil && !w.SawPublished {
-			w.Made, w.Lower.Record.UID, w.Lower.Record.Holders = w.Lower.UID, "", record.Holders{{Cluster: w.UpperCluster}}
+		if w.Lower != nil && w.Claim == nil {
+			w.Lower.Record.UID, w.Lower.Record.Holders = "", record.Holders{{Cluster: w.UpperCluster}}
+		}
+		if w.Lower != nil && w.Claim == nil && w.Record != nil {
+			w.Lower.Record.Holders = record.Holders{record.HolderOf(w.UpperCluster, w.Volume)}
 		}
 	}),
 }, {
@@ -75,9 +77,18 @@ var rules = []rule{{
 	breaks:   diskOutlivesItsUser,
 	without:  seeing(func(w *plan.World) { w.DisableLowerFinalizer = true }),
 }, {
-	scenario: scenario{name: "a source outlives its copy", inUse: true, lowerWaits: true, budget: budget{createClaim: 1, deleteClaim: 1}},
-	breaks:   sourceOutlivesItsCopy,
-	without:  seeing(func(w *plan.World) { w.Copies, w.Source.Held = nil, true }),
+	scenario: scenario{name: "a clone waits for its disk", inUse: true, lowerWaits: true, budget: budget{createClaim: 1}},
+	breaks:   boundMeansFilled,
+	without: seeing(func(w *plan.World) {
+		if w.Lower != nil && w.Claim != nil {
+			w.Claim, w.Lower.PersistentVolumeClaim = w.Claim.DeepCopy(), w.Lower.DeepCopy()
+			w.Claim.Spec.DataSource, w.Claim.Spec.DataSourceRef, w.Lower.Spec.DataSource, w.Lower.Spec.DataSourceRef = nil, nil, nil, nil
+		}
+	}),
+}, {
+	scenario: scenario{name: "a disk that a volume is about to be bound to is not withdrawn", pod: crowded, lowerWaits: true},
+	breaks:   diskOutlivesItsClaim,
+	without:  seeing(func(w *plan.World) { w.DiskComing = false }),
 }, {
 	scenario: scenario{name: "a pod is on record before it has a disk made", lowerWaits: true, budget: budget{deleteLowerClaim: 1, restoreLowerEtcd: 1}},
 	breaks:   rightDisk,

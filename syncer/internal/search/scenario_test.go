@@ -24,6 +24,8 @@ type scenario struct {
 	lowerWaits bool
 	// chain has a second syncer serve the lower cluster from the bottom one.
 	chain bool
+	// pod, unless it is noPod, has one pod wait for two new claims, with placeholders and a second lower cluster.
+	pod trouble
 	// lateRetain has a Retain count even after the volume was Released with policy Delete, as long as the lower claim
 	// has not been deleted. A single cluster promises no such thing. It holds if one process does all the deleting.
 	lateRetain bool
@@ -39,8 +41,13 @@ func (sc *scenario) last() cluster {
 	return lower
 }
 
+func (sc *scenario) hasDisks(c cluster) bool { return c == sc.last() || c == bottom }
+
 // claimNames is the upper claims in the order in which they may be created.
 func (sc *scenario) claimNames() []string {
+	if sc.pod != noPod {
+		return []string{"db", "log"}
+	}
 	return []string{"db", "clone", "db"}[:1+sc.budget[createClaim]]
 }
 
@@ -58,13 +65,16 @@ func (sc *scenario) decision(w *plan.World) plan.Decision {
 }
 
 // settings have no patience, so that whatever the plan would do after a wait, it may do at any time.
-func (*scenario) settings() *plan.Settings {
+func (sc *scenario) settings(owner string) *plan.Settings {
 	always := func(string) bool { return true }
-	return &plan.Settings{Owner: owner, Classes: map[string]string{className: className}, ServeNamespace: always, CopyKey: always}
+	return &plan.Settings{
+		Owner: owner, Classes: map[string]string{className: className}, ServeNamespace: always, CopyKey: always,
+		EmptyClaimsWait: sc.pod != noPod,
+	}
 }
 
 func (sc *scenario) class(c cluster) *storagev1.StorageClass {
-	if c == sc.last() && sc.lowerWaits {
+	if c == sc.last() && sc.lowerWaits || sc.pod != noPod {
 		return &storagev1.StorageClass{VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)}
 	}
 	return &storagev1.StorageClass{}
@@ -73,6 +83,12 @@ func (sc *scenario) class(c cluster) *storagev1.StorageClass {
 func (m *model) start() state {
 	var s state
 	m.createClaim(&s, "db", "")
+	if m.pod != noPod {
+		m.createClaim(&s, "log", "")
+		for at := range m.claims[upper].all {
+			m.change(&s, at, "chooses first", 0, selectNode(nodeOf(owner)))
+		}
+	}
 	if m.inUse {
 		m.settle(&s)
 	}

@@ -18,6 +18,8 @@ var small = []scenario{
 	{name: "an etcd restore", inUse: true, budget: budget{deleteClaim: 1, restoreEtcd: 1}},
 	{name: "an object restore", inUse: true, backedUp: true, budget: budget{deleteClaim: 1, loseObjects: 1, restoreObject: 1}},
 	{name: "a restore below", inUse: true, budget: budget{deleteLowerClaim: 1, restoreLowerObjects: 1}},
+	{name: "a clone", inUse: true, lowerWaits: true, budget: budget{createClaim: 1, deleteClaim: 1}},
+	{name: "a pod with two claims", pod: logFails, lowerWaits: true},
 	{name: "two upper clusters", inUse: true, copied: true, budget: budget{deleteClaim: 2}},
 }
 
@@ -52,6 +54,8 @@ var large = []scenario{
 	{name: "second cluster, deleted below", inUse: true, copied: true, budget: budget{deleteClaim: 2, deleteLowerClaim: 1}},
 	{name: "clone", inUse: true, lowerWaits: true, budget: budget{staleCache: 1, deleteClaim: 1, createClaim: 2}},
 	{name: "clone, deleted below", inUse: true, lowerWaits: true, budget: budget{deleteClaim: 1, createClaim: 1, deleteLowerClaim: 1}},
+	{name: "pod, no room", pod: crowded, lowerWaits: true, budget: budget{crash: 1, scheduleEarly: 2}},
+	{name: "pod, one disk fails", pod: logFails, lowerWaits: true, budget: budget{crash: 1, scheduleEarly: 2}},
 	{name: "chain", inUse: true, chain: true, budget: budget{crash: 1, deleteClaim: 1, setPolicy: 2}},
 	{name: "chain, deleted below", inUse: true, chain: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1}},
 }

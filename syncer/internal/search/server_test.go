@@ -47,6 +47,7 @@ func (m *model) create(s *state, at slot, r ref) {
 			o.UID, o.claim.Status = claimUID(p.cluster, n), corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}
 			record.SetFinalizer(o.ObjectMeta, claimProtection, true)
 		} else {
+			o.CreationTimestamp = metav1.NewTime(o.CreationTimestamp.Add(time.Minute)) // It is younger than its claim.
 			o.UID, o.volume.Status = types.UID(fmt.Sprintf("%s-v%d", p.cluster, n)), corev1.PersistentVolumeStatus{Phase: corev1.VolumePending}
 			record.SetFinalizer(o.ObjectMeta, volumeProtection, true)
 		}

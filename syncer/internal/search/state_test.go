@@ -20,8 +20,11 @@ type state struct {
 	backedUp uint8
 	// claimsMade and volumesMade give the UIDs.
 	claimsMade, volumesMade [clusterCount]uint8
-	left                    budget
-	ledger                  ledger
+	// placeholders says of each process whether it has one, and madeRoom is set once a crowded cluster has a node for it.
+	placeholders [3]bool
+	madeRoom     bool
+	left         budget
+	ledger       ledger
 }
 
 // event is a kind of thing that people do, or that goes wrong. Only so many of each happen in one run.
@@ -38,6 +41,7 @@ const (
 	setPolicy
 	reuseVolume
 	createClaim
+	scheduleEarly
 
 	deleteLowerClaim
 	deleteLowerVolume
@@ -54,7 +58,7 @@ const (
 )
 
 var eventNames = [eventCount]string{
-	"crash", "timeout", "staleCache", "deleteClaim", "deleteVolume", "moveClaim", "setPolicy", "reuseVolume", "createClaim",
+	"crash", "timeout", "staleCache", "deleteClaim", "deleteVolume", "moveClaim", "setPolicy", "reuseVolume", "createClaim", "scheduleEarly",
 	"deleteLowerClaim", "deleteLowerVolume", "retainBelow", "loseObjects", "restoreObject", "copyObject", "restoreEtcd",
 	"restoreLowerEtcd", "restoreLowerObjects",
 }
@@ -109,6 +113,8 @@ type model struct {
 	// from is the state that is being expanded, and visit takes each state that follows it.
 	from  *state
 	visit func(move, *state)
+	// forcedMoves counts those that have been found for from.
+	forcedMoves int
 	// scratch is what visit is given, so that no state is allocated.
 	scratch state
 }
@@ -125,8 +131,15 @@ func (m *model) expand(s *state, visit func(move, *state)) {
 	if m.runPod(s) {
 		return
 	}
+	m.forcedMoves = 0
 	m.controllerMoves(s)
 	m.syncerMoves(s)
+	if m.lowerWaits && len(m.claimNames()) > 1 {
+		m.placementMoves(s)
+	}
+	if m.pod != noPod {
+		m.schedulerMoves(s, m.forcedMoves == 0)
+	}
 	m.faultMoves(s)
 	m.userMoves(s)
 	m.restoreMoves(s)

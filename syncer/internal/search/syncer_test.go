@@ -11,12 +11,15 @@ import (
 // The syncer's part is volume/reconcile.go cut into atomic steps: making a plan, each live read, and each write.
 
 const (
-	owner      = "edge"
-	maxWorkers = 3
+	owner, rival = "edge", "rival"
+	maxWorkers   = 4
 )
 
 // process is a running syncer.
-type process struct{ upper, lower cluster }
+type process struct {
+	upper, lower cluster
+	owner        string
+}
 
 // job is one upper volume in one process.
 type job struct {
@@ -24,6 +27,7 @@ type job struct {
 	upper, lower   cluster
 	claim, volume  string
 	name           string
+	owner, node    string
 }
 
 // worker is where a job stands.
@@ -103,17 +107,20 @@ func newSyncers(sc scenario) syncers {
 			if len(claims) > 1 {
 				name += ", for " + volume
 			}
-			all.jobs = append(all.jobs, job{uint8(len(all.jobs)), n, p.upper, p.lower, claim, volume, name})
+			all.jobs = append(all.jobs, job{uint8(len(all.jobs)), n, p.upper, p.lower, claim, volume, name, p.owner, nodeOf(p.owner)})
 		}
 	}
 	for range max(sc.replicas, 1) {
-		run(process{upper, lower}, sc.claimNames()...)
+		run(process{upper, lower, owner}, sc.claimNames()...)
 	}
 	if sc.copied || sc.budget[copyObject] > 0 {
-		run(process{second, lower}, "db")
+		run(process{second, lower, owner}, "db")
 	}
 	if sc.chain {
-		run(process{lower, bottom}, "db")
+		run(process{lower, bottom, owner}, "db")
+	}
+	if sc.pod != noPod {
+		run(process{upper, bottom, rival}, sc.claimNames()...)
 	}
 	return all
 }
@@ -245,7 +252,7 @@ func (m *model) write(s *state, j *job) {
 	w := &next.workers[j.index]
 	r := m.requests.values[w.request]
 	if !m.apply(&next, r) {
-		m.doubt(w, r, false)
+		m.doubt(w, r)
 		m.emit(move{j.name, "is told that the object exists", true}, &next)
 		return
 	}
@@ -271,49 +278,33 @@ func (m *model) apply(s *state, r request) bool {
 	return true
 }
 
-// takeAnswer is pass.succeeded.
+// takeAnswer is pass.succeeded. What that notes in the track only spaces out the hand-backs, and here no time passes.
 func (m *model) takeAnswer(s *state, j *job) {
 	w, r := &s.workers[j.index], m.requests.values[m.from.workers[j.index].request]
-	var created ref
 	switch r.step.Rule().Verb {
 	case plan.Create:
-		created = s.objects[r.at]
-		w.remember(r.at, created)
+		w.remember(r.at, s.objects[r.at])
 	case plan.Delete:
 	default:
 		if w.remember(r.at, r.object); s.objects[r.at] == 0 {
 			w.overtaken |= 1 << r.at // Removing the last finalizer answers with the object.
 		}
 	}
-	m.note(w, stepKeys[r.step][0], created, func(tr *track) {
-		if created == 0 {
-			tr.NoteDone(r.step, "")
-		} else {
-			tr.NoteDone(r.step, m.get(created).UID)
-		}
-	})
 }
 
-// stepKeys name the notes that a step can leave: done, failed, and perhaps applied.
-var stepKeys = func() (keys [256][3]string) {
+// stepKeys name the notes that a failed step leaves.
+var stepKeys = func() (keys [256]string) {
 	for step := range keys {
-		keys[step] = [3]string{fmt.Sprint("done ", step), fmt.Sprint("failed ", step), fmt.Sprint("sent ", step)}
+		keys[step] = fmt.Sprint("failed ", step)
 	}
 	return keys
 }()
 
 // doubt is pass.failed.
-func (m *model) doubt(w *worker, r request, mayBeApplied bool) {
-	key := stepKeys[r.step][1]
-	if mayBeApplied {
-		key = stepKeys[r.step][2]
-	}
-	m.note(w, key, ref(r.at), func(tr *track) {
+func (m *model) doubt(w *worker, r request) {
+	m.note(w, stepKeys[r.step], ref(r.at), func(tr *track) {
 		if tr.doubted |= r.step.Rule().Object; r.step.Rule().Object == plan.TheLowerClaim {
 			tr.attempted = m.places[r.at].ObjectName
-		}
-		if mayBeApplied {
-			tr.NoteSent(r.step)
 		}
 	})
 	w.endPass()
@@ -341,7 +332,7 @@ func (m *model) faultMoves(s *state) {
 		if id := s.workers[i].request; id != 0 && s.late == 0 && s.left[timeout] > 0 {
 			next := s.spend(timeout)
 			next.late = id
-			m.doubt(&next.workers[i], m.requests.values[id], true)
+			m.doubt(&next.workers[i], m.requests.values[id])
 			m.emit(move{m.jobs[i].name, "times out", false}, &next)
 		}
 	}

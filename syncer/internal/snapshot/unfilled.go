@@ -68,20 +68,28 @@ func awaitRestores(w *world) decision {
 		"lower snapshot %s stays until lower claim %s is restored from it: see the Events of its upper claim, or bind a new one to its volume. Deleting its upper claim and volume gives up the data", w.ownName(), w.restores[0])
 }
 
-// StateOfSource says, from the caches, whether the lower snapshot that a lower claim names has the data of a handle. One
-// that is created again from its manifest has the source's later data. The zero handle is for an upper snapshot that is gone
-// or not ready.
+// StateOfSource says, from the caches, whether the lower snapshot that a lower claim names has the data of a handle. One that
+// is created again from its manifest has the source's later data. The zero handle stands for that of the content it was made for.
 func (c *Controller) StateOfSource(lower *corev1.PersistentVolumeClaim, from record.Handle) plan.SourceState {
 	if c.whyUnavailable() != nil {
 		return plan.Unseen
 	}
 	name, _ := restoredFrom(lower)
 	snapshot := c.lowerSnapshots.Get(name)
-	if snapshot == nil || from == (record.Handle{}) {
+	if snapshot == nil {
 		return plan.Gone
 	}
-	if data := c.lowerContents.Get(cluster.Named(snapshot.contentName())); data == nil || record.Digest(data.Spec.Driver, data.handle()) != from.Data {
+	_, maker := makerOf(snapshot)
+	if upper := c.upperContents.Get(cluster.Named(maker)); upper != nil && from == (record.Handle{}) {
+		from = record.ParseHandle(upper.handle())
+	}
+	switch data := c.lowerContents.Get(cluster.Named(snapshot.contentName())); {
+	case data == nil || data.handle() == "" || from == record.Handle{}:
+		return plan.Gone
+	case record.Digest(data.Spec.Driver, data.handle()) != from.Data:
 		return plan.Replaced
+	case record.Terminating(snapshot):
+		return plan.Gone // No provisioner begins to fill a claim from it, and it is made again only once no claim waits for it.
 	}
 	return plan.Intact
 }

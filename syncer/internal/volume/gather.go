@@ -50,6 +50,9 @@ func (p *pass) gather() *plan.World {
 	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
 		p.gatherForProvisioning(w)
 	}
+	if w.Record == nil && w.Lower != nil && w.Lower.Record.Class != nil && plan.PhaseOf(w) == plan.ClaimGone {
+		w.UpperClass = p.upper.Class(*w.Lower.Record.Class)
+	}
 	p.gatherUnfilled(w)
 	if !p.peeking {
 		w.Pod = p.Placer.PodOf(w.Standing())
