@@ -179,6 +179,7 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.ClaimMoved: {
 		{name: "no disk", edits: edits{unpublished, lowerPending, moved}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "its disk is under way", edits: edits{unpublished, lowerPending, lowerImmediate, moved}, state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "disk, and its pod has other claims", edits: edits{unpublished, moved, itsPod(plan.Pod{Siblings: true})}, state: plan.Pending},
 		{name: "node missing", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Placement = plan.PlacedOnMissingNode }},
 			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},

@@ -36,6 +36,14 @@ func withdraw(w *World) Decision {
 	return dropLowerClaim(w, false)
 }
 
+// withdrawFromClaim is withdraw while the upper claim exists. No disk of it is destroyed, so one that is under way is finished.
+func withdrawFromClaim(w *World) Decision {
+	if w.diskUnderWay() && w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim {
+		return awaitDiskToKeep(w)
+	}
+	return withdraw(w)
+}
+
 // withdrawAfterALook is withdraw for a reason that lies in other lower claims, which it therefore reads live.
 func withdrawAfterALook(w *World) Decision {
 	d := withdraw(w)
@@ -52,7 +60,7 @@ func planNameLost(w *World) Decision {
 		return Retain(w).In(Orphaned)
 	}
 	if w.lostTheName() && w.hasNoDisk() {
-		return withdraw(w)
+		return withdrawFromClaim(w)
 	}
 	return Orphan(w)
 }
@@ -102,7 +110,7 @@ func planClaimMoved(w *World) Decision {
 	case unbound && w.Source.Here() && w.Placement == PlacedElsewhere:
 		return Resting(Pending) // It is steered back.
 	case w.hasNoDisk():
-		return withdraw(w)
+		return withdrawFromClaim(w)
 	case unbound && w.Lower.Record.NeverHeld():
 		return waiting(w, "lower claim %s has a disk for this claim, which is used if its pod comes to the lower cluster of %q",
 			w.Lower.ID().ObjectName(), w.Owner)

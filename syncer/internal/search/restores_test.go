@@ -126,7 +126,7 @@ func (m *model) interrupt(s *state, restored cluster) {
 		case w.request == 0:
 			w.endPass()
 		case !outlasts(w.request):
-			m.doubt(w, m.requests.values[w.request], true)
+			m.doubt(w, m.requests.values[w.request])
 		}
 	}
 }

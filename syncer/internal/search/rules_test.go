@@ -86,9 +86,9 @@ var rules = []rule{{
 		}
 	}),
 }, {
-	scenario: scenario{name: "a disk that a volume is about to be bound to is not withdrawn", pod: crowded, lowerWaits: true},
+	scenario: scenario{name: "a disk that is under way is finished", pod: crowded, lowerWaits: true},
 	breaks:   diskOutlivesItsClaim,
-	without:  seeing(func(w *plan.World) { w.DiskComing = false }),
+	without:  seeing(func(w *plan.World) { w.Failing = w.Failing || w.Placement != plan.PlacedHere }),
 }, {
 	scenario: scenario{name: "a pod is on record before it has a disk made", lowerWaits: true, budget: budget{deleteLowerClaim: 1, restoreLowerEtcd: 1}},
 	breaks:   rightDisk,

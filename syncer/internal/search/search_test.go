@@ -54,8 +54,9 @@ var large = []scenario{
 	{name: "second cluster, deleted below", inUse: true, copied: true, budget: budget{deleteClaim: 2, deleteLowerClaim: 1}},
 	{name: "clone", inUse: true, lowerWaits: true, budget: budget{staleCache: 1, deleteClaim: 1, createClaim: 2}},
 	{name: "clone, deleted below", inUse: true, lowerWaits: true, budget: budget{deleteClaim: 1, createClaim: 1, deleteLowerClaim: 1}},
-	{name: "pod, no room", pod: crowded, lowerWaits: true, budget: budget{crash: 1, scheduleEarly: 2}},
-	{name: "pod, one disk fails", pod: logFails, lowerWaits: true, budget: budget{crash: 1, scheduleEarly: 2}},
+	{name: "pod, no room", pod: crowded, lowerWaits: true, budget: budget{crash: 1}},
+	{name: "pod, scheduled early", pod: crowded, lowerWaits: true, budget: budget{scheduleEarly: 1}},
+	{name: "pod, one disk fails", pod: logFails, lowerWaits: true, budget: budget{crash: 1}},
 	{name: "chain", inUse: true, chain: true, budget: budget{crash: 1, deleteClaim: 1, setPolicy: 2}},
 	{name: "chain, deleted below", inUse: true, chain: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1}},
 }
