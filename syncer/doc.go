@@ -9,20 +9,19 @@
 //
 //   - A disk is destroyed only on stored proof. The lower claim names its holder, an upper volume, by UID. The disk goes
 //     when a live read shows that very volume Released with policy Delete, and no other upper cluster holds it. It also
-//     goes if this process made it and never attempted an upper volume for it, or if the host asks outright, with
-//     Options.DeleteOrphansAfter or [Syncer.DropHolder].
+//     goes if the host asks outright, with Options.DeleteOrphansAfter or [Syncer.DropHolder].
 //   - Absence is not evidence. An empty, wrong, swapped, restored or unreachable cluster destroys nothing. What is left
 //     over is reported as an [Orphan].
-//   - A lower claim that somebody else deletes keeps its disk, and is made again. A clone's source stays until the clone
-//     is filled.
+//   - A lower claim that somebody else deletes keeps its disk, and is made again.
+//   - A claim with a data source is Bound only once it is filled. A disk that exists is never taken back from its claim.
 //   - Only what is ours is changed. Identity is the UID, and every write carries preconditions.
 //   - Retain wins, from either side and through a chain of clusters. The syncer undoes only a Retain that it set.
 //   - No silent empty disk. A disk that is gone is reported and never replaced, and a field that cannot be honoured is
 //     refused with an Event. [OfferAnnotation] brings an existing or restored disk in.
 //   - Each field has one writer. Requests, attribute classes and metadata go down; capacity, conditions and warnings
 //     come up.
-//   - Quiet. A claim costs three writes and no read, and one more each if the lower class waits for a consumer or
-//     Retain has to go down. Once converged it costs nothing, on a resync or a restart.
+//   - Quiet. A claim costs three writes and no read, one more each if its class is Immediate or Retain has to go down,
+//     and two more if the lower class waits for a consumer. Once converged it costs nothing, on a resync or a restart.
 //   - Snapshots are held to the same rules as disks.
 //   - The process may die after any write, and two replicas may overlap.
 //

@@ -2,6 +2,9 @@ package simulation
 
 import (
 	"slices"
+	"strings"
+
+	"github.com/tandem/tandem/internal/fakecluster"
 )
 
 // The functions here name the causes of a wait that no syncer can remove.
@@ -75,7 +78,6 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 	})
 }
 
-
 // awaitsDisk reports whether a restore below has taken a lower claim back to before it got the disk that is recorded.
 func (s *sim) awaitsDisk(lower *lowerClaim) bool {
 	claim := lower.present()
@@ -86,7 +88,11 @@ func (s *sim) awaitsDisk(lower *lowerClaim) bool {
 func (s *sim) sourceWent(clone *lowerClaim) bool {
 	if name := fakecluster.RestoredFrom(clone.pvc); name != "" {
 		snapshot := clone.site.lower.VolumeSnapshot(clone.Namespace, name)
-		return snapshot == nil || terminating(snapshot) || s.spoilt[clone.site.lower.name+"/"+name]
+		if snapshot == nil || terminating(snapshot) || s.spoilt[clone.site.lower.name+"/"+name] {
+			return true
+		}
+		_, content, _ := strings.Cut(snapshot.Annotations[keyPrefix+"upper-content"], "/")
+		return clone.site.upper.Content(content) == nil
 	}
 	for _, source := range s.lowerClaims {
 		if source.site.lower == clone.site.lower && clonesFrom(clone.pvc, source.pvc) && !alive(source.present()) {

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/internal/fakecluster"
 )
@@ -52,9 +53,11 @@ type ledger struct {
 	// justDestroyed is the disks whose volumes have yet to be deleted.
 	justDestroyed []*disk
 	// These are by upper claim. sources is the volumes that a clone may be filled from.
-	handedBack, wandered, grouped map[types.UID]bool
-	sources                       map[types.UID][]string
-	projectedTo                   map[types.UID]*site
+	handedBack, wandered map[types.UID]bool
+	sources              map[types.UID][]string
+	projectedTo          map[types.UID]*site
+	// grouped has the names of the claims that have shared a pod with another.
+	grouped map[cache.ObjectName]bool
 	// These are by the name of an upper volume, which is the same wherever it is restored. A disturbed one was restored,
 	// adopted or deleted by hand. That excuses an orphan which is reported, and never a loss.
 	written   map[string]*data
@@ -66,7 +69,7 @@ type ledger struct {
 func newLedger() ledger {
 	return ledger{
 		lowerClaims: map[types.UID]*lowerClaim{}, disks: map[string]*disk{}, offers: map[types.UID]offers{},
-		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, grouped: map[types.UID]bool{}, sources: map[types.UID][]string{},
+		handedBack: map[types.UID]bool{}, wandered: map[types.UID]bool{}, grouped: map[cache.ObjectName]bool{}, sources: map[types.UID][]string{},
 		projectedTo: map[types.UID]*site{}, written: map[string]*data{}, disturbed: map[string]bool{}, podSent: map[string]bool{},
 		snapshotLedger: newSnapshotLedger(),
 	}

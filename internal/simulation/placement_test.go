@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 )
 
 // The functions here play the schedulers, as far as placeholders need them. A waiter is an upper pod that waits for its claims.
@@ -53,7 +54,7 @@ func (s *sim) addWaiter(top *cluster, claim *pvc) {
 		withOne(s, top.Claims(), func(c *pvc) bool { return c.Namespace == claim.Namespace && c != claim && s.needsWaiter(top, c) }, func(c *pvc) {
 			s.count("pod with two claims")
 			use(c)
-			s.grouped[claim.UID], s.grouped[c.UID] = true, true
+			s.grouped[cache.MetaObjectToName(claim)], s.grouped[cache.MetaObjectToName(c)] = true, true
 		})
 	}
 	_, err := top.api.Pods(p.Namespace).Create(s.ctx, p, metav1.CreateOptions{})
@@ -125,7 +126,7 @@ func (s *sim) mayBeSteered(to *site, claim *pvc) bool {
 			return true
 		}
 	}
-	return claim.Spec.DataSource != nil || s.grouped[claim.UID]
+	return claim.Spec.DataSource != nil || s.grouped[cache.MetaObjectToName(claim)]
 }
 
 // crowd has a cluster's scheduler find no node for a placeholder, or find one again.

@@ -122,6 +122,8 @@ func awaitDisk(w *World) Decision {
 		return cannotServeForLong(w, Resting(Pending).Warn(ReasonPlaceholder, "%s", w.Pod.Failure))
 	case w.Pod.Wait != "":
 		return awaitSiblings(w)
+	case w.lowerAwaitsPod():
+		return waiting(w, "waiting for a placeholder to be scheduled for lower claim %s. An empty claim gets one only once a pod uses it", lower)
 	}
 	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", lower)
 	if w.Now.Sub(w.Progress.Last) < w.Patience && w.Progress.Newest.Sub(w.Since) < w.Patience {
