@@ -28,6 +28,15 @@ func setUpChain(t *testing.T, ends classes) *chain {
 	return c
 }
 
+// setUpChainWithWaitingClass starts no syncer. It returns a further class, which is WaitForFirstConsumer at the bottom.
+func setUpChainWithWaitingClass(t *testing.T) (c *chain, late string) {
+	c = &chain{fixture: setUp(t, classes{})}
+	c.middle = c.anotherUpper(nil)
+	late = c.addClasses("late", classes{lower: waits})
+	c.middle.addClass(late, syncer.Provisioner, nil)
+	return c, late
+}
+
 func (c *chain) startBoth() {
 	options := c.options
 	options.Owner += "-low"

@@ -47,6 +47,16 @@ func (s side) holdBinder() (letBind func()) {
 	return func() { mayBind.Store(true) }
 }
 
+// editNewVolumes changes the volumes of the namespace's claims as they are created, and so plays another kind of provisioner.
+func (s side) editNewVolumes(edit func(*pv)) {
+	harness.MutatingWebhook(s.t, s.Cluster, "persistentvolumes", nil, func(v *pv) error {
+		if v.ResourceVersion == "" && v.Spec.ClaimRef != nil && v.Spec.ClaimRef.Namespace == s.namespace {
+			edit(v)
+		}
+		return nil
+	})
+}
+
 // watchGap blinds a client's informers for a while, and lets its other requests through. They then have to list again,
 // so they never see what came and went meanwhile.
 type watchGap struct {

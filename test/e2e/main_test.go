@@ -26,7 +26,7 @@ type site struct {
 // plays a second lower cluster, and a second, empty or restored upper one.
 var upper, lower, third *site
 
-const lowerNode = "real-node"
+const lowerNode, lowerZone = "real-node", "north"
 
 func TestMain(m *testing.M) {
 	klog.LogToStderr(false)
@@ -52,7 +52,7 @@ func TestMain(m *testing.M) {
 			return stop, err
 		}
 		lower.disks, third.disks = disks[0], disks[1]
-		return stop, lower.AddNode(ctx, lowerNode, nil)
+		return stop, lower.AddNode(ctx, lowerNode, inZone(lowerZone))
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/tandem/tandem/syncer"
-	"github.com/tandem/tandem/test/harness"
 )
 
 func TestSyncersComeAndGoOnSharedInformersAndOneOutageDelaysNoOther(t *testing.T) {
@@ -77,28 +76,6 @@ func TestUpperClustersShareALowerOne(t *testing.T) {
 	syncers[1].assertQuiet()
 	data[1].assertIntact()
 	equal(t, "orphans", syncers[0].Stats().Orphans+syncers[1].Stats().Orphans, 0)
-}
-
-func TestTwoSyncersOnOneImmediateClassLeaveOneDiskEach(t *testing.T) {
-	f := setUp(t, classes{})
-	below, options := f.second()
-	a, b := f.start(), f.startWith(upper.syncer, third.syncer, options)
-	const claims = 12
-	for i := range claims {
-		f.up.addClaim(fmt.Sprint("db", i))
-	}
-	harness.Eventually(t, "one disk for each claim", func() error {
-		x, y := a.Stats(), b.Stats()
-		disks, lowerClaims := len(lower.disks.Disks(f.id))+len(third.disks.Disks(f.id)), len(f.down.allClaims())+len(below.allClaims())
-		if x.Bound+y.Bound != claims || x.Pending+y.Pending+x.Orphans+y.Orphans > 0 || disks != claims || lowerClaims != claims {
-			return fmt.Errorf("%d disks, %d lower claims, %+v, %+v", disks, lowerClaims, x, y)
-		}
-		return nil
-	})
-	for _, claim := range f.up.allClaims() {
-		winner := map[string]side{f.id: f.down, options.Owner: below}[f.up.volume(claim.Spec.VolumeName).Labels["tandem.internal/owner"]]
-		winner.write(claim.Name).assertIntact()
-	}
 }
 
 func TestSeveralVirtualNodes(t *testing.T) {

@@ -38,3 +38,24 @@ func TestNodeThatIsBrieflyMissingIsNoMove(t *testing.T) {
 	f.up.awaitBound("db")
 	equal(t, "disks made", lower.disks.Made(f.id), 1)
 }
+
+func TestClaimOfADeletedNodeIsHandedBackToASyncerWithNamedNodes(t *testing.T) {
+	t.Parallel()
+	for name, named := range map[string]bool{"it is still named": true, "it is named no more": false} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, classes{upper: waits})
+			node := f.id + "-deleted"
+			f.must(upper.AddNode(t.Context(), node, nil))
+			f.up.addClaim("db", selectedFor(node))
+			f.must(upper.Client.CoreV1().Nodes().Delete(t.Context(), node, metav1.DeleteOptions{}))
+			if f.options.Patience = time.Second; named {
+				f.options.Nodes = append(f.options.Nodes, node)
+			}
+			f.start()
+			f.up.addPod(f.up.newPod("app", "db"), f.id)
+			f.up.awaitEvent("db", "Unservable", "node "+node+" does not exist")
+			equal(t, "node", f.up.awaitScheduled("app").Spec.NodeName, f.id)
+			equal(t, "disks made", lower.disks.Made(f.id), 1)
+		})
+	}
+}

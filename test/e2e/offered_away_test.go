@@ -1,6 +1,10 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/tandem/tandem/syncer"
+)
 
 // offerAway leaves the claim db lost: its lower claim was an orphan and went to the claim heir, and then db and its
 // volume were restored. So two upper volumes record that lower claim, and the heir's has the later name.
@@ -40,4 +44,15 @@ func TestLostClaimNeverGetsTheDiskThatWasOfferedToAnother(t *testing.T) {
 		r.awaitQuiet()
 		r.assertNotPrepared(f.up.newPod("app", "db"))
 	})
+}
+
+// reinstall retires a syncer, starts the next, and has it reinstate what it can.
+func (f *fixture) reinstall(r *running) *running {
+	f.ownResults(r.Retire(f.Context(), syncer.RetireOptions{}))
+	r = f.start()
+	if _, err := r.Reinstate(f.Context(), syncer.ReinstateOptions{}); err != nil {
+		f.Errorf("Reinstate: %v", err)
+	}
+	r.awaitQuiet()
+	return r
 }

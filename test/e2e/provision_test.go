@@ -173,24 +173,6 @@ func TestOddObjectsAreLeftAlone(t *testing.T) {
 	equal(t, "lower class", *f.down.claim("beta").Spec.StorageClassName, f.id)
 }
 
-func TestClaimDeletedOrMovedWhileProvisioningLeavesNoDisk(t *testing.T) {
-	f := setUp(t, classes{waits, param(harness.ParamHold, harness.HoldProvisioning)})
-	r := f.start()
-	f.up.addClaim("deleted", selectedFor(f.id))
-	f.up.addClaim("moved", selectedFor(f.id))
-	await(f.down, "provisioning to begin", func() (int, error) { return lower.disks.Held(f.id), nil }, func(n int) bool { return n == 2 })
-
-	f.up.deleteClaim("deleted")
-	f.up.patchClaim("moved", `{"metadata":{"annotations":{%q:"another-node"}}}`, selectedNode)
-	f.down.awaitNoClaim("deleted")
-	f.down.awaitNoClaim("moved")
-	lower.disks.Release(f.id)
-	await(f.down, "provisioning to end", func() (int, error) { return lower.disks.Made(f.id), nil }, func(n int) bool { return n == 2 })
-	f.down.awaitDisks(0)
-	none(t, "upper writes", r.above.Requests().Writes())
-	equal(t, "orphans", len(r.Orphans()), 0)
-}
-
 func TestLowerWarningComesUpOnceAndTheSchedulerChoosesAgain(t *testing.T) {
 	f := setUp(t, classes{waits, param(harness.ParamFail, "the pool is full")})
 	f.options.Patience = 2 * time.Second

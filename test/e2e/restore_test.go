@@ -110,6 +110,7 @@ func TestEtcdRestoreDestroysNoDisk(t *testing.T) {
 	for _, w := range both {
 		w.fixture, w.data = setUpAlone(t, classes{}), map[string]file{}
 		w.up = w.anotherUpper(waits)
+		w.must(third.AddNode(t.Context(), w.id, nil))
 		start(w)
 		w.beforeSnapshot()
 	}

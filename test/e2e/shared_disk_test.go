@@ -156,30 +156,6 @@ func TestSharedDiskGoesOnceBothClustersReleaseIt(t *testing.T) {
 	s.copied.awaitNoVolume(s.volume)
 }
 
-func TestLostCloneKeepsASourceThatAnotherUpperClusterShares(t *testing.T) {
-	s := &sharedDisk{fixture: setUp(t, classes{})}
-	r, _ := s.misfillClone()
-	s.down.deleteClaim("clone") // Only its upper volume is left to speak for it, and the other cluster cannot see that.
-	s.down.awaitNoClaim("clone")
-	s.data = s.down.fileOf("db")
-	s.copied.side = s.anotherUpper(nil)
-	saved := s.up.backUp("db")
-	s.copied.restoreClaim(saved)
-	s.copied.restoreVolume(saved)
-	s.resume(&s.copied)
-	s.copied.running.awaitBound(1)
-	s.copied.awaitQuiet()
-
-	s.releaseSource(r)
-	s.copied.deleteClaim("db")
-	s.copied.awaitNoVolume(saved.volume.Name)
-	r.awaitQuiet()
-	s.down.assertKeeps("db", s.data)
-
-	s.up.deleteClaim("clone")
-	s.data.awaitDestroyed()
-}
-
 func TestRetiringOneUpperClusterLeavesTheOtherItsDisk(t *testing.T) {
 	s := setUpSharedDisk(t, true)
 	s.resume(&s.original)

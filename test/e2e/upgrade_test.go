@@ -13,16 +13,24 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
-// formatV1Release is the last commit whose syncer wrote format version 1.
-const formatV1Release = "bdc45a6"
+const (
+	// formatV1Release is the last commit whose syncer wrote format version 1.
+	formatV1Release = "bdc45a6"
+	// unfilledRelease is a commit whose syncer wrote the present format, and made a clone Bound before it was filled.
+	unfilledRelease = "a9f9687"
+)
 
-// oldCommand starts that commit's examples/syncer for all of the fixture's classes.
 func (f *fixture) oldCommand(flags ...string) *harness.Process {
+	return f.commandAt(formatV1Release, flags...)
+}
+
+// commandAt starts a commit's examples/syncer for all of the fixture's classes.
+func (f *fixture) commandAt(commit string, flags ...string) *harness.Process {
 	args := []string{"--upper-kubeconfig", upper.kubeconfig, "--lower-kubeconfig", lower.kubeconfig, "--owner", f.id, "--node", f.id}
 	for above, below := range f.options.Classes {
 		args = append(args, "--class", above+"="+below)
 	}
-	p := harness.Run(f.T, harness.BuildAt(f.T, formatV1Release, "examples/syncer"), append(args, flags...)...)
+	p := harness.Run(f.T, harness.BuildAt(f.T, commit, "examples/syncer"), append(args, flags...)...)
 	f.awaitOutput(p, "Serving claims")
 	return p
 }
@@ -68,6 +76,7 @@ func TestUpgradeCarriesOnWithClaimsInEveryState(t *testing.T) {
 	f.up.awaitPhase(volumes["released"], corev1.VolumeReleased)
 
 	// Nothing proves that the Released volume is the one that the lower claim was made for, so it is held as an orphan.
+	f.down.holdPlaceholders()
 	r := f.start()
 	r.await("every state to be recognized", func(s syncer.Stats) bool {
 		return s.Bound == 4 && s.BoundWithoutDisk == 2 && s.Pending == 1 && s.Retained == 2 && s.Releasing == 1 && s.Lost == 1 && s.Orphans == 2
@@ -90,6 +99,7 @@ func TestUpgradeCarriesOnWithClaimsInEveryState(t *testing.T) {
 	f.up.deleteClaim("source")
 	f.up.setPolicy(volumes["kept"], remove)
 	f.down.awaitRebound(f.down.requestDeletion("bound"), data["bound"])
+	f.down.letFill("clone")
 	f.down.addPod(r.preparePod(f.up.newPod("app", "waiting", "clone")), "")
 
 	f.down.assertHolds("clone", data["source"])

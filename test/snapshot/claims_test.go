@@ -35,6 +35,8 @@ func ofSize(size string) func(*pvc) {
 
 func ofClass(name string) func(*pvc) { return func(c *pvc) { c.Spec.StorageClassName = &name } }
 
+func toVolume(name string) func(*pvc) { return func(c *pvc) { c.Spec.VolumeName = name } }
+
 // selectedFor plays the scheduler.
 func selectedFor(node string) func(*pvc) {
 	return func(c *pvc) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, selectedNode, node) }
@@ -93,4 +95,24 @@ func (s side) awaitEvent(about, reason, text string) {
 	}, func(said []string) bool {
 		return slices.ContainsFunc(said, func(line string) bool { return strings.HasPrefix(line, reason+":") && strings.Contains(line, text) })
 	})
+}
+
+func (s side) said(about, text string) bool {
+	for _, event := range s.list(kind{GroupVersionResource: claims.GroupVersion().WithResource("events"), namespaced: true}) {
+		if event.text("involvedObject.name") == about && strings.Contains(event.text("message"), text) {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *fixture) reserve(volume, namespace, claim string) {
+	f.Helper()
+	f.up.patch(volumes, volume, `{"spec":{"claimRef":{"namespace":%q,"name":%q,"uid":null,"resourceVersion":null}}}`, namespace, claim)
+}
+
+func (f *fixture) addFreeVolume() {
+	f.Helper()
+	f.down.create(volumes, f.id, `"spec":{"storageClassName":%q,"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},"csi":{"driver":%q,"volumeHandle":"other"}}`, f.id, harness.Driver)
+	f.down.awaitField(volumes, f.id, "status.phase", "Available")
 }

@@ -104,26 +104,6 @@ func TestLossOfTheLowerContentIsReportedAndCanBeMended(t *testing.T) {
 	f.up.assertRestores("monday", "copy", f.down)
 }
 
-func TestLowerSnapshotOutlivesAnUnfinishedRestore(t *testing.T) {
-	f := setUp(t, classes{}, classes{waits: true})
-	r := f.start()
-	f.up.addClaim("db")
-	f.down.consume("db")
-	monday := f.takeOf("db", "monday")
-	f.up.addClaim("copy", from("monday"))
-	volume := f.up.awaitBound("copy").text("spec.volumeName") // Upstairs, nothing protects the snapshot any more.
-	f.up.startDeleting(snapshots, "monday")
-	f.up.awaitEvent("monday", "WaitingForLowerCluster", "until lower claim "+f.id+"/copy (volume "+volume+") is restored")
-	r.awaitStats(syncer.SnapshotStats{Releasing: 1})
-	equal(t, "the lower snapshot's deletion", f.down.list(snapshots)[0].GetDeletionTimestamp(), nil)
-
-	f.down.remove(claims, "copy") // It is made again, from the same snapshot.
-	f.down.consume("copy")
-	f.down.assertHolds("copy", "before")
-	monday.awaitDestroyed()
-	f.awaitNothingLeft()
-}
-
 func TestSnapshotWhoseContentVanishedIsKeptAndReported(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
 	f.options.OrphanInterval = time.Second
@@ -170,19 +150,4 @@ func TestRetireKeepsSnapshotsAndReinstateTakesThemBack(t *testing.T) {
 	r.awaitStats(syncer.SnapshotStats{Ready: 1, Retained: 1})
 	monday.assertIntact()
 	tuesday.assertIntact()
-}
-
-func TestRestoreGoesOnAfterItsLowerSnapshotWasDeleted(t *testing.T) {
-	f := setUp(t, classes{}, classes{waits: true})
-	f.start()
-	f.up.addClaim("db")
-	f.down.consume("db")
-	f.takeOf("db", "monday")
-	f.up.addClaim("copy", from("monday"))
-	f.up.awaitBound("copy")
-	f.down.startDeleting(snapshots, f.down.list(snapshots)[0].GetName())
-	f.up.awaitEvent("monday", "DeletedBelow", "delete that lower claim, which is made again")
-	f.down.remove(claims, "copy")
-	f.down.consume("copy")
-	f.down.assertHolds("copy", "before")
 }

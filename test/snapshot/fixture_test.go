@@ -159,6 +159,14 @@ func (f *fixture) take() taken {
 	return f.takeOf("db", "monday")
 }
 
+// takeWaiting is take for a lower class that waits for a pod.
+func (f *fixture) takeWaiting() taken {
+	f.Helper()
+	f.up.addClaim("db")
+	f.down.consume("db")
+	return f.takeOf("db", "monday")
+}
+
 func (f *fixture) takeOf(claim, snapshot string) taken {
 	f.Helper()
 	f.up.awaitBound(claim)
@@ -180,6 +188,23 @@ func (s taken) assertIntact() {
 	if got, err := os.ReadFile(s.dir + "/data"); string(got) != "before" {
 		s.t.Fatalf("the snapshot holds %q: %v", got, err)
 	}
+}
+
+func (s taken) destroyed() bool {
+	_, err := os.Stat(s.dir)
+	return os.IsNotExist(err)
+}
+
+// letTimePass takes another claim and its snapshot through their whole lives, which is longer than any one release.
+func (f *fixture) letTimePass() {
+	f.Helper()
+	f.up.addClaim("other")
+	f.down.consume("other")
+	tuesday, file := f.takeOf("other", "tuesday"), f.down.fileOf("other")
+	f.up.remove(snapshots, "tuesday")
+	tuesday.awaitDestroyed()
+	f.up.remove(claims, "other")
+	awaitGone(f.T, file)
 }
 
 func (s taken) awaitDestroyed() {

@@ -19,9 +19,10 @@ import (
 // site is a control plane, and the syncer's credentials for it.
 type site struct {
 	*harness.Cluster
-	dynamic dynamic.Interface
-	syncer  *rest.Config
-	storage *harness.Provisioner
+	dynamic    dynamic.Interface
+	syncer     *rest.Config
+	kubeconfig string
+	storage    *harness.Provisioner
 }
 
 // The tests share three clusters, each test with a namespace, classes, nodes and an owner of its own. The third cluster
@@ -59,7 +60,7 @@ func (s *site) start(ctx context.Context, options harness.Options, storage *harn
 	if s.dynamic, err = dynamic.NewForConfig(s.Config); err != nil {
 		return err
 	}
-	if s.syncer, _, err = s.Deploy(ctx, manifests...); err != nil || storage == nil {
+	if s.syncer, s.kubeconfig, err = s.Deploy(ctx, manifests...); err != nil || storage == nil {
 		return err
 	}
 	if s.storage, err = s.StartStorage(ctx, *storage); err != nil {

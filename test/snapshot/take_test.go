@@ -171,3 +171,14 @@ func TestClaimsAreServedWithoutTheCRDs(t *testing.T) {
 	above.create(snapshots, "monday", `"spec":{"volumeSnapshotClassName":%q,"source":{"persistentVolumeClaimName":"db"}}`, f.id)
 	above.awaitReady("monday")
 }
+
+func TestAdoptedClaimIsSnapshotted(t *testing.T) {
+	f := setUp(t, classes{}, classes{})
+	f.down.addClaim("db")
+	f.down.awaitBound("db")
+	f.down.patch(claims, "db", `{"metadata":{"annotations":{"tandem.internal/offer":"%[1]s/%[1]s/db"}}}`, f.id)
+	f.start()
+	f.up.addClaim("db", toVolume("volume-of-"+f.id))
+	f.takeOf("db", "monday")
+	f.up.assertRestores("monday", "copy", f.down)
+}
