@@ -174,7 +174,7 @@ func TestWebhookBelowCausesNoWriteLoop(t *testing.T) {
 	f.up.patchClaim("db", `{"metadata":{"labels":{"more":"x"}}}`)
 	f.down.awaitClaim("db", "to get the label", func(c *pvc) bool { return c.Labels["more"] == "x" })
 	r.assertQuiet()
-	equal(t, "writes", len(r.requests().Writes()), 4)
+	equal(t, "writes", len(r.requests().Writes()), 5)
 	none(t, "refused requests", r.requests().Refused())
 }
 

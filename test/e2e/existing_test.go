@@ -260,7 +260,7 @@ func TestRetiredClusterKeepsEveryDisk(t *testing.T) {
 	volume, data := f.provision("db")
 	r.awaitBound(1)
 	equal(t, "results of a dry run", len(f.ownResults(r.Retire(t.Context(), syncer.RetireOptions{DryRun: true}))), 1)
-	equal(t, "writes after a dry run", len(r.requests().Writes()), 3)
+	equal(t, "writes after a dry run", len(r.requests().Writes()), 4)
 
 	proxy.Cut()
 	if _, err := r.Retire(t.Context(), syncer.RetireOptions{}); err == nil || !strings.Contains(err.Error(), "the upper volumes are let go") {

@@ -20,9 +20,9 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 		classes
 		writes int
 	}{
-		"neither waits": {classes{}, 3},
+		"neither waits": {classes{}, 4},
 		"upper waits":   {classes{upper: waits}, 3},
-		"lower waits":   {classes{lower: waits}, 5},
+		"lower waits":   {classes{lower: waits}, 6},
 		"both wait":     {classes{waits, waits}, 5},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -169,7 +169,7 @@ func TestOddObjectsAreLeftAlone(t *testing.T) {
 		c.Spec.StorageClassName, c.Annotations = nil, map[string]string{corev1.BetaStorageClassAnnotation: f.id}
 	})
 	r.awaitBound(1)
-	equal(t, "writes", len(r.requests().Writes()), 3)
+	equal(t, "writes", len(r.requests().Writes()), 4)
 	equal(t, "lower class", *f.down.claim("beta").Spec.StorageClassName, f.id)
 }
 
@@ -224,5 +224,5 @@ func TestSlowLowerClusterIsExplainedInOneEvent(t *testing.T) {
 	f.up.awaitEvent("db", "WaitingForLowerCluster", "to be bound")
 	r.assertQuiet()
 	equal(t, "times reported", f.up.awaitEvent("db", "WaitingForLowerCluster", "").Count, 1)
-	none(t, "upper writes", r.above.Requests().Writes())
+	equal(t, "upper writes, of which one takes the claim", len(r.above.Requests().Writes()), 1)
 }
