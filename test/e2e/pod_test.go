@@ -53,7 +53,7 @@ func TestPreparePodServesAPodThatSkippedTheScheduler(t *testing.T) {
 	r.await("the upper claims to be bound", func(s syncer.Stats) bool { return s.Bound+s.BoundWithoutDisk == 2 })
 	before := len(r.requests().Where(notInformer))
 	equal(t, "the second answer is the same", equality.Semantic.DeepEqual(r.preparePod(pod), prepared), true)
-	equal(t, "requests after a second call", len(r.requests().Where(notInformer)), before)
+	equal(t, "requests of a second call, which reads each claim", len(r.requests().Where(notInformer))-before, 2)
 
 	lower.disks.Release(f.id)
 	scratch := f.down.write("app-scratch")

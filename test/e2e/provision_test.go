@@ -50,11 +50,15 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 
 			equal(t, "writes", len(r.requests().Writes()), c.writes)
 			none(t, "refused requests", r.requests().Refused())
-			none(t, "live reads", r.requests().LiveReads())
+			reads := r.above.Requests().LiveReads()
+			if len(reads) != 1 || reads[0].Resource != "persistentvolumeclaims" {
+				t.Errorf("want PreparePod's one read of the claim, got:%s", reads)
+			}
+			none(t, "lower live reads", r.below.Requests().LiveReads().Where(func(q harness.Request) bool { return q.Resource != "pods" }))
 			if events := r.requests().Events(); len(events) > 2 {
 				t.Errorf("more than two Events:\n%s", events)
 			}
-			if stats := r.Stats(); stats.Binds != 1 || stats.BindTime <= 0 || stats.Writes != uint64(c.writes) || stats.Reads+stats.Errors != 0 {
+			if stats := r.Stats(); stats.Binds != 1 || stats.BindTime <= 0 || stats.Writes != uint64(c.writes) || stats.Reads != 1 || stats.Errors != 0 {
 				t.Errorf("stats disagree with the requests: %+v", stats)
 			}
 			f.up.patchClaim("db", `{"metadata":{"annotations":{"volume.kubernetes.io/end":"true"}}}`)
