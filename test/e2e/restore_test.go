@@ -59,8 +59,9 @@ func TestVolumeRestoredAheadOfItsClaimIsHeld(t *testing.T) {
 	}
 }
 
-// A process that is killed between making the upper volume and noting it below leaves no proof of either.
-func TestVolumeRestoredBeforeItWasNotedBelowIsHeld(t *testing.T) {
+// A process that is killed between making the upper volume and noting it below has given no pod the disk. So the
+// volume's release decides, as it does for a claim that is deleted while its disk is being made.
+func TestVolumeThatWasNeverNotedBelowIsGivenToNoPodAndGoesWithItsRelease(t *testing.T) {
 	f := setUp(t, classes{})
 	r := f.startWith(upper.syncer, intercept(lower.syncer, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if request.Method == http.MethodPatch {
@@ -72,6 +73,7 @@ func TestVolumeRestoredBeforeItWasNotedBelowIsHeld(t *testing.T) {
 	f.up.addClaim("db")
 	f.up.awaitBound("bystander")
 	volume, data := f.up.awaitBound("db").Spec.VolumeName, f.down.write("db")
+	r.assertNotPrepared(f.up.newPod("app", "db"))
 	r.stop()
 	saved := f.up.backUp("db")
 	f.abandon("db")
@@ -79,11 +81,10 @@ func TestVolumeRestoredBeforeItWasNotedBelowIsHeld(t *testing.T) {
 	f.up.awaitPhase(volume, corev1.VolumeReleased)
 
 	r = f.start()
-	r.awaitResyncs()
-	f.down.assertKeeps("db", data)
-	f.up.restoreClaim(saved)
-	r.awaitBound(2)
-	f.down.assertKeeps(r.lowerName(f.up, "db"), data)
+	data.awaitDestroyed()
+	f.up.awaitNoVolume(volume)
+	r.awaitBound(1)
+	equal(t, "orphans", len(r.Orphans()), 0)
 }
 
 // rewound is one owner's claims in an upper cluster whose etcd is restored.
