@@ -26,7 +26,9 @@ func loseNode(t *testing.T, patience time.Duration) (f *fixture, r *running, nod
 func TestClaimIsHandedBackIfItsNodeStaysMissing(t *testing.T) {
 	f, _, _ := loseNode(t, time.Second)
 	f.up.awaitClaim("db", "to be handed back", func(c *pvc) bool { return c.Annotations[selectedNode] == "" })
-	f.down.awaitNoClaim("db")
+	lower.disks.Release(f.id)
+	f.up.awaitBound("db") // The disk that was under way is finished, for the nodes that are yet to register.
+	equal(t, "disks made", lower.disks.Made(f.id), 1)
 }
 
 func TestNodeThatIsBrieflyMissingIsNoMove(t *testing.T) {

@@ -73,11 +73,11 @@ func TestAnotherSyncerServesAClaimWhoseFirstHasStopped(t *testing.T) {
 	f.up.awaitBound("db")
 	data := below.write("db")
 
+	// No disk is destroyed while its claim exists, so the one that the first had begun is reported.
 	r = f.start()
-	f.down.awaitNoClaim("db")
 	lower.disks.Release(f.id)
-	await(f.down, "provisioning to end", func() (int, error) { return lower.disks.Made(f.id), nil }, func(n int) bool { return n == 1 })
-	f.down.awaitDisks(0)
+	r.awaitOrphans(1)
+	f.down.awaitDisks(1)
+	r.assertNotPrepared(f.up.newPod("app", "db"))
 	below.assertKeeps(second.lowerName(f.up, "db"), data)
-	equal(t, "orphans", len(r.Orphans()), 0)
 }

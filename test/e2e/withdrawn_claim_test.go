@@ -9,7 +9,7 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
-func TestClaimDeletedOrMovedWhileProvisioningLeavesNoDisk(t *testing.T) {
+func TestClaimDeletedWhileProvisioningLeavesNoDiskAndOneThatMovedGetsIt(t *testing.T) {
 	f := setUp(t, classes{waits, param(harness.ParamHold, harness.HoldProvisioning)})
 	f.must(upper.AddNode(t.Context(), f.id+"-other", nil))
 	r := f.start()
@@ -20,11 +20,13 @@ func TestClaimDeletedOrMovedWhileProvisioningLeavesNoDisk(t *testing.T) {
 	f.up.deleteClaim("deleted")
 	f.up.patchClaim("moved", `{"metadata":{"annotations":{%q:%q}}}`, selectedNode, f.id+"-other")
 	f.down.awaitNoClaim("deleted")
-	f.down.awaitNoClaim("moved")
+	r.awaitResyncs()
+	none(t, "upper writes", r.above.Requests().Writes())
 	lower.disks.Release(f.id)
 	await(f.down, "provisioning to end", func() (int, error) { return lower.disks.Made(f.id), nil }, func(n int) bool { return n == 2 })
-	f.down.awaitDisks(0)
-	none(t, "upper writes", r.above.Requests().Writes())
+	f.up.awaitBound("moved")
+	f.down.awaitDisks(1)
+	f.down.write(r.lowerName(f.up, "moved")).assertIntact()
 	equal(t, "orphans", len(r.Orphans()), 0)
 }
 
