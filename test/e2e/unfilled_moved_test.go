@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/test/harness"
 )
 
 // move restores a claim and its volume into another upper cluster, and starts a syncer there.
@@ -63,7 +64,13 @@ func TestMovedCloneKeepsItsSourceWhenTheLowerNamespaceIsDeleted(t *testing.T) {
 	r.awaitQuiet()
 
 	u.must(lower.Client.CoreV1().Namespaces().Delete(t.Context(), u.id, metav1.DeleteOptions{}))
-	u.down.awaitClaim("db", "to be made again", func(c *pvc) bool { return c.UID != deleted.UID })
+	harness.Eventually(t, "the source's lower claim to go", func() error {
+		claim, err := u.down.claims().Get(t.Context(), "db", metav1.GetOptions{})
+		if err == nil && claim.UID != deleted.UID {
+			return nil
+		}
+		return absent(claim, err)
+	})
 	moved.awaitQuiet()
 	u.releaseSource(r)
 

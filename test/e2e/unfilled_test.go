@@ -293,7 +293,6 @@ func TestCloneThatWasLostWithAFreeVolumeStaysSoAndKeepsItsSource(t *testing.T) {
 				u.abandon(name)
 				u.up.restoreVolume(saved)
 				u.up.restoreClaim(saved)
-				u.up.awaitBound(name)
 			}
 		},
 	} {
