@@ -42,6 +42,7 @@ const (
 	// On placeholder pods. One that stands for no upper pod has AnnUpperVolume in place of AnnUpperPod.
 	LabelPlaceholder = KeyPrefix + "placeholder"
 	AnnUpperPod      = KeyPrefix + "upper-pod"
+	AnnUpperCluster  = KeyPrefix + "upper-cluster"
 
 	Provisioner   = KeyPrefix + "syncer"
 	StandInDriver = "stand-in.tandem.internal"

@@ -56,10 +56,13 @@ func (p *pass) gatherUnfilled(w *plan.World) {
 	if !unfilled(w.Record, w.Lower) {
 		return
 	}
-	if w.Lower == nil {
-		if source := p.upper.Volumes.Get(cluster.Named(w.Record.Source)); source != nil && w.Claim != nil {
-			w.Source = p.sourceIn(source, cache.NewObjectName(w.Claim.Namespace, plan.CloneSourceOf(w.Claim)))
+	if w.Lower == nil && w.Claim != nil && !strings.Contains(w.Record.Source, "/") {
+		w.Source = plan.Source{}
+		if source, name := p.upper.Volumes.Get(cluster.Named(w.Record.Source)), plan.CloneSourceOf(w.Claim); source != nil && name != "" {
+			w.Source = p.sourceIn(source, cache.NewObjectName(w.Claim.Namespace, name))
 		}
+	}
+	if w.Lower == nil {
 		return
 	}
 	p.gatherLowerMatch(w, w.Lower.PersistentVolumeClaim)
@@ -84,7 +87,21 @@ func (p *pass) planAroundUnfilled(w *plan.World) plan.Decision {
 		}
 	}
 	d := plan.Next(w)
-	if !givesUpSource(w, d) {
+	intent := d
+	if d.Step == plan.ReadLive { // A step that is held back is not worth its reads.
+		asIfRead := *w
+		asIfRead.Live = ^plan.Objects(0)
+		intent = plan.Next(&asIfRead)
+	}
+	switch {
+	case intent.Step == plan.RecreateUpperVolume && w.DiskBound() && gotFreeVolume(w.Lower, w.Disk):
+		return plan.Resting(plan.Lost).Warn(plan.ReasonLost, "lower claim %s got the free lower volume %s in place of being filled: "+
+			"clone its source again, and then delete that lower claim", w.Lower.ID().ObjectName(), w.Disk.Name)
+	case endsLowerClaim(w, intent) && p.aloneKeepsSource(w):
+		return plan.Resting(plan.Releasing).Warn(plan.ReasonDeletedBelow, "lower claim %s has yet to be filled, and stays because it alone "+
+			"keeps its source %s for an upper cluster: restore that source in each upper cluster that has this volume, and delete the "+
+			"volume in all but one. Deleting it in all gives up the data", w.Lower.ID().ObjectName(), w.Record.Source)
+	case !givesUpSource(w, intent):
 		return d
 	}
 	clone := p.unfilledCloneOf(w)
@@ -121,14 +138,45 @@ func planUnfilled(w *plan.World) (_ plan.Decision, decided bool) {
 	return plan.Decision{}, false
 }
 
-// givesUpSource reports whether a step leads to the end of the disk, or of the lower claim under its name.
+// gotFreeVolume reports whether a lower claim that was Bound upstairs before it had a disk got somebody else's.
+func gotFreeVolume(lower *plan.LowerClaim, disk *pv) bool {
+	if disk == nil || lower.Record.Origin != "" || lower.Record.Class != nil || plan.DataSourceOf(&lower.Spec) == nil {
+		return false
+	}
+	filled := disk.Name == record.ProvisionedName(record.ClaimID{UID: lower.Record.UID}) || (&plan.World{Lower: lower, Disk: disk}).DiskMadeForClaim()
+	return !filled
+}
+
+func endsLowerClaim(w *plan.World, d plan.Decision) bool {
+	ends := slices.Contains([]plan.Step{plan.DestroyLowerClaim, plan.DeleteLowerClaim, plan.LetDiskGo, plan.LetLowerClaimGo}, d.Step)
+	return ends && w.Lower != nil && d.Claim.UID == w.Lower.UID
+}
+
+// aloneKeepsSource reports whether an unfilled lower claim is all that tells another upper cluster's syncer to keep its source.
+func (p *pass) aloneKeepsSource(w *plan.World) bool {
+	if !unfilled(w.Record, w.Lower) || w.Lower.Spec.VolumeName != "" || !w.InUse() && (record.Terminating(w.Volume) || w.Holds() && !record.Keeps(w.Volume)) {
+		return false
+	}
+	switch source := w.Record.Source; {
+	case w.Shared():
+		return true
+	case record.ParseHandle(source) != record.Handle{}:
+		return w.Claim == nil || p.Snapshots == nil || p.Snapshots.Source(w.Claim, false).Volume != source
+	default:
+		return source != "" && !strings.Contains(source, "/") && p.upper.Volumes.Get(cluster.Named(source)) == nil && w.Source.State != plan.Gone
+	}
+}
+
+// givesUpSource reports whether a step leads to the end of the disk or of its lower claim's name, or gives the disk to another claim.
 func givesUpSource(w *plan.World, d plan.Decision) bool {
+	if w.Record != nil && d.Step.Creates(plan.TheLowerClaim) {
+		return cache.MetaObjectToName(d.Claim) != w.Record.LowerClaim.ObjectName()
+	}
 	if w.Record != nil && w.InUse() && (w.Lower == nil || w.Lower.Record.UpperClaim.ObjectName() == cache.MetaObjectToName(w.Claim)) {
 		return false // A lower claim that is deleted is made again under its name.
 	}
-	return slices.Contains([]plan.Step{
-		plan.DestroyLowerClaim, plan.DeleteLowerClaim, plan.LetDiskGo, plan.LetLowerClaimGo, plan.RestoreDiskPolicy,
-		plan.RemoveHolder, plan.RemoveDiskHolder, plan.DeleteUpperVolume, plan.UnprotectUpperVolume,
+	return endsLowerClaim(w, d) || slices.Contains([]plan.Step{
+		plan.RestoreDiskPolicy, plan.RemoveHolder, plan.RemoveDiskHolder, plan.DeleteUpperVolume, plan.UnprotectUpperVolume,
 	}, d.Step)
 }
 
@@ -152,8 +200,8 @@ func (p *pass) unfilledCloneOf(w *plan.World) string {
 		}
 		name := cluster.Named(claim.Annotations[record.AnnUpperVolume])
 		volume := p.upper.Volumes.Get(name)
-		wasBound := !clone.Record.NeverHeld() && claim.Spec.VolumeName == ""
-		if wasBound || volume != nil && unfilled(p.records.OwnUpperVolume(volume, p.Owner), clone) {
+		lacksData := claim.Spec.VolumeName == "" || gotFreeVolume(clone, p.lower.Volumes.Get(cluster.Named(claim.Spec.VolumeName)))
+		if lacksData && !clone.Record.NeverHeld() && (volume == nil || claim.Spec.VolumeName == "") || volume != nil && unfilled(p.records.OwnUpperVolume(volume, p.Owner), clone) {
 			p.await(plan.TheLowerClaim, clone.ID().ObjectName())
 			p.await(plan.TheUpperVolume, name)
 			return name.Name
