@@ -37,7 +37,8 @@ func parseFlags() (settings, error) {
 	flag.StringVar(&s.lowerNamespace, "lower-namespace", "", "existing lower `namespace` for all pods and claims (default: create one of the upper name)")
 	flag.BoolVar(&s.publishCapacity, "publish-capacity", false, "tell the upper scheduler how much room the lower cluster has")
 	flag.StringVar(&s.capacityNamespace, "capacity-namespace", "tandem", "upper `namespace` to publish it in")
-	flag.StringVar(&s.placeholderImage, "placeholder-image", "", "have empty claims wait for their disks too, which placeholders with this `image` get made")
+	flag.StringVar(&s.placeholderImage, "placeholder-image", "",
+		"have empty claims wait for their disks too, which placeholders with this `image` get made")
 	flag.StringVar(&s.listen, "listen", "", "`address` for /healthz, /readyz and /metrics (default: open no port)")
 	flag.DurationVar(&s.maxRetryDelay, "max-retry-delay", 10*time.Second, "longest wait between two tries of a pod")
 	flag.DurationVar(&s.checkInterval, "check-interval", 10*time.Second, "how often to check that both clusters answer")

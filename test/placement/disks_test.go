@@ -47,9 +47,11 @@ func TestPodGetsItsReservedVolumeThoughAQuotaRefusesItsPlaceholder(t *testing.T)
 		ObjectMeta: metav1.ObjectMeta{Name: f.id},
 		Spec: corev1.PersistentVolumeSpec{
 			StorageClassName: f.id, ClaimRef: &corev1.ObjectReference{Namespace: f.id, Name: "db"},
-			AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Capacity:               corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: harness.Driver, VolumeHandle: f.id}},
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Capacity:    corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: harness.Driver, VolumeHandle: f.id},
+			},
 		},
 	}, metav1.CreateOptions{}))(f)
 	dir := untracked.disks.Dir(reserved)
