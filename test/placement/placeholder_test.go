@@ -17,6 +17,8 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
+const upperClusterKey = "tandem.internal/upper-cluster"
+
 var held = map[string]string{harness.ParamHold: harness.HoldProvisioning}
 
 // awaitPlaceholder waits for the lower namespace to have exactly one pod.
@@ -59,7 +61,10 @@ func TestEachVolumeIsMadeOnlyOnceItsDiskExists(t *testing.T) {
 		t.Fatalf("a pod without a security context got %v", err)
 	}
 	f.await("both disks to be under way", func() error { return is(untracked.disks.Held(f.id), 2) })
-	spec := l.awaitPlaceholder().Spec
+	placeholder := l.awaitPlaceholder()
+	system := need(upper.Client.CoreV1().Namespaces().Get(f.Context(), metav1.NamespaceSystem, metav1.GetOptions{}))(f)
+	f.check("its upper cluster", is(placeholder.Annotations[upperClusterKey], string(system.UID)))
+	spec := placeholder.Spec
 	f.check("its volumes", is(len(spec.Volumes), 2))
 	f.check("its mounts", is(len(spec.Containers[0].VolumeMounts)+len(spec.Containers[0].VolumeDevices), 0))
 	f.check("its token", is(spec.AutomountServiceAccountToken != nil && !*spec.AutomountServiceAccountToken, true))
@@ -148,6 +153,22 @@ func TestCrashLeavesNoPlaceholderBehind(t *testing.T) {
 	l.start()
 	f.awaitScheduled("kept", l)
 	l.awaitNoPlaceholder()
+}
+
+func TestPlaceholderOfAnotherUpperClusterWithTheSameOwnerIsLeftAlone(t *testing.T) {
+	f := setUp(t)
+	l := f.link(untracked, nil)
+	_, _, pods := policedPods(f)
+	theirs := leastPlaceholder()
+	theirs.Labels[placeholderKey] = l.options.Owner
+	theirs.Annotations = map[string]string{"tandem.internal/upper-pod": f.id + "/db", upperClusterKey: "another"}
+	need(pods.Create(f.Context(), theirs, metav1.CreateOptions{}))(f)
+	l.start()
+	f.addPodWithClaims("db", "data")
+	f.awaitScheduled("db", l)
+	l.awaitNoPlaceholder()
+	need(l.Retire(f.Context(), syncer.RetireOptions{}))(f)
+	need(pods.Get(f.Context(), theirs.Name, metav1.GetOptions{}))(f)
 }
 
 func TestCloneIsCopiedBeforeItIsBoundAndFollowsItsSource(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -19,12 +20,12 @@ import (
 const command = "/dev/null/placeholder"
 
 // newPlaceholder makes a pod of a shape harmless, and gives it the lower claims. It passes restricted Pod Security.
-func newPlaceholder(owner string, g Group, claims []plan.Standing, shape *pod) *pod {
+func newPlaceholder(owner string, upper types.UID, g Group, claims []plan.Standing, shape *pod) *pod {
 	p := &pod{Spec: shape.Spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace: claims[0].Lower.Namespace, Name: placeholderName(owner, g, claims),
+		Namespace: claims[0].Lower.Namespace, Name: placeholderName(owner, upper, g, claims),
 		// A service mesh would add containers that can run, for which the admission policy refuses the pod.
 		Labels:      labels.Merge(shape.Labels, labels.Set{record.LabelPlaceholder: owner, "sidecar.istio.io/inject": "false"}),
-		Annotations: map[string]string{"linkerd.io/inject": "disabled"},
+		Annotations: map[string]string{record.AnnUpperCluster: string(upper), "linkerd.io/inject": "disabled"},
 	}}
 	if g.pod != nil {
 		p.Annotations[record.AnnUpperPod] = g.key()
@@ -76,8 +77,8 @@ func namedClaims(claims []plan.Standing) (named []*pvc) {
 }
 
 // placeholderName changes with the pod and its lower claims, so that each attempt has a placeholder of its own.
-func placeholderName(owner string, g Group, claims []plan.Standing) string {
-	stem, attempt := claims[0].Lower.Name, []string{g.key()}
+func placeholderName(owner string, upper types.UID, g Group, claims []plan.Standing) string {
+	stem, attempt := claims[0].Lower.Name, []string{string(upper), g.key()}
 	if g.pod != nil {
 		stem, attempt = g.pod.Name, append(attempt, string(g.pod.UID))
 	}
@@ -90,6 +91,13 @@ func placeholderName(owner string, g Group, claims []plan.Standing) string {
 // groupKeyOf returns the key of the group that a placeholder was made for.
 func groupKeyOf(p *pod) string {
 	return cmp.Or(p.Annotations[record.AnnUpperPod], p.Annotations[record.AnnUpperVolume])
+}
+
+// ofAnotherCluster reports whether a placeholder names another upper cluster. During a move two syncers have one owner, and
+// would delete each other's for ever. Those of earlier releases name none.
+func ofAnotherCluster(p *pod, upper types.UID) bool {
+	named := p.Annotations[record.AnnUpperCluster]
+	return named != "" && named != string(upper)
 }
 
 // isPlaceholder tells ours from a real pod that has the label, as when a provider copies a tenant's labels down.

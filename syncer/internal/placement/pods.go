@@ -155,7 +155,7 @@ func (c *Controller) watchUntilIdle(ctx context.Context) error {
 func (c *Controller) idle(watch *podWatch, wasIdle bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	idle := !c.EmptyClaimsWait && len(c.told) == 0 && len(watch.placeholders.GetStore().ListKeys()) == 0
+	idle := !c.EmptyClaimsWait && len(c.told) == 0 && len(watch.placeholders.GetIndexer().ListIndexFuncValues(indexByGroup)) == 0
 	if idle && wasIdle {
 		c.watch = nil
 		select {
@@ -185,8 +185,14 @@ func (c *Controller) podChanged(p *pod) {
 }
 
 func (c *Controller) newInformer(watch *podWatch, side string, in *cluster.Cluster, only metav1.ListOptions, changed func(*pod)) (cache.SharedIndexInformer, error) {
+	upper := c.upper.ID()
 	indexers := cache.TypedIndexers[*pod]{
-		indexByGroup: func(p *pod) ([]string, error) { return []string{groupKeyOf(p)}, nil },
+		indexByGroup: func(p *pod) ([]string, error) {
+			if ofAnotherCluster(p, upper) {
+				return nil, nil
+			}
+			return []string{groupKeyOf(p)}, nil
+		},
 		indexByClaim: func(p *pod) (keys []string, _ error) {
 			for _, name := range claimsOf(p) {
 				keys = append(keys, name.String())

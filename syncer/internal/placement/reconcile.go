@@ -87,7 +87,7 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 	claims := g.PlaceholderClaims()
 	// Of the pods that share a claim, only one has a placeholder for its sake.
 	if slices.ContainsFunc(claims, func(s plan.Standing) bool { return s.NeedsPlaceholder && c.groupOf(watch, s).key() == key }) {
-		a.placeholder = placeholderName(c.Owner, g, claims)
+		a.placeholder = placeholderName(c.Owner, c.upper.ID(), g, claims)
 	}
 	var present *pod
 	for _, p := range byIndex(watch.placeholders, indexByGroup, key) {
@@ -168,7 +168,7 @@ func (c *Controller) createPlaceholder(ctx context.Context, g Group, claims []pl
 	if err != nil {
 		return err
 	}
-	p := newPlaceholder(c.Owner, g, claims, shape)
+	p := newPlaceholder(c.Owner, c.upper.ID(), g, claims, shape)
 	create := func(ctx context.Context) error {
 		_, err := c.lower.Client.CoreV1().Pods(p.Namespace).Create(ctx, p, metav1.CreateOptions{FieldManager: cluster.FieldManager})
 		if apierrors.IsAlreadyExists(err) {
@@ -204,8 +204,12 @@ func (c *Controller) removePlaceholders(ctx context.Context) error {
 	if apierrors.IsForbidden(err) {
 		return nil // Without that right we have made none.
 	}
+	upper, unread := c.upper.ReadID(ctx) // The informers need not have been started.
+	err = errors.Join(err, unread)
 	for _, p := range all {
-		err = errors.Join(err, c.deletePlaceholder(ctx, p))
+		if !ofAnotherCluster(p, upper) {
+			err = errors.Join(err, c.deletePlaceholder(ctx, p))
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("remove the placeholders: %w", err)
