@@ -111,6 +111,8 @@ type Disk struct {
 	LowerClaim ClaimID `json:"lowerClaim"`
 	// Holders are the lower claim's, kept for the time after it has gone.
 	Holders Holders `json:"holders,omitempty"`
+	// ClonedClaim is the upper claim that unfilled volumes are clones of. No new record has it.
+	ClonedClaim ClaimID `json:"clonedClaim,omitzero"`
 	// Leaving is set once LowerClaim is being deleted, before our finalizer comes off it. That write makes a request
 	// to undo the Retain fail, should one still be on its way.
 	Leaving bool `json:"leaving,omitempty"`

@@ -53,6 +53,10 @@ func unfilled(stored *record.UpperVolume, lower *plan.LowerClaim) bool {
 
 // gatherUnfilled describes the source that the volume was made for, whatever its present claim names.
 func (p *pass) gatherUnfilled(w *plan.World) {
+	sourceIsBack := w.Lower == nil && w.Claim != nil && w.DiskRecord != nil && w.DiskRecord.ClonedClaim.ObjectName() == cache.MetaObjectToName(w.Claim)
+	if sourceIsBack && w.Record != nil && p.unfilledCloneOf(w) != "" {
+		w.Target = plan.Target{Name: w.Record.LowerClaim.ObjectName(), NamespaceMissing: w.Target.NamespaceMissing} // Its clones go by that name.
+	}
 	if !unfilled(w.Record, w.Lower) {
 		return
 	}
