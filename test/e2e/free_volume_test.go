@@ -108,8 +108,9 @@ func TestCloneThatGetsAStrangersVolumeAllTheSameStaysPendingAndSparesIt(t *testi
 			f.down.holdPlaceholders()
 			r := f.start()
 			f.provision("db")
+			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 			await(f.down, "the next second", func() (*pvc, error) {
-				return f.down.claims().Create(t.Context(), f.down.newClaim("probe"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+				return f.down.claims().Create(t.Context(), f.down.newClaim("probe"), dryRun)
 			}, func(c *pvc) bool { return c.CreationTimestamp.After(made.Time) })
 			f.up.addClaim("clone", ofClass(late), cloneOf("db"))
 			f.down.awaitPlaceholders(1)
@@ -117,7 +118,8 @@ func TestCloneThatGetsAStrangersVolumeAllTheSameStaysPendingAndSparesIt(t *testi
 				r.stop()
 			}
 			if c.reserved {
-				f.down.patchVolume(strangers.volume, `{"spec":{"storageClassName":%q,"claimRef":{"namespace":%q,"name":"clone"}}}`, late, f.id)
+				f.down.patchVolume(strangers.volume, `{"spec":{"storageClassName":%q,"claimRef":{"namespace":%q,"name":"clone"}}}`,
+					late, f.id)
 			} else {
 				f.down.patchVolume(strangers.volume, `{"spec":{"storageClassName":%q}}`, late)
 				f.down.addPod(f.down.newPod("strangers", "clone"), "")

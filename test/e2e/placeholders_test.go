@@ -37,10 +37,11 @@ func (s side) awaitPlaceholders(n int) []corev1.Pod {
 // letFill lets the held placeholders be scheduled, until a lower claim is Bound.
 func (s side) letFill(claim string) {
 	s.t.Helper()
+	ungate := []byte(`{"spec":{"schedulingGates":null}}`)
 	await(s, "a placeholder to have claim "+claim+" filled", func() (*pvc, error) {
 		held, err := s.placeholders()
 		for _, p := range slices.DeleteFunc(held, func(p corev1.Pod) bool { return len(p.Spec.SchedulingGates) == 0 }) {
-			_, failed := s.pods().Patch(s.t.Context(), p.Name, types.MergePatchType, []byte(`{"spec":{"schedulingGates":null}}`), metav1.PatchOptions{})
+			_, failed := s.pods().Patch(s.t.Context(), p.Name, types.MergePatchType, ungate, metav1.PatchOptions{})
 			err = errors.Join(err, failed)
 		}
 		found, failed := s.claims().Get(s.t.Context(), claim, metav1.GetOptions{})

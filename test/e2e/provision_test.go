@@ -58,7 +58,8 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 			if events := r.requests().Events(); len(events) > 2 {
 				t.Errorf("more than two Events:\n%s", events)
 			}
-			if stats := r.Stats(); stats.Binds != 1 || stats.BindTime <= 0 || stats.Writes != uint64(c.writes) || stats.Reads != 1 || stats.Errors != 0 {
+			stats := r.Stats()
+			if stats.Binds != 1 || stats.BindTime <= 0 || stats.Writes != uint64(c.writes) || stats.Reads != 1 || stats.Errors != 0 {
 				t.Errorf("stats disagree with the requests: %+v", stats)
 			}
 			f.up.patchClaim("db", `{"metadata":{"annotations":{"volume.kubernetes.io/end":"true"}}}`)

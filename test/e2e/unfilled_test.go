@@ -264,7 +264,8 @@ func TestCloneThatGotAFreeVolumeDuringTheUpgradeIsLostAndKeepsItsSource(t *testi
 
 		u.up.deleteClaim("clone")
 		u.down.awaitNoClaim("clone")
-		equal(t, "the free volume's policy", u.down.awaitPhase(wrong.volume, corev1.VolumeReleased).Spec.PersistentVolumeReclaimPolicy, retain)
+		released := u.down.awaitPhase(wrong.volume, corev1.VolumeReleased)
+		equal(t, "the free volume's policy", released.Spec.PersistentVolumeReclaimPolicy, retain)
 		u.awaitSourceGone()
 		wrong.assertIntact()
 	})

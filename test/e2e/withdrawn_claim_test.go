@@ -40,7 +40,8 @@ func TestClaimDeletedWhileItsDiskIsMadeLeavesNoOrphan(t *testing.T) {
 				f := setUp(t, classes{func(c *class) { c.ReclaimPolicy = &policy }, param(harness.ParamHold, harness.HoldProvisioning)})
 				r := f.start()
 				volume := "pvc-" + string(f.up.addClaim("db").UID)
-				await(f.down, "provisioning to begin", func() (int, error) { return lower.disks.Held(f.id), nil }, func(n int) bool { return n == 1 })
+				one := func(n int) bool { return n == 1 }
+				await(f.down, "provisioning to begin", func() (int, error) { return lower.disks.Held(f.id), nil }, one)
 				if c.restart {
 					r.stop()
 				}
@@ -58,7 +59,7 @@ func TestClaimDeletedWhileItsDiskIsMadeLeavesNoOrphan(t *testing.T) {
 					r.await("the deletion to be seen", func(s syncer.Stats) bool { return s.Releasing+s.Retained == 1 })
 				}
 				lower.disks.Release(f.id)
-				await(f.down, "provisioning to end", func() (int, error) { return lower.disks.Made(f.id), nil }, func(n int) bool { return n == 1 })
+				await(f.down, "provisioning to end", func() (int, error) { return lower.disks.Made(f.id), nil }, one)
 
 				if policy == remove {
 					f.down.awaitDisks(0)

@@ -113,6 +113,7 @@ func (f *fixture) reserve(volume, namespace, claim string) {
 
 func (f *fixture) addFreeVolume() {
 	f.Helper()
-	f.down.create(volumes, f.id, `"spec":{"storageClassName":%q,"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},"csi":{"driver":%q,"volumeHandle":"other"}}`, f.id, harness.Driver)
+	f.down.create(volumes, f.id, `"spec":{"storageClassName":%q,"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},
+		"csi":{"driver":%q,"volumeHandle":"other"}}`, f.id, harness.Driver)
 	f.down.awaitField(volumes, f.id, "status.phase", "Available")
 }

@@ -26,7 +26,8 @@ func (s side) schedulePlaceholders() error {
 	for _, pod := range list.Items {
 		for _, volume := range pod.Spec.Volumes {
 			name := volume.PersistentVolumeClaim.ClaimName
-			_, failed := api.PersistentVolumeClaims(s.namespace).Patch(s.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+			_, failed := api.PersistentVolumeClaims(s.namespace).
+				Patch(s.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
 			err = errors.Join(err, failed)
 		}
 	}
