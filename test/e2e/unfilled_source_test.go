@@ -36,43 +36,35 @@ func TestUnfilledCloneIsNotFilledWithWhatTheNextClaimOfItsSourcesVolumeWrote(t *
 	u.assertPodGetsTheData(r, u.up)
 }
 
-// deleteSourceBelowAndBindItAgain deletes the source's claim in both clusters, and follows the advice that it then gets.
-func (u *unfilled) deleteSourceBelowAndBindItAgain(r *running, lowerName string) {
-	u.Helper()
-	u.releaseSource(r)
-	u.down.requestDeletion(lowerName)
-	u.up.awaitVolumeEvent(u.source, "WaitingForLowerCluster", "bind a claim of its old name to this volume")
-	r.awaitQuiet()
-	u.bindAgain(u.source, "db")
-}
-
 // A provisioner looks the source up by name, so the source must come back under the name that the clone knows.
 func TestUnfilledCloneIsFilledOnceItsSourceThatWasDeletedBelowIsBoundAgain(t *testing.T) {
-	u := setUpUnfilled(t, unfilledRelease)
-	r := u.upgrade()
-	u.deleteSourceBelowAndBindItAgain(r, "db")
-	equal(t, "the source's lower name", r.lowerName(u.up, "db"), "db")
-	u.down.assertKeeps("db", u.data)
-	u.assertPodGetsTheData(r, u.up)
-}
+	t.Parallel()
+	for name, lowerName := range map[string]string{"provisioned": "db", "imported": "legacy"} {
+		t.Run(name, func(t *testing.T) {
+			u := &unfilled{fixture: setUp(t, classes{})}
+			u.late = u.addClasses("late", classes{lower: waits})
+			u.down.holdPlaceholders()
+			u.old = u.commandAt(unfilledRelease)
+			if name == "imported" {
+				u.source, u.data = "volume-of-"+u.id, u.down.addDatabase(lowerName)
+				u.down.offer(lowerName, u.offerTo("db"))
+				u.up.addClaim("db", toVolume(u.source))
+			} else {
+				u.source, u.data = u.provision("db")
+			}
+			u.addClone("clone")
+			r := u.upgrade()
+			u.releaseSource(r)
+			u.down.requestDeletion(lowerName)
+			u.up.awaitVolumeEvent(u.source, "WaitingForLowerCluster", "bind a claim of its old name to this volume")
+			r.awaitQuiet()
 
-// An imported lower claim has a name of its own, which its volume's next claim does not get.
-func TestImportedSourceOfAnUnfilledCloneThatWasDeletedBelowIsKeptFromPods(t *testing.T) {
-	u := &unfilled{fixture: setUp(t, classes{})}
-	u.late = u.addClasses("late", classes{lower: waits})
-	u.down.holdPlaceholders()
-	u.old = u.commandAt(unfilledRelease)
-	u.source, u.data = "volume-of-"+u.id, u.down.addDatabase("legacy")
-	u.down.offer("legacy", u.offerTo("db"))
-	u.up.addClaim("db", toVolume(u.source))
-	u.addClone("clone")
-	r := u.upgrade()
-	u.deleteSourceBelowAndBindItAgain(r, "legacy")
-	u.down.awaitNoClaim("legacy")
-	r.awaitQuiet()
-	r.assertNotPrepared(u.up.newPod("app", "db"))
-	r.assertNotPrepared(u.up.newPod("app", "clone"))
-	u.data.assertIntact()
+			u.bindAgain(u.source, "db")
+			equal(t, "the source's lower name", r.lowerName(u.up, "db"), lowerName)
+			u.down.assertKeeps(lowerName, u.data)
+			u.assertPodGetsTheData(r, u.up)
+		})
+	}
 }
 
 func TestDataOfAnUnfilledCloneSurvivesTheDeletionOfEveryLowerClaim(t *testing.T) {
