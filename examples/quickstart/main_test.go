@@ -15,7 +15,7 @@ func TestStoryRunsToItsEnd(t *testing.T) {
 	for _, want := range []string{
 		"only in memory",
 		"upper: claim db Bound, 1Gi",
-		"3 writes and 0 reads",
+		"4 writes and 0 reads",
 		"upper: claim db Bound, 5Gi",
 		"upper: no claim; volume Released, Retain",
 		`disk holds "precious rows"`,
