@@ -74,6 +74,9 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.BoolVar(&publishCapacity, "publish-capacity", false, "tell the upper scheduler how much room the lower cluster has")
 	flags.StringVar(&capacity.Namespace, "capacity-namespace", "tandem", "upper `namespace` to publish that in")
 	flags.Func("placeholder-image", "have disks made before their claims are Bound, by lower pods with this `image`, which need never start", func(image string) error {
+		if image == "" {
+			return errors.New("Placeholder.Image is empty: name an image")
+		}
 		c.options.Placeholder = &syncer.PlaceholderOptions{Image: image}
 		return nil
 	})
