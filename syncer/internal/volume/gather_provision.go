@@ -87,7 +87,7 @@ func (p *pass) targetFor(w *plan.World) plan.Target {
 		name = w.Record.LowerClaim.ObjectName()
 	}
 	t := at(name)
-	if p.takenForGood(t, claim) {
+	if p.takenForGood(t, claim) || p.nameIsASource(w, t) {
 		p.lowerClaimView.Get(t.Name)
 		t = at(record.SpareClaimName(p.Owner, claim, namespace, p.name))
 		t.Spare = true

@@ -162,6 +162,8 @@ func (c *Controller) whyNotUsable(w *plan.World, claim *pvc, d plan.Decision) er
 		return w.Damage
 	case w.Claim != nil && record.IDOf(w.Claim) != record.IDOf(claim):
 		return fmt.Errorf("volume %s is another claim's", w.Name)
+	case d.State == plan.Lost && w.Volume == nil:
+		return permanent("its disk is lost: %s", d.Notice.Message)
 	case d.State == plan.Lost && w.InUse():
 		return permanent("its disk is lost: %s", cmp.Or(w.Volume.Annotations[record.AnnLost], d.Notice.Message))
 	case w.Volume != nil && w.Record == nil && record.IDOf(claim).Is(w.Volume.Spec.ClaimRef):

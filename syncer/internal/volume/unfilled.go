@@ -167,7 +167,11 @@ func (p *pass) aloneKeepsSource(w *plan.World) bool {
 	case record.ParseHandle(source) != record.Handle{}:
 		return w.Claim == nil || p.Snapshots == nil || p.Snapshots.Source(w.Claim, false).Volume != source
 	default:
-		return source != "" && !strings.Contains(source, "/") && p.upper.Volumes.Get(cluster.Named(source)) == nil && w.Source.State != plan.Gone
+		name := cache.NewObjectName(w.Lower.Namespace, plan.CloneSourceOf(w.Lower.PersistentVolumeClaim))
+		hasDisk := slices.ContainsFunc(p.lower.Volumes.List(), func(disk *pv) bool {
+			return disk.Spec.ClaimRef != nil && cache.NewObjectName(disk.Spec.ClaimRef.Namespace, disk.Spec.ClaimRef.Name) == name
+		})
+		return source != "" && hasDisk && p.upper.Volumes.Get(cluster.Named(source)) == nil
 	}
 }
 
@@ -184,18 +188,28 @@ func givesUpSource(w *plan.World, d plan.Decision) bool {
 	}, d.Step)
 }
 
-// unfilledCloneOf names an upper volume that has yet to be filled from this one, or returns "". Its lower claim speaks for a
-// volume of another upper cluster, and for one of format version 1.
+// nameIsASource reports whether a new claim has to leave a lower name alone, because an unfilled volume goes by it.
+func (p *pass) nameIsASource(w *plan.World, t plan.Target) bool {
+	return w.Record == nil && p.unfilledClone(p.upperVolumeOf(t.Occupant), t.Name) != ""
+}
+
+// unfilledCloneOf names an upper volume that has yet to be filled from this one, or returns "".
 func (p *pass) unfilledCloneOf(w *plan.World) string {
-	for _, clone := range p.UnfilledFrom(w.Name) {
-		p.await(plan.TheUpperVolume, cluster.Named(clone.Name))
-		return clone.Name
-	}
 	var source cache.ObjectName
 	if w.Lower != nil {
 		source = w.Lower.ID().ObjectName()
 	} else if w.Record != nil && w.Disk != nil {
 		source = w.Record.LowerClaim.ObjectName()
+	}
+	return p.unfilledClone(w.Name, source)
+}
+
+// unfilledClone looks for a clone of an upper volume, or of its lower claim. Only the clone's lower claim speaks for a volume
+// of another upper cluster, and for one of format version 1.
+func (p *pass) unfilledClone(sourceVolume string, source cache.ObjectName) string {
+	if clones := p.UnfilledFrom(sourceVolume); len(clones) > 0 {
+		p.await(plan.TheUpperVolume, cluster.Named(clones[0].Name))
+		return clones[0].Name
 	}
 	for _, claim := range p.lower.Claims.ByIndex(indexClones, source.String()) {
 		clone, _ := p.ours(claim) // Its own volume's reconcile reports a damaged record.
