@@ -97,9 +97,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
+  # create tells whoever offered a claim why the offer is not taken.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, watch]
+    verbs: [list, watch, create]
   # A placeholder is a pod for which the lower scheduler has a clone or a restore filled. The policy above allows no other.
   - apiGroups: [""]
     resources: [pods]
@@ -114,5 +115,25 @@ kind: ClusterRoleBinding
 metadata:
   name: tandem-syncer-lower
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tandem-syncer-lower}
+subjects:
+  - {kind: ServiceAccount, namespace: tandem, name: syncer}
+---
+# A count in a Lease in each cluster tells the upper cluster from a copy of it. Without this, no disk is destroyed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tandem-syncer-lower
+  namespace: kube-public
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tandem-syncer-lower
+  namespace: kube-public
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tandem-syncer-lower}
 subjects:
   - {kind: ServiceAccount, namespace: tandem, name: syncer}

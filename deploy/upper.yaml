@@ -55,3 +55,23 @@ metadata:
   name: stand-in.tandem.internal
 spec:
   attachRequired: false
+---
+# A count in a Lease in each cluster tells the upper cluster from a copy of it. Without this, no disk is destroyed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tandem-syncer-upper
+  namespace: kube-public
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tandem-syncer-upper
+  namespace: kube-public
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tandem-syncer-upper}
+subjects:
+  - {kind: ServiceAccount, namespace: tandem, name: syncer}

@@ -8,29 +8,42 @@ import (
 	"github.com/tandem/tandem/syncer/internal/cluster"
 )
 
-// ErrStartAfresh is wrapped by an error of Check that waiting will not cure. The host must stop the Syncer and the
-// informers of both clusters, and make new ones. To exit and be restarted does that.
+// ErrStartAfresh is wrapped by the error of Run and Check when a cluster has gone back in time, as after a restore of
+// etcd, or is another than at the start. Informers then see nothing more. The host must stop those of both clusters,
+// and make new ones and a new Syncer. To exit and be restarted does that.
 var ErrStartAfresh = cluster.ErrStartAfresh
 
-// Check reports whether both clusters answer, are the ones that Run started with, and have not gone back in time, as
-// after a restore of etcd. An informer does not notice that by itself, and sees nothing more.
+// Check is for a host's probes, and safety does not depend on it. It reports whether both clusters answer, and their
+// informers follow them. It costs each cluster three lists of one object.
 //
-// Call it about every ten seconds, with a deadline. It costs each cluster three lists of one object. An error that
-// does not wrap ErrStartAfresh is transient, such as an outage, or a Run that is not Ready yet.
+// An error that wraps ErrStartAfresh also ends Run. Any other is transient, such as an outage, or a Run that is not
+// Ready yet.
 func (s *Syncer) Check(ctx context.Context) error {
 	ctx, leave, err := s.enter(ctx)
 	if err != nil {
 		return prefixed(err)
 	}
 	defer leave()
-	check := func(side string, checker *cluster.Checker) error {
-		if err := checker.Check(ctx); err != nil {
-			return fmt.Errorf("syncer: the %s cluster: %w", side, err)
-		}
-		return nil
-	}
 	// Side by side, so that one which hangs does not use up the other's time.
 	lower := make(chan error, 1)
-	go func() { lower <- check("lower", s.lowerChecker) }()
-	return errors.Join(check("upper", s.upperChecker), <-lower)
+	go func() { lower <- s.judge("lower", s.lowerChecker.Check(ctx)) }()
+	return prefixed(errors.Join(s.judge("upper", s.upperChecker.Check(ctx)), <-lower))
+}
+
+// judge names the cluster in a checker's error, which may be nil, and ends Run if waiting will not cure it.
+func (s *Syncer) judge(side string, err error) error {
+	if err != nil {
+		err = fmt.Errorf("the %s cluster: %w", side, err)
+	}
+	s.stopIfOutdated(err)
+	return err
+}
+
+func (s *Syncer) stopIfOutdated(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.outdated == nil && errors.Is(err, ErrStartAfresh) {
+		s.outdated = err
+		s.stop()
+	}
 }

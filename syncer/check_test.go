@@ -16,7 +16,7 @@ func TestCheckTellsAnOutageFromAnInformerThatIsStuck(t *testing.T) {
 		upper, lower := newAdmins(t)
 		below := connect(lower.Cluster)
 		client := below.Client.(*fakecluster.Client)
-		s, _ := serve(t, connect(upper.Cluster), below, validOptions())
+		s, ended := serveUntilItEnds(t, connect(upper.Cluster), below)
 		must(t, s.Check(t.Context()))
 		upper.addClaim("db", "disks", "")
 		must(t, s.Check(t.Context()))
@@ -33,10 +33,14 @@ func TestCheckTellsAnOutageFromAnInformerThatIsStuck(t *testing.T) {
 		must(t, s.Check(t.Context())) // The event may be on its way.
 		for range 2 {
 			settle()
+			settle()
 			if err := s.Check(t.Context()); !errors.Is(err, syncer.ErrStartAfresh) {
 				t.Errorf("got %v, want to start afresh", err)
 			}
 			client.ReleaseWatches()
+		}
+		if settle(); !errors.Is(ended(), syncer.ErrStartAfresh) {
+			t.Errorf("Run returned %v", ended())
 		}
 	})
 }

@@ -10,8 +10,8 @@
 //   - A disk is destroyed only on stored proof. The lower claim names its holder, an upper volume, by UID. The disk goes
 //     when a live read shows that very volume Released with policy Delete, and no other upper cluster holds it. It also
 //     goes if the host asks outright, with Options.DeleteOrphansAfter or [Syncer.DropHolder].
-//   - Absence is not evidence. An empty, wrong, swapped, restored or unreachable cluster destroys nothing. What is left
-//     over is reported as an [Orphan].
+//   - Absence is not evidence. An empty, wrong, swapped, copied, restored or unreachable cluster destroys nothing. What
+//     is left over is reported as an [Orphan].
 //   - A lower claim that somebody else deletes keeps its disk, and is made again.
 //   - A claim with a data source is Bound only once it is filled. A disk that exists is never taken back from its claim.
 //   - Only what is ours is changed. Identity is the UID, and every write carries preconditions.
@@ -28,6 +28,5 @@
 // # What is not promised
 //
 // Whoever removes our finalizer from a lower claim, or deletes its volume, can destroy the disk. Retain that is set
-// after the claim has gone races with the deletion, as it does in one cluster. A copy of the upper etcd that runs beside
-// its original has the same UIDs, and cannot be told from it. Data is never copied between clusters.
+// after the claim has gone races with the deletion, as it does in one cluster. Data is never copied between clusters.
 package syncer

@@ -19,6 +19,7 @@ var mayImport = map[string][]string{
 	"placement":  {"record", "plan", "cluster", "engine"},
 	"snapshot":   {"record", "plan", "cluster", "engine"},
 	"migrate":    {"record", "cluster"},
+	"heartbeat":  {"record", "cluster", "engine"},
 }
 
 func TestPartsImportOnlyWhatTheLayoutAllows(t *testing.T) {

@@ -18,13 +18,13 @@ func (a admin) abandon(name string) string {
 }
 
 func TestOrphanHasItsWholeGraceOnceNothingElseKeepsIt(t *testing.T) {
-	const grace = 24 * time.Hour
+	const grace = time.Hour
 	for _, cause := range []string{"brake", "offer"} {
 		t.Run(cause, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				upper, lower := newAdmins(t)
 				options := validOptions()
-				options.DeleteOrphansAfter, options.OrphanInterval = grace, time.Hour
+				options.DeleteOrphansAfter, options.OrphanInterval = grace, grace/24
 				_, stop := servePair(upper, lower, options)
 				for _, name := range []string{"a", "b", "c", "d"} {
 					upper.addClaim(name, "disks", "")

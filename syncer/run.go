@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,8 +26,10 @@ var (
 func (s *Syncer) Ready() <-chan struct{} { return s.volumes.Ready() }
 
 // Run serves claims until ctx is done or Retire is called, then returns nil and leaves no goroutine or handler.
-// Stopping changes nothing in either cluster. If what is stored in them shows that the two clusters are swapped, Run
-// returns an error instead of serving. It does not wait for a hook that goes on after its 30 seconds.
+// Stopping changes no claim or volume. It does not wait for a hook that goes on after its 30 seconds.
+//
+// If a cluster is restored or replaced, Run stops by itself, with an error that wraps ErrStartAfresh. If what is stored
+// in the two clusters shows that they are swapped, it returns an error instead of serving.
 //
 // A Syncer runs once: make a new one to start again. To discard one that never ran, call Run with a context that is done.
 func (s *Syncer) Run(ctx context.Context) (err error) {
@@ -65,15 +68,23 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	}
 
 	s.upperChecker, s.lowerChecker = s.upper.NewChecker(), s.lower.NewChecker()
+	all.Go(func() { _ = s.judge("upper", s.upperChecker.Run(ctx)) })
+	all.Go(func() { _ = s.judge("lower", s.lowerChecker.Run(ctx)) })
+	beating := make(chan struct{})
+	all.Go(func() { s.stopIfOutdated(s.heartbeat.Run(ctx, events, sync.OnceFunc(func() { close(beating) }))) })
+	<-beating
 	if s.snapshots != nil {
 		all.Go(func() { s.snapshots.Run(ctx, events) })
 	}
 	s.volumes.Run(ctx, events)
 	s.mu.Lock()
-	s.closed = true
+	err = s.outdated // The lock also waits for a call that was let in just before ctx ended.
 	s.mu.Unlock()
 	s.calls.Wait()
-	return nil
+	if all.Wait(); err == nil {
+		s.heartbeat.Stop(ctx)
+	}
+	return err
 }
 
 func (s *Syncer) startEvents(ctx context.Context, all *sync.WaitGroup) *engine.Events {
@@ -111,14 +122,13 @@ func (s *Syncer) enter(ctx context.Context) (_ context.Context, leave func(), er
 	select {
 	case <-s.Ready():
 	case <-s.stopped:
-		return nil, nil, errStopped
 	default:
 		return nil, nil, errors.New("the syncer is not ready yet")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
-		return nil, nil, errStopped
+	if s.running.Err() != nil {
+		return nil, nil, cmp.Or(s.outdated, errStopped)
 	}
 	s.calls.Add(1)
 	ctx, cancel := context.WithCancel(ctx)

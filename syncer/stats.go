@@ -32,7 +32,7 @@ type Stats struct {
 
 	// Reconciles counts the times that a volume was looked at.
 	Reconciles uint64
-	// Reads and Writes count the requests to both clusters, without those of informers and the Event recorder.
+	// Reads and Writes count the requests to both clusters, without those of informers, Events and the Leases.
 	Reads, Writes uint64
 	// Errors counts those of them that failed.
 	Errors uint64

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tandem/tandem/finalizer"
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/heartbeat"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -31,6 +32,7 @@ type Syncer struct {
 	clock    clock.WithTicker
 	recorder finalizer.Recorder
 	parts
+	heartbeat *heartbeat.Heartbeat
 	// The checkers are set before Ready is closed.
 	upperChecker, lowerChecker *cluster.Checker
 
@@ -38,9 +40,10 @@ type Syncer struct {
 	// running is nil until Run is called, and stop ends it.
 	running context.Context
 	stop    context.CancelFunc
-	// calls counts the calls of PreparePod and Check, which Run waits for once it is closed to new ones.
+	// outdated wraps ErrStartAfresh, if that is what has ended Run.
+	outdated error
+	// calls counts the calls of PreparePod and Check, which Run waits for.
 	calls   sync.WaitGroup
-	closed  bool
 	stopped chan struct{}
 }
 
@@ -58,6 +61,8 @@ func New(upper, lower Cluster, options Options) (*Syncer, error) {
 	if err := s.wire(upper, lower, o); err != nil {
 		return nil, prefixed(errors.Join(err, s.detach()))
 	}
+	s.heartbeat = &heartbeat.Heartbeat{Upper: s.upper, Lower: s.lower, Owner: o.Owner, Clock: o.Clock}
+	s.lower.MayDestroy = s.heartbeat.MayDestroy
 	return s, nil
 }
 

@@ -93,7 +93,7 @@ func TestNewStartsNothingAndRunLeavesNothing(t *testing.T) {
 	runInformers(t, up, down)
 	stop := background(t, first.Run)
 	<-first.Ready()
-	waitFor(func() bool { return watches.Load() == 9 })
+	waitFor(func() bool { return watches.Load() == 9+2 }) // Run has one of its own on each cluster.
 	stop()
 	if err := first.Run(t.Context()); err == nil {
 		t.Error("a second Run was accepted")

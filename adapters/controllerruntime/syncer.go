@@ -5,22 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/tandem/tandem/syncer"
 )
-
-const checkEvery = 10 * time.Second
 
 // AddSyncer has mgr, which is on the upper cluster, run a syncer once it leads. mgr must come from [NewManager] and
 // lower from [NewCluster]. It adds lower to mgr too, so do not add that yourself. Several syncers may share it.
@@ -29,8 +25,8 @@ const checkEvery = 10 * time.Second
 // syncer's kinds is refused, and so is one that holds claims of several namespaces but not of all. A transform cannot
 // be checked: it must keep all that syncer.Transform keeps.
 //
-// It calls the syncer's Check every ten seconds. After a restore of etcd, which no informer notices, mgr's Start
-// returns an error that wraps syncer.ErrStartAfresh: exit, or make a new manager.
+// After a restore of etcd, which no informer notices, mgr's Start returns an error that wraps syncer.ErrStartAfresh:
+// exit, or make a new manager.
 func AddSyncer(ctx context.Context, mgr manager.Manager, lower cluster.Cluster, options syncer.Options) (*syncer.Syncer, error) {
 	up, err := syncerCluster(ctx, mgr, true)
 	if err != nil {
@@ -50,33 +46,10 @@ func AddSyncer(ctx context.Context, mgr manager.Manager, lower cluster.Cluster, 
 	if !lower.GetCache().(*adaptedCache).added.Swap(true) {
 		err = mgr.Add(lower)
 	}
-	check := func(ctx context.Context) error { return checkClusters(ctx, s, options.Clock) }
-	if err := errors.Join(err, mgr.Add(manager.RunnableFunc(s.Run)), mgr.Add(manager.RunnableFunc(check))); err != nil {
+	if err := errors.Join(err, mgr.Add(manager.RunnableFunc(s.Run))); err != nil {
 		return nil, fmt.Errorf("controllerruntime: add the syncer: %w", err)
 	}
 	return s, nil
-}
-
-// checkClusters returns an error that wraps syncer.ErrStartAfresh, or nil once ctx is done. An outage is waited out.
-func checkClusters(ctx context.Context, s *syncer.Syncer, c clock.WithTicker) error {
-	if isNil(c) {
-		c = clock.RealClock{}
-	}
-	ticker := c.NewTicker(checkEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C():
-		case <-ctx.Done():
-			return nil
-		}
-		brief, cancel := context.WithTimeout(ctx, checkEvery)
-		err := s.Check(brief)
-		cancel()
-		if errors.Is(err, syncer.ErrStartAfresh) {
-			return err
-		}
-	}
 }
 
 func syncerCluster(ctx context.Context, c cluster.Cluster, isUpper bool) (result syncer.Cluster, err error) {

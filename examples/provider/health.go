@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -44,7 +43,7 @@ func (h *health) NotifyNodeStatus(ctx context.Context, notify func(*corev1.Node)
 	}()
 }
 
-// run returns an error that wraps syncer.ErrStartAfresh, or nil once ctx is done. An outage is waited out.
+// run probes the clusters until ctx is done.
 func (h *health) run(ctx context.Context) error {
 	var reported, ready bool
 	for ticks := time.Tick(h.interval); ; {
@@ -54,8 +53,6 @@ func (h *health) run(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, syncer.ErrStartAfresh):
-			return err
 		case !reported || ready != (err == nil):
 			reported, ready = true, err == nil
 			klog.FromContext(ctx).Info("Reporting the node's readiness", "ready", ready, "reason", err)

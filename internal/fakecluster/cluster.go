@@ -89,7 +89,7 @@ type Cluster struct {
 	wake   chan struct{} // tells Run that there may be work
 }
 
-// New returns a cluster that has the namespaces default and kube-system. Its
+// New returns a cluster that has the namespaces default, kube-system and kube-public. Its
 // API works at once; its controllers work in [Cluster.Run] or [Cluster.Step].
 func New(opts Options) *Cluster {
 	if opts.Name == "" {

@@ -10,7 +10,7 @@ import (
 )
 
 // systemNamespaces exist from the start, and cannot be deleted.
-var systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem}
+var systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic}
 
 func (c *Cluster) namespace(name string) *corev1.Namespace {
 	return stored[*corev1.Namespace](c.namespaces, cache.ObjectName{Name: name})

@@ -1,19 +1,21 @@
 package fakecluster
 
+import "k8s.io/apimachinery/pkg/runtime/schema"
+
 // Snapshot is a backup of a cluster's etcd.
 type Snapshot struct {
 	version uint64
-	entries map[*table][]*entry
+	entries map[schema.GroupVersionResource][]*entry
 }
 
 // Snapshot backs up every object, and no disk.
 func (c *Cluster) Snapshot() Snapshot {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	s := Snapshot{version: c.version, entries: map[*table][]*entry{}}
+	s := Snapshot{version: c.version, entries: map[schema.GroupVersionResource][]*entry{}}
 	for _, t := range c.tables {
-		s.entries[t] = t.selected(filter{})
-		sortByKey(s.entries[t])
+		s.entries[t.resource] = t.selected(filter{})
+		sortByKey(s.entries[t.resource])
 	}
 	return s
 }
@@ -22,8 +24,12 @@ func (c *Cluster) Snapshot() Snapshot {
 // etcd does. Objects get their old UIDs and versions, and later writes use
 // versions again. Open watches close, and one that resumes at a version in the
 // future sees nothing up to it. Disks stay as they are, the controllers look at
-// everything anew, and observers hear nothing.
+// everything anew, and observers hear nothing. With another cluster's snapshot,
+// this one becomes a copy of that.
 func (c *Cluster) Restore(s Snapshot) {
+	for resource := range s.entries {
+		c.table(resource)
+	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	c.mu.Lock()
@@ -31,7 +37,7 @@ func (c *Cluster) Restore(s Snapshot) {
 	tables := c.tables
 	for _, t := range tables {
 		t.objects, t.history, t.forgotten = map[string]map[string]*entry{}, nil, s.version
-		for _, e := range s.entries[t] {
+		for _, e := range s.entries[t.resource] {
 			t.put(keyOf(e.obj), e)
 		}
 		for _, w := range t.watchers {
@@ -42,7 +48,7 @@ func (c *Cluster) Restore(s Snapshot) {
 
 	c.index, c.work = index{}, work{}
 	for _, t := range tables {
-		for _, e := range s.entries[t] {
+		for _, e := range s.entries[t.resource] {
 			c.track(keyOf(e.obj), e.obj, true)
 		}
 	}

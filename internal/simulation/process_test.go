@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
@@ -58,6 +60,8 @@ type process struct {
 	mu       sync.Mutex
 	newCalls []*call
 	events   [][2]string // Reason and message.
+	// verdict is set once Run has asked for a fresh start.
+	verdict error
 }
 
 // link is a process's connection to one cluster.
@@ -119,7 +123,16 @@ func (s *sim) start(r *replica, upper *cluster) {
 	}
 	p.upper.factory.StartWithContext(p.ctx)
 	p.lower.factory.StartWithContext(p.ctx)
-	p.tasks.Go(func() { _ = p.Run(p.ctx) }) // It fails only if Retire comes first.
+	p.tasks.Go(func() { p.ended(p.Run(p.ctx)) })
+}
+
+// ended takes the result of Run, which otherwise fails only if Retire comes first.
+func (p *process) ended(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if errors.Is(err, syncer.ErrStartAfresh) {
+		p.verdict = err
+	}
 }
 
 // stop is a crash: no request that is waiting runs, and no answer that is waiting arrives.
@@ -158,8 +171,18 @@ func (p *process) connect(l *link) syncer.Cluster {
 		}
 	})
 	l.factory = informers.NewSharedInformerFactory(streamingClient{client, l}, 2*time.Minute)
-	return syncer.Cluster{Client: client, Informers: l.factory, Dynamic: streamingDynamic{client, l}}
+	leases := fakecluster.New(fakecluster.Options{}).Client(p.name).CoordinationV1()
+	return syncer.Cluster{Client: ownLeases{client, leases}, Informers: l.factory, Dynamic: streamingDynamic{client, l}}
 }
+
+// ownLeases gives a process Leases that no other sees. So none is ever quarantined, and the promises have to hold after a
+// restore without that hour in which nothing is destroyed.
+type ownLeases struct {
+	*fakecluster.Client
+	leases coordinationv1.CoordinationV1Interface
+}
+
+func (c ownLeases) CoordinationV1() coordinationv1.CoordinationV1Interface { return c.leases }
 
 // collect takes in what a process has done since the last step, in an order that does not depend on its goroutines.
 func (s *sim) collect(r *replica) {
@@ -171,6 +194,11 @@ func (s *sim) collect(r *replica) {
 	p.lower.down.Store(s.has(placement) && !s.reached(p.lower.downUntil))
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.verdict != nil && !p.outdated {
+		s.failf("%s gives up, though no cluster was restored: %v", r.name, p.verdict)
+	} else if p.verdict != nil {
+		s.count("restore noticed")
+	}
 	r.requests += len(p.newCalls)
 	p.calls = slices.DeleteFunc(append(p.calls, p.newCalls...), func(c *call) bool { return c.ctx.Err() != nil })
 	slices.SortStableFunc(p.calls, func(a, b *call) int { return cmp.Compare(a.text, b.text) })

@@ -47,7 +47,7 @@ var expected = []string{
 	"pod refused for good", "quiet restart", "released volume held", "orphan deleted by a stranger",
 	"clone read", "data read through a chain", "disk destroyed through a chain", "data read through a projection", "projection removed",
 	"volume restored ahead of its claim", "data read after: backups", "data read through a second upper cluster", "event SharedDisk",
-	"data read after: upper-etcd", "etcd restored: lower-east", "lower objects restored", "data read after: migration", "retired",
+	"data read after: upper-etcd", "etcd restored: lower-east", "lower objects restored", "restore noticed", "data read after: migration", "retired",
 	"reinstated", "data read through an offer", "event OfferRefused",
 	"snapshot taken", "snapshot restored", "snapshot read", "snapshot destroyed", "kept snapshot listed", "holders overwritten",
 	"disk made for a placeholder", "placeholder unschedulable", "pod with two claims", "claim steered", "claim settled", "claim taken over",

@@ -25,6 +25,7 @@ const (
 	claims           = "persistentvolumeclaims"
 	volumes          = "persistentvolumes"
 	storageClasses   = "storageclasses.storage.k8s.io"
+	leases           = "leases.coordination.k8s.io"
 	capacities       = "csistoragecapacities.storage.k8s.io"
 	snapshots        = "volumesnapshots.snapshot.storage.k8s.io"
 	snapshotContents = "volumesnapshotcontents.snapshot.storage.k8s.io"
@@ -36,10 +37,11 @@ func (c *checker) upperGrants() []grant {
 	all := []grant{{"upper", []rule{
 		{claims, scope, "get list watch patch"}, {claims + "/status", scope, "patch"}, {volumes, "", "get list watch create patch delete"},
 		{"namespaces", "", "list watch"}, {"nodes", "", "list watch"}, {storageClasses, "", "list watch"}, {"events", scope, "create patch"},
+		{leases, metav1.NamespacePublic, "get create update"},
 		{"pods", scope, "list watch"},
 	}}}
 	if c.LeaseNamespace != "" {
-		all = append(all, grant{"upper-leader-election", []rule{{"leases.coordination.k8s.io", c.LeaseNamespace, "get create update"}}})
+		all = append(all, grant{"upper-leader-election", []rule{{leases, c.LeaseNamespace, "get create update"}}})
 	}
 	if c.WatchesPods {
 		all = append(all, grant{"upper-projection", []rule{{"pods", scope, "list watch"}}})
@@ -63,7 +65,8 @@ func (c *checker) lowerGrants() []grant {
 	}
 	all := []grant{{"lower", []rule{
 		{claims, scope, "get list watch create patch delete"}, {volumes, "", "get list watch patch"},
-		{"namespaces", "", onNamespaces}, {storageClasses, "", "list watch"}, {"events", scope, "list watch"},
+		{"namespaces", "", onNamespaces}, {storageClasses, "", "list watch"}, {"events", scope, "list watch create"},
+		{leases, metav1.NamespacePublic, "get create update"},
 		{"pods", scope, "list watch create delete"}, {"nodes", "", "list"},
 	}}}
 	if c.Syncer.Projection != nil {
@@ -120,7 +123,7 @@ func (c *checker) checkPermissions(ctx context.Context, side Side) {
 		if account.Name != "" {
 			who = "service account " + account.String()
 		}
-		c.report(SeverityError, advise("This grants it to service account tandem/syncer, in the namespace tandem where it is limited to one.").apply(side, g.manifest),
+		c.report(SeverityError, advise("This grants it to service account tandem/syncer, in the namespaces that the manifest names.").apply(side, g.manifest),
 			"in the %s cluster, %s may not: %s", side, who, strings.Join(missing, "; "))
 	}
 }

@@ -106,4 +106,5 @@ func measureLimitedAndIdle(b *testing.B, claims int) {
 		b.Fatal("no resync took place")
 	}
 	benchreport.AtMost("syncer", "requests in a minute of idling with a 10-second resync", float64(len(pair.requests.Requests())), 0, "")
+	benchreport.Note("syncer", "beside those for the pair's Leases", float64(len(pair.requests.Heartbeats())), "")
 }

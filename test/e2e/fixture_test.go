@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -93,6 +94,8 @@ type running struct {
 	t            *testing.T
 	above, below harness.Recorder
 	stop         func()
+	// mayGiveUp is set if Run is allowed to ask for a fresh start.
+	mayGiveUp bool
 }
 
 func (f *fixture) start() *running { return f.startWith(upper.syncer, lower.syncer, f.options) }
@@ -125,7 +128,7 @@ func (r *running) launch(f *fixture, up, down syncer.Cluster, options syncer.Opt
 	go func() { done <- r.Run(ctx) }()
 	r.stop = sync.OnceFunc(func() {
 		cancel()
-		if err := <-done; err != nil {
+		if err := <-done; err != nil && (!r.mayGiveUp || !errors.Is(err, syncer.ErrStartAfresh)) {
 			f.Errorf("Run: %v", err)
 		}
 	})

@@ -49,6 +49,7 @@ func TestCheckTellsAnOutageFromAnotherCluster(t *testing.T) {
 	proxy.Restore()
 	harness.Eventually(t, "the check to pass", func() error { return r.Check(t.Context()) })
 
+	r.mayGiveUp = true
 	replaced.Store(true)
 	err = r.Check(t.Context())
 	f.assertFails(err, "the lower cluster: it is another than at the start")

@@ -10,6 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/test/harness"
 )
 
 func TestVolumeRestoredAheadOfItsClaimIsHeld(t *testing.T) {
@@ -100,7 +103,7 @@ type rewound struct {
 var pendingInSnapshot = []string{"untouched", "labelled", "deleted", "recreated", "moved"}
 
 // It runs alone, because it takes the third cluster back in time. One syncer is restarted afterwards, as it should be,
-// and the other runs on with informers that are ahead of the cluster.
+// and the other runs on, with informers that are ahead of the cluster, until it notices.
 func TestEtcdRestoreDestroysNoDisk(t *testing.T) {
 	// Once a claim is bound again, deleting it rightly destroys its disk. So the edits come while it is still Pending.
 	var keepPending atomic.Bool
@@ -125,12 +128,14 @@ func TestEtcdRestoreDestroysNoDisk(t *testing.T) {
 	reached := restarted.up.advanceRevision()
 
 	restarted.r.stop()
+	runsOn.r.mayGiveUp = true
 	keepPending.Store(true)
 	restarted.must(third.RestoreEtcd(t.Context(), snapshot))
 	for order := -1; order <= 0; {
 		order, err = resourceversion.CompareResourceVersion(restarted.up.advanceRevision(), reached)
 		restarted.must(err)
 	}
+	restarted.endQuarantine() // The disks have to survive without it.
 	start(restarted)
 	restarted.r.awaitResyncs()
 	for _, w := range both {
@@ -143,9 +148,17 @@ func TestEtcdRestoreDestroysNoDisk(t *testing.T) {
 	restarted.r.awaitResyncs()
 	assertAllIntact(t, both)
 
+	harness.Eventually(t, "the syncer that ran on to have stopped", func() error {
+		if _, err := runsOn.r.PreparePod(t.Context(), runsOn.up.newPod("app")); !errors.Is(err, syncer.ErrStartAfresh) {
+			return fmt.Errorf("PreparePod gave %w", err)
+		}
+		return nil
+	})
+
 	keepPending.Store(false)
 	for _, w := range both {
 		w.r.stop()
+		w.endQuarantine()
 		start(w)
 	}
 	for _, w := range both {
@@ -161,6 +174,12 @@ func TestEtcdRestoreDestroysNoDisk(t *testing.T) {
 	}
 	restarted.r.awaitResyncs()
 	assertAllIntact(t, both)
+}
+
+// endQuarantine stands for the hour that a restored upper cluster waits. The syncer must be stopped.
+func (f *fixture) endQuarantine() {
+	f.must(f.down.Client.CoordinationV1().Leases(metav1.NamespacePublic).DeleteCollection(f.Context(),
+		metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "tandem.internal/owner=" + f.id}))
 }
 
 // beforeSnapshot leaves the syncer stopped, with a volume that is Released and about to be deleted.

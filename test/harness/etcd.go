@@ -29,6 +29,8 @@ func (c *Cluster) SnapshotEtcd(ctx context.Context) (Snapshot, error) {
 // RestoreEtcd takes the whole cluster back to a snapshot, so the test must have the cluster to itself. It stops the
 // control plane, restores, and returns once each part is at work again. Every Config stays valid.
 //
+// With another cluster's snapshot, this one becomes a copy of that, and accepts none of the accounts' earlier tokens.
+//
 // The restore is a plain one: resource versions go back too, and a running informer resumes at a version in the future
 // and sees nothing more. The harness's own informers list again, and the CSI programs restart. Disks stay as they are.
 func (c *Cluster) RestoreEtcd(ctx context.Context, snapshot Snapshot) error {

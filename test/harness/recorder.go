@@ -94,8 +94,19 @@ func (r *Recorder) Wrap(config *rest.Config) *rest.Config {
 	return config
 }
 
-// Requests returns the requests sent since the last Reset.
+// Requests returns the requests sent since the last Reset, but for Heartbeats.
 func (r *Recorder) Requests() Requests {
+	return r.all().Where(func(q Request) bool { return !q.isHeartbeat() })
+}
+
+// Heartbeats returns the requests that a syncer was allowed to make for its Leases. They come with time, and not with claims.
+func (r *Recorder) Heartbeats() Requests { return r.all().Where(Request.isHeartbeat) }
+
+func (r Request) isHeartbeat() bool {
+	return r.Resource == "leases" && r.Namespace == metav1.NamespacePublic && r.Code != http.StatusForbidden
+}
+
+func (r *Recorder) all() Requests {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	requests := make(Requests, len(r.requests))

@@ -44,6 +44,8 @@ type Cluster struct {
 	Namespaces *Kind[*corev1.Namespace]
 	// Nodes is nil if there is no informer of nodes.
 	Nodes corelisters.NodeLister
+	// MayDestroy must agree before each request that can destroy data. It is set for the lower cluster.
+	MayDestroy func(context.Context) error
 
 	informers Informers
 	classes   storagelisters.StorageClassLister

@@ -99,6 +99,11 @@ func (p *pass) carryOut(ctx context.Context, w *world, d decision) error {
 	p.lowerView.Forget()
 	p.snapshotView.Forget()
 	p.listed = nil
+	if d.step == undoRetain || d.step == destroy || d.step == deleteLowerSnapshot && w.destroys() {
+		if err := p.lower.MayDestroy(ctx); err != nil {
+			return err
+		}
+	}
 	switch rule := rules[d.step]; rule.object {
 	case theUpperContent:
 		return p.upperView.Write(ctx, rule.verb, d.content, d.patch)
