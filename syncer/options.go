@@ -120,6 +120,7 @@ type ProjectionOptions struct {
 
 // DefaultCopyKey lets every key go down but those by which Helm, Argo CD, Flux, kapp, Velero or KubeVirt's CDI own,
 // prune, skip or fill a claim. With them, the same tool in the lower cluster would take the lower claim for its own.
+// It also keeps back the keys by which a known storage driver clones, imports or shares another volume.
 func DefaultCopyKey(key string) bool { return !record.OfAnotherTool(key) }
 
 // withDefaults also copies the maps and slices, which the host may go on to change.

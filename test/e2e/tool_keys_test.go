@@ -14,6 +14,7 @@ var (
 	toolAnnotations = []string{
 		"meta.helm.sh/release-name", "helm.sh/resource-policy", "argocd.argoproj.io/tracking-id", "backup.velero.io/backup-volumes",
 		"cdi.kubevirt.io/storage.import.endpoint", "k8s.io/CloneRequest",
+		"trident.netapp.io/cloneFromPVC", "trident.netapp.io/importOriginalName",
 	}
 )
 

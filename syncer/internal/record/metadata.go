@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +29,20 @@ func StaysInItsCluster(key string) bool {
 	return key == corev1.LastAppliedConfigAnnotation || key == AnnTensileKube
 }
 
+// ReachesOtherData reports whether a known driver, given this key, clones, imports or shares a volume that its value
+// names. Below, that name may be a stranger's. Some drivers prefix their keys with a name that can be configured.
+func ReachesOtherData(key string) bool { return dataKeys.MatchString(key) }
+
+var dataKeys = regexp.MustCompile(strings.Join([]string{
+	`/(clone|share)(From|To)[A-Z]|/import(OriginalName|BackendUUID)$|/mirrorRelationship$`, // NetApp Trident
+	`/cloneOf|/importVol`,          // HPE
+	`/manage(Volume|Backend)Name$`, // Huawei
+	`^px/snapshot-source-pvc$|^stork\.libopenstorage\.org/snapshot-source-namespace$`, // Portworx
+	`^snapshot\.alpha\.kubernetes\.io/snapshot$`,                                      // external-storage's snapshots, as in Stork
+	`^nfs\.io/storage-path$`,                                                          // nfs-subdir-external-provisioner's usual pathPattern
+	`^democratic-csi\.org/config$`,                                                    // It overrides the driver's configuration.
+}, "|"))
+
 // OfAnotherTool reports whether a well-known tool owns, prunes, skips or fills a claim by this key. Copied, it would
 // have that tool's installation in the lower cluster do the same to the lower claim.
 func OfAnotherTool(key string) bool {
@@ -37,7 +52,7 @@ func OfAnotherTool(key string) bool {
 		return true
 	}
 	domain, _, prefixed := strings.Cut(key, "/")
-	return prefixed && slices.ContainsFunc(toolDomains, func(tool string) bool {
+	return ReachesOtherData(key) || prefixed && slices.ContainsFunc(toolDomains, func(tool string) bool {
 		rest, found := strings.CutSuffix(domain, tool)
 		return found && (rest == "" || strings.HasSuffix(rest, "."))
 	})

@@ -65,3 +65,24 @@ func TestOtherToolsKeysAreKnownByTheirWholeDomain(t *testing.T) {
 		}
 	}
 }
+
+func TestDriversKeysThatNameOtherDataStayUpstairs(t *testing.T) {
+	for want, keys := range map[bool][]string{
+		true: {
+			"trident.netapp.io/cloneFromPVC", "trident.netapp.io/cloneFromSnapshot", "trident.netapp.io/cloneFromNamespace",
+			"trident.netapp.io/cloneToNamespace", "trident.netapp.io/importOriginalName", "trident.netapp.io/importBackendUUID",
+			"trident.netapp.io/shareFromPVC", "trident.netapp.io/shareToNamespace", "trident.netapp.io/mirrorRelationship",
+			"csi.hpe.com/cloneOf", "csi.hpe.com/importVolAsClone", "csi.hpe.com/importVolumeName",
+			"csi.huawei.com/manageVolumeName", "renamed.example.com/manageBackendName",
+			"px/snapshot-source-pvc", "stork.libopenstorage.org/snapshot-source-namespace", "snapshot.alpha.kubernetes.io/snapshot",
+			"nfs.io/storage-path", "democratic-csi.org/config",
+		},
+		false: {"trident.netapp.io/snapshotPolicy", "csi.hpe.com/description", "example.com/important", "example.com/shared", "cloneOf"},
+	} {
+		for _, key := range keys {
+			if record.OfAnotherTool(key) != want {
+				t.Errorf("%s: want %v", key, want)
+			}
+		}
+	}
+}
