@@ -100,6 +100,21 @@ func TestOfferThatLeadsNowhereIsReportedAndHoldsNothingUp(t *testing.T) {
 	})
 }
 
+func TestOfferToAClaimThatDoesNotExistIsReportedInBothClusters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newAdmins(t)
+		servePair(upper, lower, validOptions())
+		lower.addClaim("legacy", "disks", "")
+		lower.offer("legacy", "edge-2/default/theirs")
+		if found, _ := lower.findEvent("OfferRefused", ""); found {
+			t.Error("an offer to another owner is reported")
+		}
+		lower.offer("legacy", "edge-1/default/typo")
+		upper.wantEvent("OfferRefused", "default/typo does not exist")
+		lower.wantEvent("OfferRefused", "default/typo does not exist")
+	})
+}
+
 func TestRestoredDiskIsKeptUntilItIsOffered(t *testing.T) {
 	for _, marks := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {

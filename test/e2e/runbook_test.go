@@ -95,6 +95,14 @@ func TestRunbookRestoresADiskUnderAnotherName(t *testing.T) {
 	equal(t, "UID of the upper claim", f.up.claim("db").UID, before.UID)
 }
 
+func TestOfferToAClaimThatDoesNotExistIsReportedOnTheOfferedClaim(t *testing.T) {
+	f := setUp(t, classes{})
+	f.start()
+	f.down.addDatabase("legacy")
+	f.down.offer("legacy", f.offerTo("typo"))
+	f.down.awaitEvent("legacy", "OfferRefused", "upper claim "+f.id+"/typo does not exist")
+}
+
 func TestRunbookImportsAClaimThatThenResizesAndIsReclaimed(t *testing.T) {
 	f := setUp(t, classes{upper: waits})
 	r := f.start()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -83,20 +84,29 @@ func (p *pass) gatherOffers(w *plan.World) {
 	slices.SortFunc(w.Offers, func(a, b plan.Offer) int { return strings.Compare(a.Claim.Name, b.Claim.Name) })
 }
 
-// reportOffers warns of the offers that no reconcile gets to see, until ctx is done.
+// reportOffers warns of the offers that no reconcile gets to see, until ctx is done. It does so on the offered claim too,
+// since whoever made the offer may have no access to the upper cluster.
 func (c *Controller) reportOffers(ctx context.Context) {
+	writer := engine.NewWriter(c.lower.Client.CoreV1(), corev1.EventSource{Component: cluster.FieldManager, Host: c.Owner}, c.Clock)
+	lowerEvents := engine.NewEvents(writer, c.Clock)
+	var all sync.WaitGroup
+	defer all.Wait()
+	all.Go(func() { writer.Run(ctx) })
+	all.Go(func() { lowerEvents.Run(ctx) })
 	ticker := c.Clock.NewTicker(c.OrphanInterval)
 	defer ticker.Stop()
-	report := c.events.NewReport()
-	for {
-		var warnings []engine.Event
+	for upperReport, lowerReport := c.events.NewReport(), lowerEvents.NewReport(); ; {
+		var above, below []engine.Event
 		for _, offered := range c.lower.Claims.ByIndex(indexOffers, anyOffer) {
 			if about, why := c.unreachableOffer(offered); why != "" {
-				warnings = append(warnings, engine.Warning(about, plan.ReasonOfferRefused,
-					"the offer of lower claim %s is not taken: %s", cache.MetaObjectToName(offered), why))
+				event := engine.Warning(about, plan.ReasonOfferRefused, "the offer of lower claim %s is not taken: %s", cache.MetaObjectToName(offered), why)
+				above = append(above, event)
+				event.About = *record.IDOf(offered).Ref()
+				below = append(below, event)
 			}
 		}
-		report.Set(warnings)
+		upperReport.Set(above)
+		lowerReport.Set(below)
 		select {
 		case <-c.offersChanged:
 		case <-ticker.C():
@@ -118,7 +128,8 @@ func (c *Controller) unreachableOffer(offered *pvc) (about corev1.ObjectReferenc
 	default:
 		claim := c.upper.Claims.Get(offer.To)
 		if claim == nil {
-			return about, c.misplaced(offered, offer.To)
+			missing := fmt.Sprintf("upper claim %s does not exist yet: create it, or correct annotation %s", offer.To, record.AnnOffer)
+			return about, cmp.Or(c.misplaced(offered, offer.To), missing)
 		}
 		return *record.IDOf(claim).Ref(), cmp.Or(c.misplaced(offered, offer.To), c.volumeOfAnother(claim))
 	}

@@ -62,7 +62,8 @@ func (c *Controller) lowerWarned(event *corev1.Event, beforeStart bool) {
 		return
 	}
 	// Kubernetes 1.30 gives this warning for every resize of a CSI volume, and later versions make it a Normal Event.
-	if event.Reason == "ExternalExpanding" {
+	// The other is our own.
+	if event.Reason == "ExternalExpanding" || event.Reason == plan.ReasonOfferRefused {
 		return
 	}
 	unbound := claim.Spec.VolumeName == ""
