@@ -9,7 +9,7 @@
 //
 //   - A disk is destroyed only on stored proof. The lower claim names its holder, an upper volume, by UID. The disk goes
 //     when a live read shows that very volume Released with policy Delete, and no other upper cluster holds it. It also
-//     goes if the host asks outright, with Options.DeleteOrphansAfter or [Syncer.DropHolder].
+//     goes if the host asks outright, with Options.DeleteOrphansAfter or DropHolderOptions.Destroy.
 //   - Absence is not evidence. An empty, wrong, swapped, copied, restored or unreachable cluster destroys nothing. What
 //     is left over is reported as an [Orphan].
 //   - A lower claim that somebody else deletes keeps its disk, and is made again.

@@ -92,6 +92,9 @@ type DropHolderOptions struct {
 	// UpperCluster is the ID of the cluster that is gone: the UID that its kube-system had. Without it, the call is a
 	// dry run that lists what each cluster holds, but for the upper cluster if that answers.
 	UpperCluster types.UID
+	// Destroy names the lower volumes to delete, with their data. Take them from the results of an earlier call. If one
+	// is not Destroyable, or there is a Doubt, the call fails and changes nothing. By default every disk is kept.
+	Destroy []string
 }
 
 // DropResult says what DropHolder did, or in a dry run would do, with one thing that a cluster holds.
@@ -102,7 +105,9 @@ type DropResult struct {
 	// LowerClaim is zero if only a retained disk is left, and LowerVolume is empty if there is no disk.
 	LowerClaim  cache.ObjectName
 	LowerVolume string
-	// Destroys is set if the disk is deleted, with its data.
+	// Destroyable is set if the disk has no other holder, and neither cluster said Retain.
+	Destroyable bool
+	// Destroys is set if the disk is deleted, because DropHolderOptions.Destroy names it.
 	Destroys bool
 	// Doubt is why that cluster may still be in use. Show it to the person who decides.
 	Doubt string
@@ -112,18 +117,17 @@ type DropResult struct {
 	Err error
 }
 
-// DropHolder tears down what an upper cluster that is gone for good has left below. A lower claim that another cluster
-// holds too only loses that holder. Any other is deleted, and its disk with it unless either side said Retain.
-// One is skipped if this Syncer's upper cluster answers, and has its volume or a claim that waits for it.
-// The snapshots are kept, and listed by SnapshotOrphans.
+// DropHolder lets go of what an upper cluster that is gone for good has left below, and keeps every disk and snapshot.
+// A lower claim that another cluster holds too only loses that holder. Any other is deleted, once its disk is set to
+// Retain. One is skipped if this Syncer's upper cluster answers, and has its volume or a claim that waits for it.
+// Orphans and SnapshotOrphans list what is kept. Should the cluster come back, its syncer binds the disks again.
 //
 // This Syncer's upper cluster need not be reachable, but an outage looks the same: see DropResult.Doubt. If it answers
-// within ten seconds, its own ID is an error, and so is a refusal to tell that ID. A cluster that came to a shared disk
-// after it may be its successor, so that one's disks are set to Retain.
+// within ten seconds, its own ID is an error, and so is a refusal to tell that ID.
 //
 // DropHolder reads both clusters live and can be repeated. The results are valid beside an error.
 func (s *Syncer) DropHolder(ctx context.Context, options DropHolderOptions) (all []DropResult, _ error) {
-	results, err := s.pair.DropHolder(ctx, options.UpperCluster)
+	results, err := s.pair.DropHolder(ctx, options.UpperCluster, options.Destroy)
 	if err == nil && options.UpperCluster != "" && s.snapshots != nil {
 		err = s.snapshots.DropHolder(ctx, options.UpperCluster)
 	}

@@ -223,7 +223,7 @@ func TestRetiringIsUndoneByAnOfferOrForAll(t *testing.T) {
 	})
 }
 
-func TestDroppedHolderTakesOnlyItsOwnDisksWithIt(t *testing.T) {
+func TestDroppedHoldersDisksAreKeptUntilTheyAreNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gone, lower := newAdmins(t)
 		next, _ := newAdmins(t)
@@ -240,18 +240,29 @@ func TestDroppedHolderTakesOnlyItsOwnDisksWithIt(t *testing.T) {
 
 		next.addClaim("moved", "disks", moved)
 		s, _ = servePair(next, lower, validOptions())
+		scratch, kept := lower.Claim("default", "scratch").Spec.VolumeName, lower.Claim("default", "kept").Spec.VolumeName
 		for _, id := range []types.UID{"", system.UID} {
-			lower.wantDisks(3)
 			results, err := s.DropHolder(t.Context(), syncer.DropHolderOptions{UpperCluster: id})
 			if lower.done(err); len(results) != 3 {
 				t.Errorf("got %+v", results)
 			}
 			for _, r := range results {
-				if r.UpperCluster != system.UID || r.Destroys != (r.LowerClaim.Name == "scratch") {
+				if r.UpperCluster != system.UID || r.Destroys || r.Destroyable != (r.LowerVolume == scratch) {
 					t.Errorf("got %+v", r)
 				}
 			}
+			lower.wantDisks(3)
 		}
+		if orphans := s.Orphans(); len(orphans) != 2 {
+			t.Errorf("the kept disks are not listed: %+v", orphans)
+		}
+		_, err = s.DropHolder(t.Context(), syncer.DropHolderOptions{UpperCluster: system.UID, Destroy: []string{scratch, kept}})
+		if settle(); err == nil || !strings.Contains(err.Error(), kept) {
+			t.Errorf("destroying a retained disk: got %v", err)
+		}
+		lower.wantDisks(3)
+		_, err = s.DropHolder(t.Context(), syncer.DropHolderOptions{UpperCluster: system.UID, Destroy: []string{scratch}})
+		lower.done(err)
 		if lower.wantDisks(2); len(lower.Claims()) != 1 {
 			t.Errorf("lower claims: %v", lower.Claims())
 		}

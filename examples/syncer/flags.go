@@ -30,6 +30,9 @@ type config struct {
 	adopt, retire, reinstate, dropHolder, dryRun bool
 	// goneCluster is the holder to drop. Without it, dropHolder is a dry run.
 	goneCluster types.UID
+	// destroyDisks asks for the list of its disks to destroy, and destroyCode confirms that list.
+	destroyDisks bool
+	destroyCode  string
 }
 
 // parseFlags prints the usage only when asked for it, so that a mistake gets one line.
@@ -83,7 +86,8 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.BoolVar(&c.adopt, "adopt", false, "take over tensile-kube's volumes, then serve")
 	flags.BoolVar(&c.retire, "retire", false, "let go of all volumes, keep every disk, and exit")
 	flags.BoolVar(&c.reinstate, "reinstate", false, "undo --retire, then serve")
-	flags.BoolFunc("drop-holder", "list what other upper clusters hold, and exit; as --drop-holder=ID, give up the disks of one that is gone", c.setDropHolder)
+	flags.BoolFunc("drop-holder", "list what other upper clusters hold, and exit; as --drop-holder=ID, let go of one that is gone, and keep its disks", c.setDropHolder)
+	flags.BoolFunc("destroy-disks", "with --drop-holder=ID: list the disks to DESTROY, with a code; as --destroy-disks=CODE, destroy them", c.setDestroyDisks)
 	flags.BoolVar(&c.dryRun, "dry-run", false, "with --adopt, --retire, --reinstate or --drop-holder: list what would be done, and exit")
 	klog.InitFlags(flags)
 
@@ -137,6 +141,8 @@ func (c *config) validate(flags *flag.FlagSet) error {
 		return errors.New("--patience must be above 0")
 	case c.options.Workers < 1 || c.options.Workers > 1000:
 		return errors.New("--workers must be from 1 to 1000")
+	case c.destroyDisks && c.goneCluster == "":
+		return errors.New("--destroy-disks needs --drop-holder=ID")
 	case len(tasks) > 1:
 		return fmt.Errorf("%s exclude each other", strings.Join(tasks, " and "))
 	case c.dryRun && len(tasks) == 0:
@@ -155,6 +161,12 @@ func (c *config) setDropHolder(value string) error {
 	default:
 		c.dropHolder, c.goneCluster = true, types.UID(value)
 	}
+	return nil
+}
+
+// setDestroyDisks gets "true" for the bare flag, which is no list's code.
+func (c *config) setDestroyDisks(value string) error {
+	c.destroyDisks, c.destroyCode = value != "false", value
 	return nil
 }
 

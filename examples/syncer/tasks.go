@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer"
@@ -38,13 +40,63 @@ func report(out io.Writer, verb string, dryRun bool, results []syncer.PairResult
 
 // dropHolder prints a line for each thing that is held, with the fate of its disk.
 func dropHolder(ctx context.Context, out io.Writer, s *syncer.Syncer, c config) error {
+	if c.destroyDisks {
+		return destroyDisks(ctx, out, s, c)
+	}
 	var options syncer.DropHolderOptions
 	if !c.dryRun {
 		options.UpperCluster = c.goneCluster
 	}
-	dryRun := options.UpperCluster == ""
 	results, err := s.DropHolder(ctx, options)
-	results = slices.DeleteFunc(results, func(r syncer.DropResult) bool { return c.goneCluster != "" && r.UpperCluster != c.goneCluster })
+	results = heldBy(c.goneCluster, results)
+	printDropped(out, results, options.UpperCluster == "")
+	switch {
+	case err != nil:
+	case len(results) == 0:
+		fmt.Fprintln(out, "nothing to drop")
+	case c.goneCluster == "":
+		fmt.Fprintln(out, "nothing was changed: if one of these clusters is gone for good, repeat with --drop-holder=ID")
+	case !c.dryRun:
+		fmt.Fprintln(out, "every disk is kept: should that cluster come back, its syncer binds them again. "+
+			"For any other, kubectl tandem orphans prints the commands that bring each disk back")
+	}
+	return err
+}
+
+// destroyDisks shows the list first, and destroys only if it is given that very list's code.
+func destroyDisks(ctx context.Context, out io.Writer, s *syncer.Syncer, c config) error {
+	results, err := s.DropHolder(ctx, syncer.DropHolderOptions{})
+	if err != nil {
+		return err
+	}
+	results = heldBy(c.goneCluster, results)
+	var disks []string
+	for i, r := range results {
+		if r.Doubt != "" {
+			return fmt.Errorf("nothing is destroyed: cluster %s may still be in use, since %s", r.UpperCluster, r.Doubt)
+		} else if results[i].Destroys = r.Destroyable; r.Destroyable {
+			disks = append(disks, r.LowerVolume)
+		}
+	}
+	code := fmt.Sprintf("%.4x", sha256.Sum256([]byte(strings.Join(disks, " "))))
+	if len(disks) == 0 {
+		fmt.Fprintln(out, "no disk of that cluster can be destroyed")
+		return nil
+	} else if c.dryRun || c.destroyCode != code {
+		printDropped(out, results, true)
+		return fmt.Errorf("nothing was changed: to destroy these %d disks and their data, repeat with --destroy-disks=%s", len(disks), code)
+	}
+	results, err = s.DropHolder(ctx, syncer.DropHolderOptions{UpperCluster: c.goneCluster, Destroy: disks})
+	printDropped(out, results, false)
+	return err
+}
+
+// heldBy takes the empty ID for any cluster.
+func heldBy(id types.UID, results []syncer.DropResult) []syncer.DropResult {
+	return slices.DeleteFunc(results, func(r syncer.DropResult) bool { return id != "" && r.UpperCluster != id })
+}
+
+func printDropped(out io.Writer, results []syncer.DropResult, dryRun bool) {
 	var doubts []string
 	for _, r := range results {
 		if doubt := fmt.Sprintf("cluster %s may still be in use, since %s", r.UpperCluster, r.Doubt); r.Doubt != "" && !slices.Contains(doubts, doubt) {
@@ -61,14 +113,6 @@ func dropHolder(ctx context.Context, out io.Writer, s *syncer.Syncer, c config) 
 	for _, doubt := range doubts {
 		fmt.Fprintln(out, doubt+": see that no cluster in use has that ID as the UID of its namespace kube-system")
 	}
-	switch {
-	case err != nil:
-	case len(results) == 0:
-		fmt.Fprintln(out, "nothing to drop")
-	case c.goneCluster == "":
-		fmt.Fprintln(out, "nothing was changed: if one of these clusters is gone for good, repeat with --drop-holder=ID")
-	}
-	return err
 }
 
 func pairName(upperVolume string, lowerClaim cache.ObjectName) string {

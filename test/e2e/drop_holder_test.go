@@ -32,6 +32,22 @@ func TestListingWarnsOfAClusterThatMayBeInUse(t *testing.T) {
 	}
 }
 
+func TestDroppingAClusterDuringItsOutageLosesNothing(t *testing.T) {
+	f := setUp(t, classes{})
+	r := f.start()
+	_, data := f.provision("db")
+	deleted := f.down.claim("db")
+	r.stop()
+	proxy := upper.Proxy(t)
+	unreachable := proxy.Kubeconfig(upper.syncer)
+	proxy.Cut()
+	f.assertSays(f.finish("--drop-holder="+f.up.clusterID(), "--upper-kubeconfig", unreachable), "keeping disk "+data.volume)
+	equal(t, "policy", f.down.awaitPhase(data.volume, corev1.VolumeReleased).Spec.PersistentVolumeReclaimPolicy, retain)
+
+	f.start()
+	f.down.awaitRebound(deleted, data)
+}
+
 func TestClusterThatRefusesTheAccountIsNotTakenForGone(t *testing.T) {
 	f, assertUnchanged := setUpServed(t)
 	_, err := upper.Client.CoreV1().ServiceAccounts(f.id).Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "powerless"}}, metav1.CreateOptions{})

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -183,16 +184,27 @@ func TestCommandDropsAHolderOnlyWhenGivenItsID(t *testing.T) {
 		{"--drop-holder=" + id, "--dry-run", "--upper-kubeconfig", gone},
 	} {
 		lines := slices.DeleteFunc(strings.Split(f.finish(flags...), "\n"), func(line string) bool { return !strings.HasPrefix(line, "drop holder ") })
-		want := []string{"doomed, DESTROYING disk " + doomed.volume, "kept, keeping disk " + kept.volume, "moved, keeping disk " + moved.volume}
+		want := []string{"doomed, keeping disk " + doomed.volume, "kept, keeping disk " + kept.volume, "moved, keeping disk " + moved.volume}
 		if !slices.EqualFunc(lines, want, func(line, fate string) bool {
 			return strings.HasPrefix(line, "drop holder "+id) && strings.HasSuffix(line, fate+": would be done")
 		}) {
 			t.Errorf("%v printed %q, want a dry run of %q", flags, lines, want)
 		}
 	}
+	destroy := func(flag, kubeconfig string) (output string) {
+		p := f.command("--drop-holder="+id, flag, "--upper-kubeconfig", kubeconfig)
+		f.assertFails(p.Wait(t.Context()), "exit status 1")
+		return p.Output()
+	}
+	list := destroy("--destroy-disks", third.kubeconfig)
+	f.assertSays(list, "doomed, DESTROYING disk "+doomed.volume)
+	equal(t, "disks to destroy", strings.Count(list, "DESTROYING"), 1)
+	confirmed := regexp.MustCompile(`--destroy-disks=\w+`).FindString(list)
+	f.assertSays(destroy("--destroy-disks=another", third.kubeconfig), confirmed)
+	f.assertSays(destroy(confirmed, gone), "may still be in use")
 	assertUnchanged()
 
-	f.finish("--drop-holder="+id, "--upper-kubeconfig", gone)
+	f.finish("--drop-holder="+id, confirmed, "--upper-kubeconfig", third.kubeconfig)
 	doomed.awaitDestroyed()
 	f.down.awaitPhase(kept.volume, corev1.VolumeReleased)
 	kept.assertIntact()

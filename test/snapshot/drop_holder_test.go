@@ -42,11 +42,14 @@ func TestDropHolderSparesWhatIsBeingRestored(t *testing.T) {
 
 	idle, err := syncer.New(third.unstarted(), lower.unstarted(), f.options)
 	must(t, err)
-	results, err := idle.DropHolder(t.Context(), syncer.DropHolderOptions{UpperCluster: f.up.get(namespaces, metav1.NamespaceSystem).GetUID()})
+	results, err := idle.DropHolder(t.Context(), syncer.DropHolderOptions{
+		UpperCluster: f.up.get(namespaces, metav1.NamespaceSystem).GetUID(),
+		Destroy:      []string{f.down.awaitBound("unwanted").text("spec.volumeName")},
+	})
 	must(t, err)
 	equal(t, "results", len(results), len(names))
 	for _, result := range results {
-		equal(t, "the disk of "+result.LowerClaim.Name+" is destroyed", result.Destroys, result.LowerClaim.Name == "unwanted")
+		equal(t, "the disk of "+result.LowerClaim.Name+" can be destroyed", result.Destroyable, result.LowerClaim.Name == "unwanted")
 	}
 	awaitGone(t, files["unwanted"])
 	for _, name := range names[:4] {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -21,6 +22,7 @@ type DropResult struct {
 	UpperVolume  string
 	LowerClaim   cache.ObjectName
 	LowerVolume  string
+	Destroyable  bool
 	Destroys     bool
 	Doubt        string
 	Skipped      string
@@ -28,7 +30,7 @@ type DropResult struct {
 }
 
 // DropHolder does the work of syncer.Syncer.DropHolder.
-func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, error) {
+func (p *Pair) DropHolder(ctx context.Context, gone types.UID, destroy []string) ([]DropResult, error) {
 	answering, err := p.answeringUpper(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("nothing is dropped: %w", err)
@@ -40,51 +42,88 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID) ([]DropResult, er
 	if err != nil {
 		return nil, fmt.Errorf("list the lower cluster: %w", err)
 	}
-	d := dropping{Pair: p, lower: lower, gone: gone, answering: answering}
+	d := dropping{Pair: p, lower: lower, answering: answering}
 	if answering != "" {
 		if d.upper, err = p.Upper.Survey(ctx); err != nil {
 			return nil, fmt.Errorf("nothing is dropped: list what has been restored into upper cluster %s: %w", answering, err)
 		}
 	}
 	d.succession, d.sources = p.successionOf(d.upper, lower), p.sourcesIn(d.upper)
-	for _, claim := range record.Sorted(lower.Claims) {
-		if stored := p.claimRecord(claim); stored != nil {
-			for _, id := range d.among(stored.Holders) {
+	if len(destroy) > 0 {
+		if err := d.checkDestruction(ctx, gone, destroy); err != nil {
+			return nil, fmt.Errorf("nothing is dropped or destroyed: %w", err)
+		}
+	}
+	d.gone, d.destroy = gone, sets.New(destroy...)
+	return d.run(ctx)
+}
+
+// checkDestruction makes a dry run, on a copy.
+func (d dropping) checkDestruction(ctx context.Context, gone types.UID, destroy []string) error {
+	if doubt := d.succession.doubt(gone); doubt != "" {
+		return fmt.Errorf("cluster %s may still be in use, since %s", gone, doubt)
+	}
+	listed, err := d.run(ctx)
+	for _, name := range destroy {
+		if !slices.ContainsFunc(listed, func(r DropResult) bool { return r.UpperCluster == gone && r.LowerVolume == name && r.Destroyable }) {
+			return fmt.Errorf("lower volume %q is not among the disks of cluster %q that can be destroyed: list them again", name, gone)
+		}
+	}
+	return err
+}
+
+func (d *dropping) run(ctx context.Context) ([]DropResult, error) {
+	for _, claim := range record.Sorted(d.lower.Claims) {
+		if stored := d.claimRecord(claim); stored != nil {
+			for _, id := range d.among(stored.Holders.Clusters()) {
 				d.note(d.dropClaim(ctx, claim, stored, id))
 			}
 		}
 	}
-	for _, disk := range record.Sorted(lower.Volumes) {
+	for _, disk := range record.Sorted(d.lower.Volumes) {
 		if stored := d.diskRecord(disk); stored != nil && !d.hasClaim(disk) {
-			for _, id := range d.among(stored.Holders) {
-				d.note(DropResult{UpperCluster: id, UpperVolume: stored.UpperVolume, LowerVolume: disk.Name, Err: d.dropFromDisk(ctx, disk, id, false)})
+			holders := stored.Holders.Clusters()
+			if len(holders) == 0 && disk.Status.Phase == corev1.VolumeReleased && stored.LowerClaim.Is(disk.Spec.ClaimRef) {
+				holders = append(holders, stored.Dropped)
+			}
+			for _, id := range d.among(holders) {
+				r := DropResult{UpperCluster: id, UpperVolume: stored.UpperVolume, LowerVolume: disk.Name}
+				r.Destroyable = len(stored.Holders) == 0 && d.upper.Volumes[cluster.Named(stored.UpperVolume)] == nil
+				r.Err = d.dropFromDisk(ctx, disk, id, func(v *pv, _ *record.Disk) { d.destroyIfAsked(v) })
+				d.note(r)
 			}
 		}
 	}
-	_, err = d.done("dropping the holder")
+	_, err := d.done("dropping the holder")
 	return d.dropped, err
+}
+
+func (d *dropping) destroyIfAsked(disk *pv) {
+	if d.destroy.Has(disk.Name) {
+		disk.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
+	}
 }
 
 // dropping is one call of DropHolder. It is a dry run if gone is empty.
 type dropping struct {
 	*Pair
 	tally
-	upper, lower    cluster.Inventory // upper is empty unless it answers.
-	gone, answering types.UID
-	succession      succession
-	sources         sets.Set[string]
-	dropped         []DropResult
+	upper, lower     cluster.Inventory // upper is empty unless it answers.
+	gone, answering  types.UID
+	succession       succession
+	sources, destroy sets.Set[string]
+	dropped          []DropResult
 }
 
 func (d *dropping) note(r DropResult) {
-	r.Doubt = d.succession.doubt(r.UpperCluster)
+	r.Doubt, r.Destroys = d.succession.doubt(r.UpperCluster), d.destroy.Has(r.LowerVolume)
 	d.dropped = append(d.dropped, r)
 	d.fail(r.Err)
 }
 
 // among returns those of the holders' clusters that the call is about.
-func (d *dropping) among(holders record.Holders) []types.UID {
-	return slices.DeleteFunc(holders.Clusters(), func(id types.UID) bool {
+func (d *dropping) among(holders []types.UID) []types.UID {
+	return slices.DeleteFunc(holders, func(id types.UID) bool {
 		return id == "" || id == d.answering || d.gone != "" && id != d.gone
 	})
 }
@@ -116,7 +155,12 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 		// If this upper cluster is the one that is left, its own volume goes on deciding. A holder that was in use after
 		// all is put back by its syncer.
 		_, stays := left.In(d.answering)
-		if r.Err = d.dropFromDisk(ctx, disk, id, successor && !stays); r.Err == nil {
+		r.Err = d.dropFromDisk(ctx, disk, id, func(v *pv, _ *record.Disk) {
+			if successor && !stays {
+				v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+			}
+		})
+		if r.Err == nil {
 			r.Err = edit(ctx, d.gone == "", d.Lower.Claims, claim, func(c *pvc) {
 				rest := *stored
 				rest.Holders = left
@@ -132,9 +176,18 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
 		r.Skipped = "it is being bound: repeat the call"
 	default:
-		keep := successor || stored.Retain || stored.Origin == record.OriginProjected
-		r.Destroys = disk != nil && !keep && !record.Retained(disk)
-		if r.Err = d.dropFromDisk(ctx, disk, id, keep); r.Err == nil && d.gone != "" {
+		marks := d.diskRecord(disk)
+		retained := disk != nil && record.Retained(disk) && (marks == nil || marks.Dropped != id)
+		r.Destroyable = disk != nil && !retained && !stored.Retain && stored.Origin != record.OriginProjected
+		r.Err = d.dropFromDisk(ctx, disk, id, func(v *pv, marks *record.Disk) {
+			marks.UpperVolume, marks.LowerClaim, marks.Dropped = r.UpperVolume, record.IDOf(claim), ""
+			if r.Destroyable {
+				marks.Dropped = id
+			}
+			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+			d.destroyIfAsked(v)
+		})
+		if r.Err == nil && d.gone != "" {
 			r.Err = d.deleteClaim(ctx, claim)
 		}
 	}
@@ -173,26 +226,19 @@ func (d *dropping) outlastedByClone(source *pvc, gone types.UID) bool {
 	return false
 }
 
-// dropFromDisk takes the holder off a lower volume, which may be nil. A Retain may have been that holder's, and becomes
-// one that no syncer will undo. Our marks go with the last holder. A projection has none, and keeps the marks by which
-// a controller deletes it.
-func (d *dropping) dropFromDisk(ctx context.Context, disk *pv, id types.UID, keep bool) error {
+// dropFromDisk takes the holder off a lower volume, which may be nil, and makes a further change. A Retain may have been
+// that holder's, and becomes one that no syncer will undo. Our marks stay, so that the disk is listed as an orphan.
+func (d *dropping) dropFromDisk(ctx context.Context, disk *pv, id types.UID, change func(*pv, *record.Disk)) error {
 	if disk == nil {
 		return nil
 	}
 	return edit(ctx, d.gone == "", d.Lower.Volumes, disk, func(v *pv) {
-		if keep {
-			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-		}
 		stored := d.diskRecord(disk)
-		if stored == nil {
-			return
-		}
-		rest := *stored
-		if rest.Holders, rest.FormerPolicy = others(stored.Holders, id), ""; len(rest.Holders) > 0 || len(stored.Holders) == 0 {
+		rest := ptr.Deref(stored, record.Disk{})
+		rest.Holders, rest.FormerPolicy = others(rest.Holders, id), ""
+		change(v, &rest)
+		if unmarked := record.DiskOwnerOf(disk) == ""; stored != nil || unmarked && rest.UpperVolume != "" {
 			rest.Mark(&v.ObjectMeta, d.Owner)
-		} else {
-			record.UnmarkDisk(&v.ObjectMeta)
 		}
 	})
 }

@@ -13,9 +13,8 @@ import (
 	"github.com/tandem/tandem/syncer/internal/cluster"
 )
 
-// Nothing proves that a cluster is gone: silence is also what an outage gives, and an ID is easily mistaken. The
-// person who gives the ID decides, so DropHolder tells them its doubts. Only where the records show that the cluster
-// may be the upper one's successor does it keep the disks all the same.
+// Nothing proves that a cluster is gone: silence is also what an outage gives, and an ID is easily mistaken. So DropHolder
+// keeps the disks, and destroys those that a person names only if the upper cluster has visibly taken that one's place.
 
 // upperTimeout is how long DropHolder waits to hear whether the upper cluster answers.
 const upperTimeout = 10 * time.Second
@@ -66,7 +65,7 @@ func (s succession) doubt(id types.UID) string {
 	case s.upper == "":
 		return "the upper cluster does not answer, and may be that very one"
 	case s.later.Has(id):
-		return fmt.Sprintf("it came to a disk after upper cluster %s and may have replaced that, so its disks are kept", s.upper)
+		return fmt.Sprintf("it came to a disk after upper cluster %s and may have replaced that", s.upper)
 	case !s.served:
 		return fmt.Sprintf("upper cluster %s has no volume from this lower cluster, and may be the wrong one", s.upper)
 	}

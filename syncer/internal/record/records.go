@@ -119,4 +119,6 @@ type Disk struct {
 	// FormerPolicy is set if the Retain is ours, and is what undoing it restores.
 	FormerPolicy corev1.PersistentVolumeReclaimPolicy `json:"formerPolicy,omitempty"`
 	Projected    bool                                 `json:"projected,omitempty"`
+	// Dropped is the upper cluster that was the last holder, if the disk says Retain only because that was dropped.
+	Dropped types.UID `json:"dropped,omitempty"`
 }
