@@ -49,6 +49,9 @@ func (s *Syncer) Adopt(ctx context.Context, options AdoptOptions) ([]PairResult,
 type RetireOptions struct {
 	// DryRun lists what would be let go. It writes nothing, and leaves Run running.
 	DryRun bool
+	// LowerClusterIsGone says that a lower cluster which does not answer never will. The upper volumes then lose our
+	// finalizer, though their disks have not been set to Retain.
+	LowerClusterIsGone bool
 }
 
 // Retire lets go of the lower cluster and keeps every disk and snapshot. It stops Run, sets the upper volumes and the
@@ -56,16 +59,16 @@ type RetireOptions struct {
 // placeholders that the options ask for. Stop other replicas first. A lower claim that another upper cluster holds too
 // stays marked for that one.
 //
-// If the lower cluster is unreachable, the upper volumes are still let go, and the error says so. If the clusters and
-// the owner do not belong together, nothing is changed. Retire reads both clusters live and can be repeated. The
-// results are valid beside an error.
+// If the lower cluster is unreachable, the upper volumes are still let go, but keep our finalizer, and the error says so.
+// If the clusters and the owner do not belong together, nothing is changed. Retire reads both clusters live and can be
+// repeated. The results are valid beside an error.
 func (s *Syncer) Retire(ctx context.Context, options RetireOptions) ([]PairResult, error) {
 	if !options.DryRun {
 		if err := s.stopRun(ctx); err != nil {
 			return nil, fmt.Errorf("syncer: stop before retiring: %w", err)
 		}
 	}
-	return pairResults(s.pair.Retire(ctx, options.DryRun, s.retirements()))
+	return pairResults(s.pair.Retire(ctx, options.DryRun, options.LowerClusterIsGone, s.retirements()))
 }
 
 // ReinstateOptions configure Syncer.Reinstate.

@@ -1,6 +1,8 @@
 package syncer_test
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tandem/tandem/internal/fakecluster"
 	"github.com/tandem/tandem/syncer"
 )
 
@@ -90,6 +93,37 @@ func TestRetainGoesDownFromAVolumeThatWasRetiredWithoutItsLowerCluster(t *testin
 		upper.deleteVolume(volume)
 		lower.wantDisks(1)
 	})
+}
+
+func TestVolumeDeletedAfterHalfARetirementStillKeepsItsDisk(t *testing.T) {
+	for _, gone := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			upper, lower := newAdmins(t)
+			_, stop := servePair(upper, lower, validOptions())
+			volume := upper.addClaim("db", "disks", "")
+			stop()
+			below := connect(lower.Cluster)
+			below.Client.(*fakecluster.Client).Intercept(func(context.Context, fakecluster.Request, func() error) error { return errors.New("no route") })
+			cutOff, err := syncer.New(connect(upper.Cluster), below, validOptions())
+			must(t, err)
+			if _, err := cutOff.Retire(t.Context(), syncer.RetireOptions{LowerClusterIsGone: gone}); (err == nil) != gone {
+				t.Fatalf("gone: %t, and Retire gave %v", gone, err)
+			}
+			upper.deleteClaim("db")
+			upper.deleteVolume(volume)
+			if !gone {
+				options := validOptions()
+				options.DeleteOrphansAfter, options.MaxOrphanShare = 1, 1
+				s, _ := servePair(upper, lower, options)
+				_, err = s.Retire(t.Context(), syncer.RetireOptions{})
+				upper.done(err)
+				lower.deleteClaim("db")
+			}
+			if lower.wantDisks(1); upper.Volume(volume) != nil {
+				t.Errorf("gone: %t, and the upper volume stays", gone)
+			}
+		})
+	}
 }
 
 func TestVolumeRetiredBeforeItsDiskWasRecordedIsReinstated(t *testing.T) {

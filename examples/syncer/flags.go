@@ -27,7 +27,7 @@ type config struct {
 	leaderElect    bool
 	leaseNamespace string
 
-	adopt, retire, reinstate, dropHolder, dryRun bool
+	adopt, retire, reinstate, dropHolder, dryRun, lowerIsGone bool
 	// goneCluster is the holder to drop. Without it, dropHolder is a dry run.
 	goneCluster types.UID
 	// destroyDisks asks for the list of its disks to destroy, and destroyCode confirms that list.
@@ -85,6 +85,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	})
 	flags.BoolVar(&c.adopt, "adopt", false, "take over tensile-kube's volumes, then serve")
 	flags.BoolVar(&c.retire, "retire", false, "let go of all volumes, keep every disk, and exit")
+	flags.BoolVar(&c.lowerIsGone, "lower-cluster-is-gone", false, "with --retire: finish even if the lower cluster does not answer")
 	flags.BoolVar(&c.reinstate, "reinstate", false, "undo --retire, then serve")
 	flags.BoolFunc("drop-holder", "list what other upper clusters hold, and exit; as --drop-holder=ID, let go of one that is gone, and keep its disks", c.setDropHolder)
 	flags.BoolFunc("destroy-disks", "with --drop-holder=ID: list the disks to DESTROY, with a code; as --destroy-disks=CODE, destroy them", c.setDestroyDisks)
@@ -143,6 +144,8 @@ func (c *config) validate(flags *flag.FlagSet) error {
 		return errors.New("--workers must be from 1 to 1000")
 	case c.destroyDisks && c.goneCluster == "":
 		return errors.New("--destroy-disks needs --drop-holder=ID")
+	case c.lowerIsGone && !c.retire:
+		return errors.New("--lower-cluster-is-gone needs --retire")
 	case len(tasks) > 1:
 		return fmt.Errorf("%s exclude each other", strings.Join(tasks, " and "))
 	case c.dryRun && len(tasks) == 0:

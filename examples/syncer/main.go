@@ -73,7 +73,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		}
 	}
 	if c.retire { // The lower cluster may be gone for good.
-		results, err := s.Retire(ctx, syncer.RetireOptions{DryRun: c.dryRun})
+		results, err := s.Retire(ctx, syncer.RetireOptions{DryRun: c.dryRun, LowerClusterIsGone: c.lowerIsGone})
 		return report(out, "let go of", c.dryRun, results, err)
 	}
 	// Where /readyz reports a lower outage, it is waited out. The syncer withdraws its capacity meanwhile.

@@ -68,6 +68,7 @@ func TestMistakesGetOneLineThatNamesTheCause(t *testing.T) {
 		all + " --adopt --retire":                "exclude each other",
 		all + " --reinstate --drop-holder":       "--drop-holder and --reinstate exclude each other",
 		all + " --drop-holder --destroy-disks":   "--destroy-disks needs --drop-holder=ID",
+		all + " --lower-cluster-is-gone":         "needs --retire",
 		all + " --drop-holder 1234":              "as --drop-holder=ID",
 		all + " --drop-holder=1 --drop-holder=2": "one cluster at a time",
 		all + " --copy-key *.helm.sh/hook":       "it needs a key",

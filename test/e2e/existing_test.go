@@ -268,7 +268,6 @@ func TestRetiredClusterKeepsEveryDisk(t *testing.T) {
 	}
 	retired := f.up.volume(volume)
 	equal(t, "upper policy", retired.Spec.PersistentVolumeReclaimPolicy, retain)
-	equal(t, "finalizers", strings.Join(retired.Finalizers, " "), "kubernetes.io/pv-protection")
 
 	// A syncer that is started by mistake does not take the half-retired pair for a race that it lost. It only retains.
 	f.options.DeleteOrphansAfter, f.options.MaxOrphanShare = 1, 1
@@ -281,6 +280,7 @@ func TestRetiredClusterKeepsEveryDisk(t *testing.T) {
 
 	proxy.Restore()
 	equal(t, "results of the second call", len(f.ownResults(r.Retire(t.Context(), syncer.RetireOptions{}))), 1)
+	equal(t, "finalizers", strings.Join(f.up.volume(volume).Finalizers, " "), "kubernetes.io/pv-protection")
 	equal(t, "owner below", f.down.claim("db").Labels["tandem.internal/owner"], "")
 	f.up.deleteClaim("db")
 	f.up.deleteVolume(volume)

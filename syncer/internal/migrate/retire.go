@@ -16,7 +16,7 @@ import (
 
 // Retire does the work of syncer.Syncer.Retire, once the controllers have stopped. If the clusters belong together, it
 // also has each capability let go of its own.
-func (p *Pair) Retire(ctx context.Context, dryRun bool, capabilities []func(context.Context) error) ([]Result, error) {
+func (p *Pair) Retire(ctx context.Context, dryRun, lowerIsGone bool, capabilities []func(context.Context) error) ([]Result, error) {
 	upper, err := p.Upper.Survey(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the upper cluster: %w", err)
@@ -32,11 +32,17 @@ func (p *Pair) Retire(ctx context.Context, dryRun bool, capabilities []func(cont
 	case len(r.errs) > 0:
 		// An upper volume that is still ours would take its unmarked lower claim for lost.
 	case lowerErr != nil:
-		r.fail(fmt.Errorf("the upper volumes are let go, but the lower cluster cannot be listed, so its disks are not set to Retain: %w", lowerErr))
+		if !lowerIsGone {
+			r.fail(fmt.Errorf("the upper volumes are let go, but keep our finalizer until their disks are set to Retain, "+
+				"or you say that the lower cluster is gone for good: %w", lowerErr))
+		}
 	default:
 		r.letLowerGo(ctx)
 	}
 	if !dryRun {
+		if len(r.errs) == 0 {
+			r.unprotectUpper(ctx)
+		}
 		for _, retire := range capabilities {
 			r.fail(retire(ctx))
 		}
@@ -80,11 +86,21 @@ func (r *retirement) letUpperGo(ctx context.Context) {
 func (r *retirement) retiredVolume(stored *record.UpperVolume) func(*pv) {
 	return func(v *pv) {
 		v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-		record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, false)
 		delete(v.Labels, record.LabelOwner)
 		metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnRetiredBy, r.Owner)
 		if stored != nil && stored.FormerProvisioner != "" {
 			v.Annotations[volumehelper.AnnDynamicallyProvisioned] = stored.FormerProvisioner
+		}
+	}
+}
+
+// unprotectUpper comes last. Until a disk says Retain, its upper volume is the only record that it must be kept.
+func (r *retirement) unprotectUpper(ctx context.Context) {
+	volumes, err := r.Upper.ListVolumes(ctx)
+	r.fail(err)
+	for _, volume := range record.Sorted(volumes) {
+		if volume.Annotations[record.AnnRetiredBy] == r.Owner && record.OwnerOf(volume) == "" {
+			r.fail(edit(ctx, false, r.Upper.Volumes, volume, func(v *pv) { record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, false) }))
 		}
 	}
 }
