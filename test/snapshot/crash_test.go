@@ -34,7 +34,7 @@ func (l *life) wrap(config *rest.Config) *rest.Config {
 }
 
 func (t mortalTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method == http.MethodGet || strings.Contains(request.URL.Path, "/events") {
+	if request.Method == http.MethodGet || strings.Contains(request.URL.Path, "/events") || strings.Contains(request.URL.Path, "/leases") {
 		return t.next.RoundTrip(request)
 	}
 	t.mu.Lock()

@@ -86,6 +86,28 @@ func TestDataOutlivesADeletionOfTheLowerSnapshot(t *testing.T) {
 	f.awaitNothingLeft()
 }
 
+func TestUpperClusterThatHasMissedABeatDestroysNoSnapshot(t *testing.T) {
+	f := setUp(t, classes{}, classes{})
+	r := f.start()
+	monday := f.take()
+	r.stop()
+	forget := func(s side) {
+		must(t, s.Client.CoordinationV1().Leases(metav1.NamespacePublic).DeleteCollection(t.Context(),
+			metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "tandem.internal/owner=" + f.options.Owner}))
+	}
+	forget(f.up)
+	r = f.start()
+	f.up.startDeleting(snapshots, "monday")
+	f.up.awaitEvent("monday", "RequestRefused", "a copy of it runs beside it")
+	monday.assertIntact()
+	equal(t, "writes", len(r.snapshotWrites()), 0)
+
+	r.stop()
+	forget(f.down)
+	f.start()
+	monday.awaitDestroyed()
+}
+
 func TestLossOfTheLowerContentIsReportedAndCanBeMended(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
 	r := f.start()
