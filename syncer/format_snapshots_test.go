@@ -56,7 +56,7 @@ func TestStoredSnapshotsAreUnderstoodWhole(t *testing.T) {
 		options.SnapshotClasses = map[string]string{"nightly": "nightly"}
 		s, _ := serve(t, upper, lower, options)
 		settle()
-		if got := s.Stats(); got.Snapshots != (syncer.SnapshotStats{Ready: 2, Retained: 1}) || got.Writes != 0 {
+		if got := s.Stats(); got.Snapshots != (syncer.SnapshotStats{Ready: 2, Retained: 1}) || got.Writes != 2 { // Each gets its data's handle.
 			t.Errorf("got %+v", got)
 		}
 		for name, want := range map[string]string{"taken": "tandem-8a659a6d2fb25ee4", "back": "tandem-3d3b9d63e4940703"} {

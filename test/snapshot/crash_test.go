@@ -99,7 +99,7 @@ func TestSyncerDiesAfterEachWriteOfTakeRestoreAndDelete(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
 	r := f.startDying()
 	monday := f.take()
-	r.assertDiedAfter("take", "patch create patch patch")
+	r.assertDiedAfter("take", "patch create patch patch patch")
 	f.up.assertRestores("monday", "copy", f.down)
 	equal(t, "snapshots in the storage system", len(lower.storage.Snapshots(f.id)), 1)
 

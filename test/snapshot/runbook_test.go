@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -33,4 +34,35 @@ func TestRunbooksTakeRestoreKeepAndBringBack(t *testing.T) {
 	r.awaitStats(syncer.SnapshotStats{Retained: 1})
 	f.runbook("Bring a snapshot back", 1, "HANDLE="+handle)
 	f.up.assertRestores("monday", "second-copy", f.down)
+}
+
+func TestRunbookFindsASnapshotWhoseLowerContentWasDeleted(t *testing.T) {
+	f := setUp(t, classes{retains: true}, classes{})
+	r := f.start()
+	monday := f.take()
+	r.stop()
+	f.down.remove(snapshots, f.down.list(snapshots)[0].GetName())
+	f.down.remove(contents, monday.lowerContent())
+	f.start()
+	f.up.awaitEvent("monday", "SnapshotLost", "the driver and handle in this content's annotation")
+
+	const heading = "Find data whose lower object was deleted"
+	var stored struct{ Driver, Handle string }
+	must(t, json.Unmarshal([]byte(f.runbook(heading, 0)), &stored))
+	f.runbook(heading, 1, "DRIVER="+stored.Driver, "HANDLE="+stored.Handle)
+	f.down.awaitReady("found")
+	f.down.assertRestores("found", "copy", f.down)
+}
+
+func TestRetainedSnapshotsDeletedLowerContentOutlivesTheUpperOne(t *testing.T) {
+	f := setUp(t, classes{retains: true}, classes{})
+	r := f.start()
+	monday := f.take()
+	f.down.startDeleting(contents, monday.lowerContent())
+	f.up.remove(snapshots, "monday")
+	f.up.remove(contents, monday.content.GetName())
+	r.awaitStats(syncer.SnapshotStats{Orphans: 1})
+	equal(t, "the orphan's content", r.SnapshotOrphans()[0].LowerContent, monday.lowerContent())
+	equal(t, "the data that it names", lower.storage.Driver.Dir(f.down.get(contents, monday.lowerContent()).text("status.snapshotHandle")), monday.dir)
+	monday.assertIntact()
 }

@@ -14,14 +14,14 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
-func TestSnapshotCostsFourWritesAndNothingAtRest(t *testing.T) {
+func TestSnapshotCostsFiveWritesAndNothingAtRest(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
 	r := f.start()
 	monday := f.take()
 	r.awaitStats(syncer.SnapshotStats{Ready: 1})
-	// The fifth is for a lost race with a stock program, which writes to the same contents.
+	// The sixth is for a lost race with a stock program, which writes to the same contents.
 	writes := r.snapshotWrites()
-	if len(writes)-len(writes.Refused()) != 4 || len(writes) > 5 {
+	if len(writes)-len(writes.Refused()) != 5 || len(writes) > 6 {
 		t.Errorf("the writes were:%s", writes)
 	}
 

@@ -18,6 +18,10 @@ type UpperContent struct {
 	LowerNamespace string `json:"lowerNamespace"`
 	// Take is zero for a content that was created with a handle.
 	Take Take `json:"take,omitzero"`
+	// Driver and Handle are the lower driver's names for the data, for a person to find it by should the lower content be
+	// deleted. The syncer never acts on them: whoever may create an upper content can write any.
+	Driver string `json:"driver,omitempty"`
+	Handle string `json:"handle,omitempty"`
 }
 
 // Take says how a new snapshot is taken.

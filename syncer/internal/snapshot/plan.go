@@ -141,6 +141,9 @@ func newRecord(w *world) record.UpperContent {
 // mark stores what is about to be made below, and holds the content until that is gone again.
 func mark(w *world, stored record.UpperContent) decision {
 	stored.UID, stored.LowerCluster = w.upper.UID, w.lowerCluster
+	if w.reaches() {
+		stored.Driver, stored.Handle = w.lower.Spec.Driver, w.lower.handle()
+	}
 	return patch(markUpper, w.upper, func(c *content) {
 		stored.Mark(&c.ObjectMeta, w.Owner)
 		if !record.Terminating(c) {
@@ -198,7 +201,8 @@ func newLowerSnapshot(w *world, class string) *volumeSnapshot {
 
 // planMissing takes readiness away, and gives it back should the lower content turn up.
 func planMissing(w *world) decision {
-	d := decision{}.say(corev1.EventTypeWarning, reasonLost, "the lower cluster of %q has no snapshot of ours with the handle %.200q: restore lower content %s with its labels and annotations",
+	d := decision{}.say(corev1.EventTypeWarning, reasonLost, "the lower cluster of %q has no snapshot of ours with the handle %.200q: restore lower content %s with its labels and annotations, "+
+		"or find the data by the driver and handle in this content's annotation "+record.AnnRecord,
 		w.Owner, w.upper.handle(), record.ParseHandle(w.upper.handle()).LowerContent)
 	status := patch(reportLoss, w.upper, func(c *content) { c.Status.Ready, c.Status.Error = false, w.failure(d.notice.Message) })
 	status.notice = d.notice

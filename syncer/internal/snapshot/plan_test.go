@@ -32,7 +32,7 @@ func ready() *world {
 	}
 	up, down := &w.upper.Spec, &w.lower.Spec
 	up.Ref, up.Policy, up.Driver, up.Class, up.Source.Volume = corev1.ObjectReference{Namespace: "ns", Name: "nightly", UID: "us"}, policyDelete, record.StandInDriver, "up", "pvc-1"
-	w.record = &record.UpperContent{UID: "uc", LowerCluster: "lower", LowerNamespace: "ns"}
+	w.record = &record.UpperContent{UID: "uc", LowerCluster: "lower", LowerNamespace: "ns", Driver: "driver", Handle: "data"}
 	w.record.Take = record.Take{Content: "uc", Namespace: "ns", Snapshot: w.ownName().Name, Claim: "db", Disk: "disk"}
 	w.record.Mark(&w.upper.ObjectMeta, w.Owner)
 	w.own = newLowerSnapshot(w, "down")
@@ -183,6 +183,7 @@ var rows = map[phase][]row{
 	serving: {
 		{name: "converged", state: Ready},
 		{name: "taken", edits: edits{unreported, unsecured}, step: secureNew, writes: `"tandem.internal/former-policy":"Delete"`},
+		{name: "the data's handle is not on record", edits: edits{unreported, func(w *world) { w.record.Handle = ""; w.record.Mark(&w.upper.ObjectMeta, w.Owner) }}, step: markUpper, writes: `\"handle\":\"data\"`},
 		{name: "secured", edits: edits{unreported}, step: reportStatus, writes: `"creationTime":1798210000123456789,"restoreSize":1,"readyToUse":true,"error":null`},
 		{name: "marks removed below", edits: edits{unsecured}, step: secure, writes: `"labels":{"tandem.internal/disk-owner":"edge","tandem.internal/record-digest":`},
 		{name: "first record overwritten", edits: edits{unsecured, staleWrite(secured)}, step: secure, writes: `\"uid\":\"uc\"}]}"}}}`},
@@ -231,6 +232,8 @@ var rows = map[phase][]row{
 		{name: "one of two", edits: edits{deleted, noOwn, shared}, step: removeHolder, writes: `\"uid\":\"sc\"}]`},
 		{name: "one of two, with Retain", edits: edits{deleted, noOwn, shared, upperRetain}, step: removeHolder, writes: `\"uid\":\"sc\",\"keeps\":true`},
 		{name: "after a holder that retained", edits: edits{deleted, noOwn, func(w *world) { w.lowerRecord.Holders[0].Keeps = true }}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "the lower snapshot holds a deleted content", edits: edits{deleted, upperRetain, func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: removeHolder},
+		{name: "only the alias names the data", edits: edits{aliasBound, deleted, noLower}, step: letUpperGo, writes: `"finalizers":null`},
 		{name: "not the holder", edits: edits{deleted, noOwn, restored}, step: letUpperGo, writes: `"finalizers":null`},
 	},
 }

@@ -32,6 +32,10 @@ func planRelease(w *world) decision {
 	switch {
 	case len(w.restores) > 0 && (w.holds() || leaving != nil):
 		return awaitRestores(w)
+	case w.lastTraceIsBelow() && w.holds():
+		return leave(w)
+	case w.lastTraceIsBelow():
+		return letGo(w, letUpperGo)
 	case leaving != nil && record.Terminating(leaving):
 		return decision{state: Releasing}
 	case leaving != nil:
@@ -44,6 +48,12 @@ func planRelease(w *world) decision {
 		return leave(w)
 	}
 	return letGo(w, letUpperGo)
+}
+
+// lastTraceIsBelow reports whether somebody has deleted the lower content of data that stays. Then only a lower snapshot
+// keeps that content from going, or only the alias names the data. So they stay, and are reported as an orphan.
+func (w *world) lastTraceIsBelow() bool {
+	return w.lower == nil && w.alias != nil || w.reaches() && record.Terminating(w.lower) && w.lower.Spec.Policy == policyRetain && !w.destroys()
 }
 
 // ownIsDisposable reports whether deleting own can destroy only what this content asked for and never got.
@@ -104,7 +114,7 @@ func leave(w *world) decision {
 		others[i].Keeps = others[i].Keeps || w.upper.Spec.Policy != policyDelete
 	}
 	d := retain(w, others)
-	if d.step = removeHolder; len(others) == 0 {
+	if d.step = removeHolder; len(others) == 0 && !record.Terminating(w.lower) {
 		d = d.say(corev1.EventTypeNormal, reasonRetained, "lower content %s keeps the data: to use or delete it, create a content with the handle %s", w.lower.Name, w.handleOf(w.lower))
 	}
 	return d.in(Releasing)

@@ -20,7 +20,7 @@ func planServing(w *world) decision {
 		}
 		return mark(w, stored)
 	}
-	for _, decide := range []func(*world) decision{hold, retainAlias, report} {
+	for _, decide := range []func(*world) decision{hold, recordData, retainAlias, report} {
 		if d := decide(w); d.step != noStep {
 			return d.in(Pending)
 		}
@@ -51,6 +51,13 @@ func hold(w *world) decision {
 		holder.Keeps = w.holders()[i].Keeps
 	}
 	return retain(w, append(slices.DeleteFunc(slices.Clone(w.holders()), w.sameName), holder))
+}
+
+func recordData(w *world) decision {
+	if w.record.Handle == w.lower.handle() {
+		return decision{}
+	}
+	return mark(w, *w.record)
 }
 
 // retain sets the lower content's holders, and its policy to Retain. If holders may have been lost, that Retain is final.
