@@ -37,7 +37,7 @@ func (c *checker) upperGrants() []grant {
 	all := []grant{{"upper", []rule{
 		{claims, scope, "get list watch patch"}, {claims + "/status", scope, "patch"}, {volumes, "", "get list watch create patch delete"},
 		{"namespaces", "", "list watch"}, {"nodes", "", "list watch"}, {storageClasses, "", "list watch"}, {"events", scope, "create patch"},
-		{leases, metav1.NamespacePublic, "get create update"},
+		{leases, metav1.NamespacePublic, "get list create update"},
 		{"pods", scope, "list watch"},
 	}}}
 	if c.LeaseNamespace != "" {

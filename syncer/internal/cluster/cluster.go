@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -33,6 +34,14 @@ type Informers struct {
 // Counters count requests, without those of informers.
 type Counters struct{ Reads, Writes, Errors atomic.Uint64 }
 
+// Guard holds requests back while the upper cluster may be a copy, or has just been restored.
+type Guard interface {
+	// MayDestroy must agree before each request that can destroy data.
+	MayDestroy(context.Context) error
+	// MayProvision must agree before an upper claim, created at that time, gets its first lower claim.
+	MayProvision(ctx context.Context, created time.Time) error
+}
+
 // Cluster is one cluster's kinds.
 type Cluster struct {
 	Client kubernetes.Interface
@@ -44,8 +53,8 @@ type Cluster struct {
 	Namespaces *Kind[*corev1.Namespace]
 	// Nodes is nil if there is no informer of nodes.
 	Nodes corelisters.NodeLister
-	// MayDestroy must agree before each request that can destroy data. It is set for the lower cluster.
-	MayDestroy func(context.Context) error
+	// Guard is set for the lower cluster.
+	Guard
 
 	informers Informers
 	classes   storagelisters.StorageClassLister

@@ -11,6 +11,7 @@
 package heartbeat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,8 @@ type outcome struct {
 	// answerDue is when the syncer that was running at our start has had its next beat. If it is the original of a copy
 	// that was made after its last beat, only that next one shows it.
 	answerDue time.Time
+	// quarantinedAt is when this process learnt of the present quarantine, if there is one.
+	quarantinedAt time.Time
 }
 
 // MayDestroy returns nil if data may be destroyed now. It makes requests only if the latest beat is too old.
@@ -64,9 +67,14 @@ func (h *Heartbeat) MayDestroy(ctx context.Context) error {
 		}
 	}
 	if refusal := h.last.Load().refusal; refusal != "" {
-		return &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: refusal}}
+		return refuse(refusal)
 	}
 	return nil
+}
+
+// refuse looks like an API server's refusal, which the controllers show in an Event and try again in time.
+func refuse(message string) error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: message}}
 }
 
 // Run beats, and returns an error that wraps cluster.ErrStartAfresh, or nil once ctx is done. Both clusters must have
@@ -154,7 +162,10 @@ func (h *Heartbeat) advance(ctx context.Context, o *outcome, now time.Time, runn
 	if err := below.write(ctx, next, left, now, running); err != nil {
 		return err
 	}
-	if o.count = next; left > 0 {
+	if o.count = next; left <= 0 {
+		o.quarantinedAt = time.Time{}
+	} else {
+		o.quarantinedAt = cmp.Or(o.quarantinedAt, now)
 		o.refusal = fmt.Sprintf("the upper cluster of %q was restored, or a copy of it runs beside it with a syncer of its own. "+
 			"No disk or snapshot is destroyed until one of them has run alone for an hour: if there is a copy, stop its syncer", h.Owner)
 	}

@@ -28,10 +28,14 @@ type lease struct {
 func (h *Heartbeat) lease(in *cluster.Cluster, side string) *lease {
 	return &lease{
 		Lease: &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
-			Name: "tandem-" + side + "-" + record.Digest(h.Owner, string(h.Upper.ID())), Labels: map[string]string{record.LabelOwner: h.Owner},
+			Name: h.leaseName(side, h.Owner), Labels: map[string]string{record.LabelOwner: h.Owner},
 		}},
 		client: in.Client.CoordinationV1().Leases(metav1.NamespacePublic), side: side, owner: h.Owner,
 	}
+}
+
+func (h *Heartbeat) leaseName(side, owner string) string {
+	return "tandem-" + side + "-" + record.Digest(owner, string(h.Upper.ID()))
 }
 
 func (l *lease) count() int32 { return ptr.Deref(l.Spec.LeaseTransitions, 0) }

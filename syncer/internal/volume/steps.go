@@ -21,7 +21,7 @@ func (p *pass) carryOut(ctx context.Context, w *plan.World, d plan.Decision) err
 		return fmt.Errorf("the plan has not read objects %04b live, so the step is not taken", missing)
 	}
 	p.forgetAnswers()
-	if err := p.mayTake(ctx, d); err != nil {
+	if err := p.mayTake(ctx, w, d); err != nil {
 		return err
 	}
 	if err := p.callHooks(ctx, w, d); err != nil {
