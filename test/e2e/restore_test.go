@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -238,4 +239,39 @@ func (s side) advanceRevision() string {
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "filler-"}}, metav1.CreateOptions{})
 	s.must(err)
 	return filler.ResourceVersion
+}
+
+// It runs alone, because it takes the third cluster back in time. No Lease shows the restore.
+func TestRunNoticesARestoreWhoseRevisionHasCaughtUp(t *testing.T) {
+	f := setUpAlone(t, classes{})
+	f.up = f.anotherUpper(nil)
+	proxy := third.Proxy(t)
+	r := f.startWith(intercept(proxy.Config(third.syncer), func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.Contains(request.URL.Path, "/leases") {
+			return nil, errors.New("the test holds the Leases back")
+		}
+		return next.RoundTrip(request)
+	}), lower.syncer, f.options)
+	r.mayGiveUp = true
+	f.provision("db")
+	snapshot, err := third.SnapshotEtcd(t.Context())
+	f.must(err)
+	f.provision("undone")
+	reached := f.up.advanceRevision()
+	proxy.Cut()
+	f.must(third.RestoreEtcd(t.Context(), snapshot))
+	for order := -1; order <= 0; {
+		order, err = resourceversion.CompareResourceVersion(f.up.advanceRevision(), reached)
+		f.must(err)
+	}
+	proxy.Restore()
+	var changes int
+	harness.Eventually(t, "Run to give up", func() error {
+		changes++
+		f.up.label("db", fmt.Sprint(changes)) // So the informer's newest claim is one that the cluster has.
+		if _, err := r.PreparePod(t.Context(), f.up.newPod("app")); !errors.Is(err, syncer.ErrStartAfresh) {
+			return fmt.Errorf("PreparePod gave %w", err)
+		}
+		return nil
+	})
 }

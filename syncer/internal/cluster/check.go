@@ -59,6 +59,8 @@ func (k *Checker) Run(ctx context.Context) error {
 		FieldSelector: "metadata.name=" + metav1.NamespaceSystem, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(24 * 60 * 60)),
 	}
 	for cut := false; ; cut = true {
+		// Without a version the server tries to stream a list first, and ends the watch if its etcd is too old for that.
+		options.ResourceVersion = k.cluster.informers.Namespaces.LastSyncResourceVersion()
 		if connection, err := k.cluster.Client.CoreV1().Namespaces().Watch(ctx, options); err == nil {
 			if err := k.follow(ctx, connection, cut); err != nil {
 				return err
@@ -75,10 +77,21 @@ func (k *Checker) Run(ctx context.Context) error {
 	}
 }
 
-// follow returns nil when the watch ends.
+// follow returns nil when the watch ends. It compares only once the watch has lasted, so that one which the server keeps
+// refusing causes no lists.
 func (k *Checker) follow(ctx context.Context, connection apiwatch.Interface, compare bool) error {
 	defer connection.Stop()
-	for {
+	for due := k.cluster.clock.After(time.Second); ; {
+		select {
+		case _, open := <-connection.ResultChan():
+			if !open {
+				return nil
+			}
+			continue
+		case <-due:
+		case <-ctx.Done():
+			return nil
+		}
 		err := k.overdue()
 		if compare {
 			err = k.check(ctx, true)
@@ -88,15 +101,7 @@ func (k *Checker) follow(ctx context.Context, connection apiwatch.Interface, com
 		} else if compare = err != nil; compare {
 			klog.FromContext(ctx).V(2).Info("Cannot compare the cluster with its informers yet", "err", err)
 		}
-		select {
-		case _, open := <-connection.ResultChan():
-			if !open {
-				return nil
-			}
-		case <-k.cluster.clock.After(10 * time.Second):
-		case <-ctx.Done():
-			return nil
-		}
+		due = k.cluster.clock.After(10 * time.Second)
 	}
 }
 
