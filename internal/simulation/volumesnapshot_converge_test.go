@@ -48,7 +48,6 @@ func (s *sim) meddledWith(site *site) bool {
 	})
 }
 
-
 // checkSnapshots restores each snapshot that is ready, and checks that no data is left that nobody is told of.
 func (s *sim) checkSnapshots() {
 	top := s.tops[0]

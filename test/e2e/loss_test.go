@@ -49,8 +49,12 @@ func TestDiskLostBelowIsReportedAndNeverReplaced(t *testing.T) {
 			none(t, "live reads after a restart", r.requests().LiveReads())
 			equal(t, "disks made", lower.disks.Made(f.id), 1)
 			f.up.deleteClaim("db")
-			f.up.awaitNoVolume(volume)
 			f.down.awaitNoClaim("db")
+			if name == "claim deleted" {
+				f.up.awaitNoVolume(volume)
+			} else {
+				f.up.awaitVolumeEvent(volume, "VolumeLost", "has the disk's driver and handle")
+			}
 		})
 	}
 }
@@ -84,7 +88,7 @@ func TestDiskThatWasNeverRecordedIsFoundByItsClaim(t *testing.T) {
 	f.down.assertHolds("db", data)
 }
 
-func TestUnboundUpperVolumeGoesWithItsLowerVolume(t *testing.T) {
+func TestRetainedUpperVolumeOutlivesItsLowerVolume(t *testing.T) {
 	f := setUp(t, classes{upper: retains})
 	r := f.start()
 	seen, seenData := f.provision("seen")
@@ -93,7 +97,7 @@ func TestUnboundUpperVolumeGoesWithItsLowerVolume(t *testing.T) {
 	f.up.deleteClaim("unseen")
 	r.awaitRetained(2)
 	f.down.forceOutVolume(seenData.volume)
-	f.up.awaitNoVolume(seen)
+	f.up.awaitLost(seen, true)
 
 	// What merely is not there after a start may come back.
 	r.stop()

@@ -48,8 +48,8 @@ func TestRunbookFindsASnapshotWhoseLowerContentWasDeleted(t *testing.T) {
 
 	const heading = "Find data whose lower object was deleted"
 	var stored struct{ Driver, Handle string }
-	must(t, json.Unmarshal([]byte(f.runbook(heading, 0)), &stored))
-	f.runbook(heading, 1, "DRIVER="+stored.Driver, "HANDLE="+stored.Handle)
+	must(t, json.Unmarshal([]byte(f.runbook(heading, 2)), &stored))
+	f.runbook(heading, 3, "DRIVER="+stored.Driver, "HANDLE="+stored.Handle)
 	f.down.awaitReady("found")
 	f.down.assertRestores("found", "copy", f.down)
 }

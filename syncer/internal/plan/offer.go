@@ -126,7 +126,7 @@ func acceptOffer(w *World, offer Offer) Decision {
 	stored := w.lastRecord()
 	stored.UpperCluster, stored.LowerCluster, stored.UpperClaimUID = w.UpperCluster, w.LowerCluster, w.Claim.UID
 	stored.LowerClaim, stored.LowerVolume = record.IDOf(offer.Claim), record.DiskOf(offer.Disk)
-	stored.Source, stored.Unprovisioned, stored.LostInUse, stored.WrongDisk, stored.Offered = "", false, false, false, true
+	stored.Source, stored.Unprovisioned, stored.WrongDisk, stored.Offered = "", false, false, true
 	return PatchVolume(AcceptOffer, w.Volume, func(v *pv) {
 		stored.TakeOver(v, w.Owner)
 		delete(v.Annotations, record.AnnLost)

@@ -9,7 +9,7 @@ import (
 
 func TestDiskOfAnOfferedClaimIsNotOursUntilTheClaimIsMarked(t *testing.T) {
 	halfTaken := edits{upperRetain, upperRecord(func(r *record.UpperVolume) { r.Offered = true })}
-	const marksLost = "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept record.lostInUse=true"
+	const marksLost = "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept"
 	for _, r := range []row{
 		{name: "deleted with its disk", edits: edits{noLower}, reads: below, step: plan.RecordDiskFate, writes: marksLost, reason: plan.ReasonLost},
 		{name: "deleted, and its disk retained", edits: edits{lowerRetain, noLower}, reads: below, step: plan.RecordDiskFate, writes: marksLost, reason: plan.ReasonLost},

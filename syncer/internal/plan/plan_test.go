@@ -46,7 +46,6 @@ const (
 	unprotects  = " -finalizers.0"
 	namesOffer  = "record.lowerClaim.name=old record.lowerClaim.uid=oc record.lowerVolume.name=olddisk record.lowerVolume.uid=ov record.offered=true"
 	recordsDisk = "record.lowerVolume.driver=driver record.lowerVolume.handle=disk-lc record.lowerVolume.name=disk-lc record.lowerVolume.uid=lv"
-	lostInUse   = " record.lostInUse=true"
 	firstHolder = "db record.holders.0.claim=uc record.holders.0.volume=uv record.uid=lc"
 )
 
@@ -272,9 +271,9 @@ var rows = map[plan.Phase][]row{
 		{name: "attribute class", edits: edits{func(w *world) { w.Claim.Spec.VolumeAttributesClassName = new("gold") }},
 			step: plan.SendAttributeClass, writes: "db record.sent.attributeClass=gold volumeAttributesClassName=fast"},
 		{name: "our last write undone", edits: edits{upperRetain, func(w *world) { w.NotePatch(plan.Retain(w).Patch) }}, reads: above | below, step: plan.RetainDisk, writes: retains + marksDisk},
-		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk-lc was deleted" + lostInUse, reason: plan.ReasonLost},
+		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk-lc was deleted", reason: plan.ReasonLost},
 		{name: "disk gone, Pending again", edits: edits{lowerPending}, reads: below, step: plan.RecordDiskFate,
-			writes: "pvc-uc lost=lower volume disk-lc is gone, and its claim is Pending again" + lostInUse, reason: plan.ReasonLost},
+			writes: "pvc-uc lost=lower volume disk-lc is gone, and its claim is Pending again", reason: plan.ReasonLost},
 		{name: "disk gone, offered", edits: edits{noDisk, offered}, reads: above | below, step: plan.AcceptOffer, writes: "pvc-uc " + namesOffer},
 		{name: "offered, with a disk", edits: edits{offered}, state: plan.Bound, reason: plan.ReasonOfferRefused},
 		{name: "lower claim made again", reads: below, step: plan.ReserveDisk, writes: "disk-lc claimRef.uid=lc2 disk-record.lowerClaim.uid=lc2",
@@ -297,12 +296,12 @@ var rows = map[plan.Phase][]row{
 		{name: "disk kept", edits: edits{ourRetain, noLower}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,
 			writes: "db record.binding=true -record.class record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
 		{name: "disk gone", edits: edits{noLower, noDisk}, reads: below, step: plan.RecordDiskFate,
-			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse, reason: plan.ReasonLost},
+			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept", reason: plan.ReasonLost},
 		{name: "another lower cluster", edits: edits{noLower, noDisk, func(w *world) { w.LowerCluster = "other" }}, state: plan.Lost, reason: plan.ReasonLost},
 		{name: "its disk was a wrong one", edits: edits{lowerRetain, noLower, markedLost, upperRecord(func(r *record.UpperVolume) { r.WrongDisk = true })},
 			state: plan.Lost, reason: plan.ReasonLost},
 		{name: "disk taken by another volume", edits: edits{lowerRetain, noLower, func(w *world) { w.DiskTaken = true }}, reads: below, step: plan.RecordDiskFate,
-			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept" + lostInUse + " record.wrongDisk=true", reason: plan.ReasonLost},
+			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept record.wrongDisk=true", reason: plan.ReasonLost},
 	},
 	plan.Reassigned: {
 		{name: "the binder has not written the next claim yet", reads: above | below, step: plan.DeleteLowerClaim, writes: "db", edits: edits{ourRetain, claimPending, func(w *world) {
@@ -325,6 +324,8 @@ var rows = map[plan.Phase][]row{
 		{name: "lower claim deleted", edits: edits{noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
 		{name: "disk being deleted", edits: edits{noClaim, noLower}, state: plan.Releasing},
 		{name: "disk not deleted", edits: edits{noClaim, noLower, later}, state: plan.Releasing, reason: plan.ReasonDiskNotDeleted},
+		{name: "its lower volume was removed", edits: edits{noClaim, noDisk, func(w *world) { w.Lower.Status.Phase = corev1.ClaimLost }},
+			reads: below, step: plan.RecordDiskFate, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
 		{name: "nothing below", edits: edits{noClaim, noLower, noDisk}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
 		{name: "volume deleted", edits: edits{noClaim, noLower, noDisk, volumeDeleted}, reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
 		{name: "not the holder", edits: edits{noClaim, volumeRestored}, state: plan.Orphaned, reason: plan.ReasonOrphaned},

@@ -77,7 +77,7 @@ func warnOfWrongCluster(w *World) Decision {
 // wayBack ends a warning about a lost disk with the command that ends the loss.
 func (w *World) wayBack() string {
 	if !w.InUse() {
-		return ""
+		return ". This volume's annotation " + record.AnnRecord + " has the disk's driver and handle"
 	}
 	name := w.Record.LowerClaim.ObjectName()
 	for _, copied := range w.Duplicates {
@@ -97,12 +97,12 @@ func lost(w *World, why string) Decision {
 		return warnOfWrongCluster(w)
 	}
 	var d Decision
-	if marked := w.Volume.Annotations[record.AnnLost]; marked != "" && (w.Record.LostInUse || !w.InUse()) && w.Record.WrongDisk == w.hasWrongDisk() {
+	if marked := w.Volume.Annotations[record.AnnLost]; marked != "" && w.Record.WrongDisk == w.hasWrongDisk() {
 		why = marked
 	} else {
 		d = PatchVolume(RecordDiskFate, w.Volume, func(v *pv) {
 			stored := *w.Record
-			stored.LostInUse, stored.WrongDisk = w.InUse(), w.hasWrongDisk()
+			stored.WrongDisk = w.hasWrongDisk()
 			stored.Mark(&v.ObjectMeta, w.Owner)
 			metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnLost, why)
 		})

@@ -36,6 +36,11 @@ func releaseDestroying(w *World) Decision {
 	case w.diskOurs() && w.retainIsOurs() && (w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound):
 		// A disk that is not Bound would go at once, while its lower claim could still take on another holder.
 		return restore(w).In(Releasing)
+	case w.Lower != nil && w.Lower.Status.Phase == corev1.ClaimLost && w.Disk == nil && !record.Terminating(w.Volume):
+		// The lower volume was removed while it was bound, so no provisioner has deleted its data, or ever will.
+		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) { v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain }).
+			In(Releasing).Tell(ReasonRetained, "volume %s is set to Retain because only its record leads to the data of lower volume %s",
+			w.Name, w.Lower.Spec.VolumeName)
 	case w.Lower != nil:
 		return dropLowerClaim(w, false)
 	case w.diskOurs() && !record.Retained(w.Disk):
@@ -135,10 +140,8 @@ func planSpare(w *World) Decision {
 		return dropLowerClaim(w, true)
 	case w.diskOurs() && !w.DiskReplaced():
 		return FirstOf(w, Retained, syncDiskPolicy, syncVolume)
-	case w.Lower != nil:
-	case w.Record.LostInUse && w.reserved(), w.Deleted.Disk != "" && w.Deleted.Disk == w.Record.LowerVolume.UID:
-		return removeVolume(w)
 	}
+	// The volume stays. Deleting a retained lower volume leaves its data, and only this record then has the handle.
 	return lost(w, "the lower volume that "+w.Name+" kept is gone, or is another claim's")
 }
 

@@ -124,7 +124,6 @@ func syncVolume(w *World) Decision {
 	// A disk that is on its way out is still lost.
 	recovered := w.Volume.Annotations[record.AnnLost] != "" && (found && record.Retained(w.Disk) && !record.Terminating(w.Disk) ||
 		w.Lower != nil && !record.Terminating(w.Lower) && (found || w.Lower.Spec.VolumeName == "" && stored.LowerVolume.Name == ""))
-	stored.LostInUse = stored.LostInUse && !recovered
 
 	overruled := policy != w.Volume.Spec.PersistentVolumeReclaimPolicy
 	if stored == *w.Record && !overruled && !recovered && capacity.Equal(*w.Volume.Spec.Capacity.Storage()) &&

@@ -273,6 +273,5 @@ func takenBy(owner string) func(*world) {
 }
 
 func markedLost(w *world) {
-	upperRecord(func(r *record.UpperVolume) { r.LostInUse = true })(w)
 	w.Volume.Annotations[record.AnnLost] = "its disk is gone"
 }

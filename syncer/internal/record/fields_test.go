@@ -20,7 +20,7 @@ func TestEachFieldOfVersion2KeepsItsNameAndType(t *testing.T) {
 		`"retain":true,"binding":true,"sent":{"request":"1Gi","attributeClass":"gold","labels":["l"],"annotations":["a"],"digest":"d"}}`)
 	keepsEachField[record.UpperVolume](t, header+`"upperCluster":"a","lowerCluster":"b","lowerClaim":`+claim+
 		`,"lowerVolume":{"name":"n","uid":"u","driver":"d","handle":"h"},"upperClaimUID":"c","source":"pvc-s","unprovisioned":true,`+
-		`"givenToPod":true,"offered":true,"wrongDisk":true,"lostInUse":true,"formerProvisioner":"p"}`)
+		`"givenToPod":true,"offered":true,"wrongDisk":true,"formerProvisioner":"p"}`)
 	keepsEachField[record.Disk](t, header+holding+`"upperVolume":"v","lowerClaim":`+claim+`,"clonedClaim":`+claim+`,"leaving":true,"formerPolicy":"Delete","projected":true}`)
 }
 

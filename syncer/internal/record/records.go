@@ -91,8 +91,6 @@ type UpperVolume struct {
 	// WrongDisk is set once LowerClaim has been seen with data that is not this volume's: it got a free volume in place of
 	// being filled, or went to another upper volume. That claim's disk is then never followed.
 	WrongDisk bool `json:"wrongDisk,omitempty"`
-	// LostInUse is set if the disk was lost while the volume had a claim. The volume is deleted when that claim is.
-	LostInUse bool `json:"lostInUse,omitempty"`
 	// FormerProvisioner is the provisioned-by that adoption replaced.
 	FormerProvisioner string `json:"formerProvisioner,omitempty"`
 }
