@@ -315,3 +315,29 @@ func TestClaimRestoredToBeforeItsVolumeWaitsForTheSyncerThatMayHaveItsData(t *te
 		west.wantDisks(1)
 	})
 }
+
+func TestClaimThatVeleroRestoresWithoutItsVolumeWaitsWhileItsDataExists(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newAdmins(t)
+		_, stop := servePair(upper, lower, validOptions())
+		upper.addClaim("db", "disks", "")
+		upper.addClaim("scratch", "disks", "")
+		stop()
+		volume := upper.abandon("db")
+		upper.abandon("scratch")
+		for _, name := range []string{"db", "scratch", "destroyed"} {
+			claim := newClaim(name)
+			claim.Labels = map[string]string{"velero.io/restore-name": "monday"}
+			create(t, upper.Client("velero"), claim)
+		}
+		s, _ := servePair(upper, lower, validOptions())
+		upper.wantEvent("LowerNameTaken", "with volumeName "+volume)
+		lower.wantDisks(3) // The claim whose disk is gone gets an empty one, as in one cluster.
+
+		upper.patchClaim("scratch", `{"metadata":{"labels":null}}`)
+		lower.wantDisks(4)
+		upper.deleteClaim("db")
+		upper.addClaim("db", "disks", volume)
+		wantLowerClaim(t, s, "db", "db")
+	})
+}

@@ -85,6 +85,10 @@ func CreateLower(w *World, build func(*World) (*pvc, Decision), again bool) Deci
 		return cannotServe(w, pending.Warn(ReasonNameTaken,
 			"lower claim %s already exists and is not owned by %q: for a new disk, use a claim of another name, or map this namespace elsewhere. If its data is meant for this claim, whoever keeps it can run in the lower cluster: %s",
 			name, w.Owner, w.offerCommand(name)))
+	case w.Target.HasItsData:
+		return pending.Warn(ReasonNameTaken,
+			"this claim was restored without its volume, and lower claim %s has its data: to get that, create this claim with volumeName %s; "+
+				"to start empty, remove its label %s", name, w.Target.Occupant.Annotations[record.AnnUpperVolume], record.LabelVeleroRestore)
 	case occupant.Holders.Outside(w.UpperCluster) && !record.Terminating(w.Target.Occupant):
 		return pending.Warn(ReasonNameTaken,
 			"lower claim %s holds the disk of a claim of this name in another upper cluster: to get that disk, create this claim with volumeName %s; to start empty, give the claim another name",

@@ -55,9 +55,19 @@ type Target struct {
 	NamespaceMissing bool
 	// Spare is set if the usual name is taken.
 	Spare bool
+	// HasItsData is set if Occupant was kept from the claim that this one is a restore of.
+	HasItsData bool
 	// Occupant is the claim that has the name now, and OccupantRecord is set if it is ours.
 	Occupant       *pvc
 	OccupantRecord *record.LowerClaim
+}
+
+// RestoredWithoutVolume reports whether the claim is a backup of the one that the occupant served. Velero leaves out a
+// volume whose policy is Delete, and takes its name off the claim.
+func (w *World) RestoredWithoutVolume(t Target) bool {
+	restored := w.Volume == nil && w.Claim.Labels[record.LabelVeleroRestore] != "" && DataSourceOf(&w.Claim.Spec) == nil
+	earlier := t.OccupantRecord
+	return restored && earlier.UpperClaim.ObjectName() == record.IDOf(w.Claim).ObjectName() && earlier.Holders.NameAVolume()
 }
 
 // WantedHere reports whether the claim, which has no volume, is to get one from this lower cluster.

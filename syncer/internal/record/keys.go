@@ -51,6 +51,9 @@ const (
 // AnnTensileKube is the only mark that tensile-kube leaves. Its value is "true".
 const AnnTensileKube = "global"
 
+// LabelVeleroRestore is on each object that Velero has restored.
+const LabelVeleroRestore = "velero.io/restore-name"
+
 // OwnerOf returns the owner that has marked a lower claim or an upper volume, or "".
 func OwnerOf[T interface {
 	*pvc | *pv

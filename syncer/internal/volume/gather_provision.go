@@ -89,6 +89,9 @@ func (p *pass) targetFor(w *plan.World) plan.Target {
 	t := at(name)
 	if p.takenForGood(t, claim) || p.nameIsASource(w, t) {
 		p.lowerClaimView.Get(t.Name)
+		if t.HasItsData = w.RestoredWithoutVolume(t); t.HasItsData {
+			return t
+		}
 		t = at(record.SpareClaimName(p.Owner, claim, namespace, p.name))
 		t.Spare = true
 	}
