@@ -52,6 +52,7 @@ func TestOtherToolsKeysStayUpstairsAndAreTakenOffBelow(t *testing.T) {
 	f.start()
 	f.provision("new", withToolKeys)
 	f.down.awaitKeys("new", "app")
+	f.up.awaitEvent("new", "Unservable", "[trident.netapp.io/cloneFromPVC trident.netapp.io/importOriginalName] do not go down")
 	f.down.awaitKeys("copied", "app")
 	equal(t, "a key that the lower cluster set", f.down.claim("copied").Labels["velero.io/backup-name"], "below")
 }

@@ -32,6 +32,9 @@ func SyncMetadata(w *World) Decision {
 	if !bound && metadata.Digest() == stored.Sent.Digest && stored.UpperClaim == record.IDOf(w.Claim) {
 		if len(metadata.Omitted) > 0 {
 			return Decision{}.Warn(ReasonUnservable, "annotations %v do not fit on the lower claim beside the syncer's own: shorten them", metadata.Omitted)
+		} else if len(metadata.Withheld) > 0 {
+			return Decision{}.Warn(ReasonUnservable, "annotations %v do not go down, so this claim does not get the data that they name: "+
+				"use a data source or an offer instead, and remove them", metadata.Withheld)
 		}
 		return Decision{}
 	}

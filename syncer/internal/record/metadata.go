@@ -17,6 +17,8 @@ type Metadata struct {
 	labels, annotations map[string]string
 	// Omitted is the annotations for which there is no room beside our own.
 	Omitted []string
+	// Withheld is the annotations that stay upstairs because they would have a driver reach other data.
+	Withheld []string
 }
 
 // StaysInItsCluster reports whether a key is one cluster's own state. Copied, it would steer the other's controllers.
@@ -29,9 +31,9 @@ func StaysInItsCluster(key string) bool {
 	return key == corev1.LastAppliedConfigAnnotation || key == AnnTensileKube
 }
 
-// ReachesOtherData reports whether a known driver, given this key, clones, imports or shares a volume that its value
+// reachesOtherData reports whether a known driver, given this key, clones, imports or shares a volume that its value
 // names. Below, that name may be a stranger's. Some drivers prefix their keys with a name that can be configured.
-func ReachesOtherData(key string) bool { return dataKeys.MatchString(key) }
+func reachesOtherData(key string) bool { return dataKeys.MatchString(key) }
 
 var dataKeys = regexp.MustCompile(strings.Join([]string{
 	`/(clone|share)(From|To)[A-Z]|/import(OriginalName|BackendUUID)$|/mirrorRelationship$`, // NetApp Trident
@@ -52,7 +54,7 @@ func OfAnotherTool(key string) bool {
 		return true
 	}
 	domain, _, prefixed := strings.Cut(key, "/")
-	return ReachesOtherData(key) || prefixed && slices.ContainsFunc(toolDomains, func(tool string) bool {
+	return reachesOtherData(key) || prefixed && slices.ContainsFunc(toolDomains, func(tool string) bool {
 		rest, found := strings.CutSuffix(domain, tool)
 		return found && (rest == "" || strings.HasSuffix(rest, "."))
 	})
@@ -68,6 +70,12 @@ func MetadataOf(claim *pvc, copyKey func(key string) bool) Metadata {
 		return kept
 	}
 	m := Metadata{labels: crossing(claim.Labels), annotations: crossing(claim.Annotations)}
+	for key := range claim.Annotations {
+		if _, crosses := m.annotations[key]; !crosses && !StaysInItsCluster(key) && reachesOtherData(key) {
+			m.Withheld = append(m.Withheld, key)
+		}
+	}
+	slices.Sort(m.Withheld)
 
 	// The record lists each key once more, and the lower cluster adds annotations of its own.
 	const reserve = 8 << 10
