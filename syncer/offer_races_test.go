@@ -56,6 +56,24 @@ func TestCloneIsNotFilledFromASourceThatWasOfferedAwayBeforeItWasHeld(t *testing
 	})
 }
 
+func TestOfferBesideALowerClaimThatIsBeingProvisionedSurvivesARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newAdmins(t)
+		lower.addClaim("legacy", "disks", "")
+		lower.Pause(fakecluster.Provisioner)
+		_, stop := servePair(upper, lower, validOptions())
+		upper.addClaim("db", "disks", "")
+		stop()
+		lower.offer("legacy", "edge-1/default/db")
+		lower.Resume(fakecluster.Provisioner)
+		if settle(); lower.Claim("default", "db").Spec.VolumeName == "" {
+			t.Fatal("the empty disk was not made")
+		}
+		s, _ := servePair(upper, lower, validOptions())
+		wantLowerClaim(t, s, "db", "legacy")
+	})
+}
+
 func TestReinstateDoesNotTakeAClaimWhoseOfferWasWithdrawnHalfWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		upper, lower := newAdmins(t)
