@@ -27,6 +27,6 @@
 //
 // # What is not promised
 //
-// Whoever removes our finalizer from a lower claim, or deletes its volume, can destroy the disk. Retain that is set
-// after the claim has gone races with the deletion, as it does in one cluster. Data is never copied between clusters.
+// Data is never copied between clusters. docs/syncer.md lists the few ways to lose data that one cluster cannot prevent
+// either, such as removing our finalizer.
 package syncer
