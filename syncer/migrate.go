@@ -50,7 +50,7 @@ type RetireOptions struct {
 	// DryRun lists what would be let go. It writes nothing, and leaves Run running.
 	DryRun bool
 	// LowerClusterIsGone says that a lower cluster which does not answer never will. The upper volumes then lose our
-	// finalizer, though their disks have not been set to Retain.
+	// finalizer, though the error says that their disks are not set to Retain.
 	LowerClusterIsGone bool
 }
 

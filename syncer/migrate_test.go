@@ -106,7 +106,7 @@ func TestVolumeDeletedAfterHalfARetirementStillKeepsItsDisk(t *testing.T) {
 			below.Client.(*fakecluster.Client).Intercept(func(context.Context, fakecluster.Request, func() error) error { return errors.New("no route") })
 			cutOff, err := syncer.New(connect(upper.Cluster), below, validOptions())
 			must(t, err)
-			if _, err := cutOff.Retire(t.Context(), syncer.RetireOptions{LowerClusterIsGone: gone}); (err == nil) != gone {
+			if _, err := cutOff.Retire(t.Context(), syncer.RetireOptions{LowerClusterIsGone: gone}); err == nil || !strings.Contains(err.Error(), "not set to Retain") {
 				t.Fatalf("gone: %t, and Retire gave %v", gone, err)
 			}
 			upper.deleteClaim("db")

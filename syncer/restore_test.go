@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -287,11 +286,7 @@ func TestClaimRestoredToBeforeItsVolumeWaitsForTheSyncerThatMayHaveItsData(t *te
 		place := func(claim, node string) {
 			upper.patchClaim(claim, `{"metadata":{"annotations":{"volume.kubernetes.io/selected-node":"`+node+`"}}}`)
 		}
-		for _, name := range []string{"virtual", "west"} {
-			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
-			_, err := upper.Client("admin").CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
-			must(t, err)
-		}
+		addNode(t, up, "west")
 		_, stopEast := servePair(upper, east, validOptions())
 		_, stopWest := servePair(upper, west, westOptions)
 		upper.addClaim("db", "disks", "")

@@ -85,7 +85,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	})
 	flags.BoolVar(&c.adopt, "adopt", false, "take over tensile-kube's volumes, then serve")
 	flags.BoolVar(&c.retire, "retire", false, "let go of all volumes, keep every disk, and exit")
-	flags.BoolVar(&c.lowerIsGone, "lower-cluster-is-gone", false, "with --retire: finish even if the lower cluster does not answer")
+	flags.BoolVar(&c.lowerIsGone, "lower-cluster-is-gone", false, "with --retire: take the finalizer off the upper volumes even if the lower cluster does not answer")
 	flags.BoolVar(&c.reinstate, "reinstate", false, "undo --retire, then serve")
 	flags.BoolFunc("drop-holder", "list what other upper clusters hold, and exit; as --drop-holder=ID, let go of one that is gone, and keep its disks", c.setDropHolder)
 	flags.BoolFunc("destroy-disks", "with --drop-holder=ID: list the disks to DESTROY, with a code; as --destroy-disks=CODE, destroy them", c.setDestroyDisks)

@@ -32,15 +32,13 @@ func (p *Pair) Retire(ctx context.Context, dryRun, lowerIsGone bool, capabilitie
 	case len(r.errs) > 0:
 		// An upper volume that is still ours would take its unmarked lower claim for lost.
 	case lowerErr != nil:
-		if !lowerIsGone {
-			r.fail(fmt.Errorf("the upper volumes are let go, but keep our finalizer until their disks are set to Retain, "+
-				"or you say that the lower cluster is gone for good: %w", lowerErr))
-		}
+		r.fail(fmt.Errorf("the upper volumes are let go, but their disks are not set to Retain, so they keep our finalizer "+
+			"unless you say that the lower cluster is gone for good: %w", lowerErr))
 	default:
 		r.letLowerGo(ctx)
 	}
 	if !dryRun {
-		if len(r.errs) == 0 {
+		if len(r.errs) == 0 || lowerIsGone && lowerErr != nil {
 			r.unprotectUpper(ctx)
 		}
 		for _, retire := range capabilities {

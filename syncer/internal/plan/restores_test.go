@@ -32,10 +32,10 @@ func TestVolumeThatRecordsNoDiskFollowsTheDiskOfItsLowerClaim(t *testing.T) {
 	}
 }
 
-func TestLostVolumeStaysWhileAnotherLowerClaimIsHeldForIt(t *testing.T) {
+func TestLostVolumeThatSaysRetainStays(t *testing.T) {
 	checkRows(t, edits{unrecorded, upperRetain, markedLost, noClaim, noLower, noDisk}, []row{
 		{name: "held for it", edits: edits{stray()}, state: plan.Lost, reason: plan.ReasonLost},
-		{name: "held for another volume", edits: edits{stray(), volumeRestored}, reads: upperClaim | below, step: plan.DeleteUpperVolume, writes: "pvc-uc"},
+		{name: "held for another volume", edits: edits{stray(), volumeRestored}, state: plan.Lost, reason: plan.ReasonLost},
 	})
 }
 

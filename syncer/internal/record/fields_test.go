@@ -14,14 +14,14 @@ func TestEachFieldOfVersion2KeepsItsNameAndType(t *testing.T) {
 	const (
 		header  = `{"version":2,"self":"s",`
 		claim   = `{"namespace":"ns","name":"db","uid":"u"}`
-		holding = `"holders":[{"cluster":"a","volume":"v","claim":"c"}],"copies":[` + claim + `],`
+		holding = `"holders":[{"cluster":"a","volume":"v","claim":"c"}],`
 	)
-	keepsEachField[record.LowerClaim](t, header+holding+`"uid":"u","upperClaim":`+claim+`,"announced":true,"route":["a"],"origin":"offered",`+
+	keepsEachField[record.LowerClaim](t, header+holding+`"uid":"u","upperClaim":`+claim+`,"class":"c","route":["a"],"origin":"offered",`+
 		`"retain":true,"binding":true,"sent":{"request":"1Gi","attributeClass":"gold","labels":["l"],"annotations":["a"],"digest":"d"}}`)
 	keepsEachField[record.UpperVolume](t, header+`"upperCluster":"a","lowerCluster":"b","lowerClaim":`+claim+
 		`,"lowerVolume":{"name":"n","uid":"u","driver":"d","handle":"h"},"upperClaimUID":"c","source":"pvc-s","unprovisioned":true,`+
 		`"givenToPod":true,"offered":true,"wrongDisk":true,"formerProvisioner":"p"}`)
-	keepsEachField[record.Disk](t, header+holding+`"upperVolume":"v","lowerClaim":`+claim+`,"clonedClaim":`+claim+`,"leaving":true,"formerPolicy":"Delete","projected":true}`)
+	keepsEachField[record.Disk](t, header+holding+`"upperVolume":"v","lowerClaim":`+claim+`,"dropped":"a","leaving":true,"formerPolicy":"Delete","projected":true}`)
 }
 
 func keepsEachField[R record.LowerClaim | record.UpperVolume | record.Disk](t *testing.T, text string) {
