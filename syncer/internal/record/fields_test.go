@@ -21,7 +21,7 @@ func TestEachFieldOfVersion2KeepsItsNameAndType(t *testing.T) {
 	keepsEachField[record.UpperVolume](t, header+`"upperCluster":"a","lowerCluster":"b","lowerClaim":`+claim+
 		`,"lowerVolume":{"name":"n","uid":"u","driver":"d","handle":"h"},"upperClaimUID":"c","source":"pvc-s","unprovisioned":true,`+
 		`"givenToPod":true,"offered":true,"wrongDisk":true,"formerProvisioner":"p"}`)
-	keepsEachField[record.Disk](t, header+holding+`"upperVolume":"v","lowerClaim":`+claim+`,"dropped":"a","leaving":true,"formerPolicy":"Delete","projected":true}`)
+	keepsEachField[record.Disk](t, header+holding+`"upperVolume":"v","lowerClaim":`+claim+`,"clonedClaim":`+claim+`,"dropped":"a","leaving":true,"formerPolicy":"Delete","projected":true}`)
 }
 
 func keepsEachField[R record.LowerClaim | record.UpperVolume | record.Disk](t *testing.T, text string) {
