@@ -62,6 +62,26 @@ find_assets() {
   fi
 }
 
+# install_node unpacks what a real node needs from Debian's packages into .tools/node, which changes nothing else on the
+# machine. Without root or apt it does nothing, and the tests say why they are skipped.
+install_node() {
+  local dir=$tools/node deb
+  if [[ -e $dir/.complete ]] || ((EUID != 0)) || ! type -P apt-get >/dev/null; then
+    return
+  fi
+  say "Unpacking containerd, runc and busybox from Debian into .tools/node"
+  rm -rf "$dir"
+  mkdir -p "$dir"/apt/lists/partial
+  local apt=(apt-get -qq -o "Dir::State::Lists=$dir/apt/lists" -o "Dir::Cache=$dir/apt" -o APT::Sandbox::User=root)
+  "${apt[@]}" update >&2 || return
+  (cd "$dir/apt" && "${apt[@]}" download containerd runc busybox-static >&2) || return
+  for deb in "$dir"/apt/*.deb; do
+    dpkg-deb --extract "$deb" "$dir" || return
+  done
+  rm -r "$dir/apt"
+  touch "$dir/.complete"
+}
+
 # build_csi_programs RACE NAME... builds stock CSI programs into .tools, for tests with or without the race detector.
 # Test packages that ran at once would each compile them, and against their time limit.
 build_csi_programs() { GOGC=400 go run -C test -race="$1" ./internal/stock/build "${@:2}"; }

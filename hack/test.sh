@@ -20,6 +20,7 @@ else
     explain_skip "FAIL: CI=true forbids skipping"
     exit 1
   fi
+  [[ -z $KUBEBUILDER_ASSETS ]] || hack/install-node.sh || say "The tests on a real node lack their programs."
 fi
 
 flags=("$@")

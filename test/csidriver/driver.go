@@ -1,8 +1,8 @@
-// Package csidriver is the controller side of a CSI driver for tests. Its volumes and snapshots are directories, so a
+// Package csidriver is a CSI driver for tests. Its volumes and snapshots are directories, so a
 // test can see that a file survives. It clones, restores, resizes and modifies volumes, pins them to a node if asked
 // to, reports capacity, and fails or stalls on demand.
 //
-// A volume's size is only a number, and nothing is mounted. What the driver knows is in memory.
+// A volume's size is only a number, and nothing is mounted, unless the driver has a Host. What it knows is in memory.
 package csidriver
 
 import (
@@ -36,6 +36,7 @@ const (
 	// ParamPool names the pool that volumes take their room from. See SetCapacity.
 	ParamPool = "pool"
 	// ParamNamedAfterClaim, with any value, gives a volume the directory of any earlier claim of its name, as some NFS drivers do.
+	// It does not work on a Host.
 	ParamNamedAfterClaim = "namedAfterClaim"
 )
 
@@ -57,6 +58,7 @@ type ClassFinder func(ctx context.Context, parameters map[string]string) (string
 type Driver struct {
 	root      string
 	findClass ClassFinder
+	host      *Host // Nil without a real node.
 
 	mu        sync.Mutex
 	volumes   catalog[*volume]
@@ -76,10 +78,13 @@ func New(root string, findClass ClassFinder) *Driver {
 	}
 }
 
-// Register adds the driver's identity and controller services to a server.
+// Register adds the driver's services to a server. Only a driver with a Host has a node service.
 func (d *Driver) Register(server grpc.ServiceRegistrar) {
 	csi.RegisterIdentityServer(server, identity{})
 	csi.RegisterControllerServer(server, controller{Driver: d})
+	if d.host != nil {
+		csi.RegisterNodeServer(server, node{Driver: d})
+	}
 }
 
 // Dir returns the directory that a volume or snapshot has or had, by its handle. It returns "" for a handle that
@@ -92,7 +97,10 @@ func (d *Driver) Dir(handle string) string {
 }
 
 // makeDir makes a directory, with a copy of the source's files if that is not "", and returns its handle.
-func (d *Driver) makeDir(prefix, source string) (string, error) {
+func (d *Driver) makeDir(prefix, source string, size int64) (string, error) {
+	if d.host != nil {
+		return d.host.makeDisk(prefix, source, size)
+	}
 	dir, err := os.MkdirTemp(d.root, prefix)
 	if err == nil && source != "" {
 		if err = os.CopyFS(dir, os.DirFS(d.Dir(source))); err != nil {
@@ -106,6 +114,9 @@ func (d *Driver) makeDir(prefix, source string) (string, error) {
 }
 
 func (d *Driver) removeDir(handle string) error {
+	if d.host != nil {
+		return d.host.removeDisk(handle)
+	}
 	if err := os.RemoveAll(d.Dir(handle)); err != nil {
 		return status.Error(codes.Internal, err.Error())
 	}

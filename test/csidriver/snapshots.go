@@ -88,7 +88,7 @@ func (c controller) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotR
 	if v == nil {
 		return nil, status.Errorf(codes.NotFound, "there is no volume %q", s.volumeHandle)
 	}
-	if s.Handle, err = c.makeDir(snapshotPrefix, v.handle); err != nil {
+	if s.Handle, err = c.makeDir(snapshotPrefix, v.handle, v.Size); err != nil {
 		return nil, err
 	}
 	s.Dir, s.size, s.taken = c.Dir(s.Handle), v.Size, time.Now()

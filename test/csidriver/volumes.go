@@ -124,7 +124,7 @@ func (d *Driver) create(v *volume) error {
 		v.handle = "disk-" + v.Claim.Namespace + "_" + v.Claim.Name
 		err = os.MkdirAll(d.Dir(v.handle), 0o700)
 	} else {
-		v.handle, err = d.makeDir("disk-", source)
+		v.handle, err = d.makeDir("disk-", source, v.Size)
 	}
 	if err != nil {
 		return err
@@ -181,7 +181,7 @@ func (c controller) DeleteVolume(_ context.Context, req *csi.DeleteVolumeRequest
 	return &csi.DeleteVolumeResponse{}, nil
 }
 
-// ControllerExpandVolume leaves nothing for a node to do, so a resize finishes without a pod.
+// ControllerExpandVolume leaves the file system to the node. Without a Host there is none, so a resize needs no pod.
 func (c controller) ControllerExpandVolume(ctx context.Context, req *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
 	if req.GetCapacityRange() == nil {
 		return nil, missing("capacity_range")
@@ -204,7 +204,7 @@ func (c controller) ControllerExpandVolume(ctx context.Context, req *csi.Control
 		}
 		v.Size = size
 	}
-	return &csi.ControllerExpandVolumeResponse{CapacityBytes: v.Size}, nil
+	return &csi.ControllerExpandVolumeResponse{CapacityBytes: v.Size, NodeExpansionRequired: c.host != nil}, nil
 }
 
 func (c controller) ControllerModifyVolume(_ context.Context, req *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {

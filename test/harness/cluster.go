@@ -28,6 +28,8 @@ type Options struct {
 	NoControllerManager bool
 	// NoScheduler leaves out the scheduler.
 	NoScheduler bool
+	// Workloads adds the controllers of Deployments, Jobs and PodDisruptionBudgets.
+	Workloads bool
 	// ControllerManagerArgs are further flags, such as --pvclaimbinder-sync-period=1s.
 	ControllerManagerArgs []string
 	// CRDs are installed before Start returns.
@@ -47,6 +49,8 @@ type Cluster struct {
 	Kubeconfig string
 	// Version is the API server's.
 	Version *version.Version
+	// KubeletClientCA is the path of the certificate by which a kubelet knows this API server.
+	KubeletClientCA string
 
 	options    Options
 	assets     string // An absolute path.
@@ -165,6 +169,12 @@ func (c *Cluster) startAPIServer(assets string) error {
 		return err
 	}
 	args := server.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	key := filepath.Join(dir, "kubelet-client.key")
+	c.KubeletClientCA = filepath.Join(dir, "kubelet-client.crt")
+	if err := writeKubeletClientCertificate(c.KubeletClientCA, key); err != nil {
+		return err
+	}
+	args.Set("kubelet-client-certificate", c.KubeletClientCA).Set("kubelet-client-key", key)
 	if api := c.attributesClassVersion(); api != "v1" {
 		args.Set("feature-gates", attributesClassGate).Set("runtime-config", "storage.k8s.io/"+api+"=true")
 	}

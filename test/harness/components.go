@@ -73,6 +73,9 @@ func (c *Cluster) controllers() string {
 		"persistentvolume-attach-detach-controller", "ephemeral-volume-controller", "garbage-collector-controller",
 		"namespace-controller", "statefulset-controller", "resourcequota-controller",
 	}
+	if c.options.Workloads {
+		names = append(names, "deployment-controller", "replicaset-controller", "job-controller", "disruption-controller")
+	}
 	if c.Version.Minor() >= 32 {
 		names = append(names, "volumeattributesclass-protection-controller")
 	}

@@ -1,5 +1,5 @@
 // Package harness runs real Kubernetes control planes on loopback, with the stock CSI programs over the driver in
-// package csidriver. It plays the kubelet, which would need a machine.
+// package csidriver. StartKubelet plays the kubelet, and StartNode runs a real one.
 //
 // The binaries come from the folder that KUBEBUILDER_ASSETS names. Without them tests are skipped, unless CI=true, in
 // which case they fail. A context given to a function here bounds that call alone: whatever the call starts runs until
@@ -90,7 +90,12 @@ func run(m *testing.M, setup func(ctx context.Context) (func(), error)) int {
 // Require applies Main's rule to one test, in a package whose other tests need no control plane.
 func Require(t testing.TB) {
 	t.Helper()
-	switch err := checkAssets(Assets()); {
+	skipFor(t, checkAssets(Assets()))
+}
+
+func skipFor(t testing.TB, err error) {
+	t.Helper()
+	switch {
 	case err == nil:
 	case inCI():
 		t.Fatal("CI=true allows no skip:", err)

@@ -55,6 +55,9 @@ type StorageOptions struct {
 	Capacity bool
 	// Snapshots runs csi-snapshotter, and calls StartSnapshotController.
 	Snapshots bool
+	// Node is a real node that keeps the disks and mounts them for its pods. Each disk is then a file system of its
+	// volume's size, whose Dir a test can read. To write there, use a pod or Node.Run.
+	Node *Node
 }
 
 // StartStorage starts the cluster's storage system, which runs until it or the cluster is stopped. A cluster takes one
@@ -103,12 +106,17 @@ func (p *Provisioner) Dir(volume *corev1.PersistentVolume) string {
 }
 
 func (p *Provisioner) start(ctx context.Context, c *Cluster, options StorageOptions) error {
-	socket, err := p.serveDriver(c)
+	socket, err := p.serveDriver(c, options.Node)
 	if err != nil {
 		return err
 	}
-	if err := c.registerDriver(ctx, p.background, options.Capacity); err != nil {
+	if err := c.registerDriver(ctx, p.background, options); err != nil {
 		return err
+	}
+	if options.Node != nil {
+		if err := p.registerWithKubelet(ctx, options.Node); err != nil {
+			return err
+		}
 	}
 	specs := []programSpec{csiProvisioner(socket, options.Capacity), csiResizer(socket)}
 	if options.Snapshots {
@@ -128,25 +136,35 @@ func (p *Provisioner) start(ctx context.Context, c *Cluster, options StorageOpti
 	return nil
 }
 
-func (p *Provisioner) serveDriver(c *Cluster) (socket string, err error) {
-	root, err := os.MkdirTemp(c.dir, "disks-")
+func (p *Provisioner) serveDriver(c *Cluster, node *Node) (socket string, err error) {
+	if node != nil {
+		p.Driver, err = csidriver.NewOnHost(csidriver.Host{Name: node.Name, Root: node.Path("/"), Run: node.Run}, c.classOf)
+	} else {
+		var root string
+		root, err = os.MkdirTemp(c.dir, "disks-")
+		p.Driver = csidriver.New(root, c.classOf)
+	}
 	if err != nil {
 		return "", err
 	}
 	socket = filepath.Join(c.dir, "csi")
+	return socket, p.serve(socket, p.Register)
+}
+
+// serve serves gRPC on a socket until p stops.
+func (p *Provisioner) serve(socket string, register func(grpc.ServiceRegistrar)) error {
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
-		return "", err
+		return err
 	}
-	p.Driver = csidriver.New(root, c.classOf)
 	server := grpc.NewServer(grpc.WaitForHandlers(true))
-	p.Register(server)
+	register(server)
 	p.background.Go(func() { _ = server.Serve(listener) })
 	p.background.Go(func() {
 		<-p.background.ctx.Done()
 		server.Stop()
 	})
-	return socket, nil
+	return nil
 }
 
 // classOf returns the class of the claim or snapshot that a request to the driver is for.
@@ -162,9 +180,13 @@ func (c *Cluster) classOf(ctx context.Context, parameters map[string]string) (st
 	return storagehelpers.GetPersistentVolumeClaimClass(claim), nil
 }
 
-// registerDriver installs the CSIDriver, and plays the kubelet in giving each node, now or later, a CSINode.
-func (c *Cluster) registerDriver(ctx context.Context, b *background, capacity bool) error {
-	driver := storagev1apply.CSIDriver(Driver).WithSpec(storagev1apply.CSIDriverSpec().WithAttachRequired(false).WithStorageCapacity(capacity))
+// registerDriver installs the CSIDriver, and plays the kubelet in giving each node but a real one, now or later, a CSINode.
+func (c *Cluster) registerDriver(ctx context.Context, b *background, options StorageOptions) error {
+	spec := storagev1apply.CSIDriverSpec().WithAttachRequired(false).WithStorageCapacity(options.Capacity)
+	if options.Node != nil {
+		spec.WithFSGroupPolicy(storagev1.FileFSGroupPolicy)
+	}
+	driver := storagev1apply.CSIDriver(Driver).WithSpec(spec)
 	if _, err := c.Client.StorageV1().CSIDrivers().Apply(ctx, driver, metav1.ApplyOptions{FieldManager: "harness"}); err != nil {
 		return err
 	}
@@ -174,6 +196,9 @@ func (c *Cluster) registerDriver(ctx context.Context, b *background, capacity bo
 	}
 	nodes := coreinformers.NewNodeInformer(client, 0, nil)
 	err = reconcile(b, nodes, func(ctx context.Context, node *corev1.Node) error {
+		if options.Node != nil && options.Node.Name == node.Name {
+			return nil
+		}
 		_, err := c.Client.StorageV1().CSINodes().Create(ctx, &storagev1.CSINode{
 			ObjectMeta: metav1.ObjectMeta{Name: node.Name},
 			Spec:       storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{Name: Driver, NodeID: node.Name, TopologyKeys: []string{csidriver.TopologyKey}}}},
