@@ -14,23 +14,29 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/tandem/tandem/internal/fakecluster"
+	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/syncertest"
 )
 
 // tellStory runs the guard, plays the user and prints what the cluster shows.
 func tellStory(ctx context.Context, out io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	cluster := fakecluster.New(fakecluster.Options{})
+	// Unlike client-go's fake, a cluster of the test kit honours finalizers. One of its two is enough.
+	pair, err := syncertest.Start(ctx, syncer.Options{}, syncertest.Options{})
+	if err != nil {
+		return err
+	}
+	client := pair.Upper.Client
 	recorder := record.NewFakeRecorder(10)
 	done := make(chan error)
 	go func() {
-		err := guardQuotas(ctx, cluster.Client("guard"), recorder)
+		err := guardQuotas(ctx, client, recorder)
 		cancel()
 		done <- err
 	}()
 	fmt.Fprintln(out, "This cluster is in memory.")
-	err := play(ctx, out, cluster.Client("user"), recorder.Events)
+	err = play(ctx, out, client, recorder.Events)
 	cancel()
 	return errors.Join(err, <-done)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,44 +12,45 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/tandem/tandem/internal/fakecluster"
 	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/syncertest"
 )
 
 // story acts as a user of the upper cluster. Its first error stops it, so that the steps read without checks between.
 type story struct {
-	out          io.Writer
-	upper, lower *fakecluster.Cluster
-	user         typedcore.CoreV1Interface
-	syncer       *syncer.Syncer
-	err          error
+	out    io.Writer
+	pair   *syncertest.Pair
+	syncer *syncer.Syncer
+	disk   *syncertest.Disk
+	err    error
 }
 
 const namespace = "default"
 
 func (s *story) tell(ctx context.Context) error {
-	claims, volumes := s.user.PersistentVolumeClaims(namespace), s.user.PersistentVolumes()
+	user := s.pair.Upper.Client.CoreV1()
+	claims, volumes := user.PersistentVolumeClaims(namespace), user.PersistentVolumes()
 	fmt.Fprintln(s.out, "The real syncer, between two clusters that exist only in memory.")
 
 	s.act("Create claim db upstairs, for 1Gi of class edge.", func() error { return s.createClaim(ctx, "db", "") })
-	s.await(ctx, "db", func() bool { return s.boundAt("db", "1Gi") && s.syncer.Stats().Bound == 1 })
+	s.await(ctx, "db", func() bool { return s.boundAt(ctx, "db", "1Gi") && s.syncer.Stats().Bound == 1 })
 	if s.err != nil {
 		return s.err
 	}
-	volume, disk := s.upper.Claim(namespace, "db").Spec.VolumeName, s.lower.Disks()[0].Handle
+	volume := s.look(ctx, s.pair.Upper, "db").volume.Name
 	fmt.Fprintf(s.out, "   That took the syncer %d writes and %d reads.\n", s.syncer.Stats().Writes, s.syncer.Stats().Reads)
 
 	s.act("Write to the disk, as a pod would, and ask for 5Gi.", func() error {
-		if err := s.lower.WriteDisk(disk, "precious rows"); err != nil {
+		if err := s.disk.Write("precious rows"); err != nil {
 			return err
 		}
-		_, err := claims.Patch(ctx, "db", types.MergePatchType, []byte(`{"spec":{"resources":{"requests":{"storage":"5Gi"}}}}`), metav1.PatchOptions{})
+		resize := []byte(`{"spec":{"resources":{"requests":{"storage":"5Gi"}}}}`)
+		_, err := claims.Patch(ctx, "db", types.MergePatchType, resize, metav1.PatchOptions{})
 		return err
 	})
-	s.await(ctx, "db", func() bool { return s.boundAt("db", "5Gi") })
+	s.await(ctx, "db", func() bool { return s.boundAt(ctx, "db", "5Gi") })
 
 	patchVolume := func(patch string) error {
 		_, err := volumes.Patch(ctx, volume, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
@@ -68,7 +70,7 @@ func (s *story) tell(ctx context.Context) error {
 		}
 		return s.createClaim(ctx, "db-2", volume)
 	})
-	s.await(ctx, "db-2", func() bool { return s.boundAt("db-2", "5Gi") })
+	s.await(ctx, "db-2", func() bool { return s.boundAt(ctx, "db-2", "5Gi") })
 
 	s.act("Set the volume back to Delete, and delete that claim.", func() error {
 		if err := patchVolume(`{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`); err != nil {
@@ -76,7 +78,9 @@ func (s *story) tell(ctx context.Context) error {
 		}
 		return claims.Delete(ctx, "db-2", metav1.DeleteOptions{})
 	})
-	s.await(ctx, "db-2", func() bool { return len(s.upper.Volumes())+len(s.lower.Volumes()) == 0 })
+	s.await(ctx, "db-2", func() bool {
+		return s.look(ctx, s.pair.Upper, "db-2").volume == nil && s.look(ctx, s.pair.Lower, "db-2").volume == nil
+	})
 
 	if s.err == nil {
 		fmt.Fprintln(s.out, "\nFor the same on two real control planes, run: make demo")
@@ -96,34 +100,57 @@ func (s *story) await(ctx context.Context, claim string, done func() bool) {
 	if s.err != nil {
 		return
 	}
-	s.err = wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return done(), nil })
-	fmt.Fprintf(s.out, "   upper: %s\n   lower: %s", describe(s.upper, claim), describe(s.lower, claim))
-	for _, disk := range s.lower.Disks() {
-		if disk.Destroyed {
-			fmt.Fprint(s.out, "; disk destroyed")
-		} else {
-			fmt.Fprintf(s.out, "; disk holds %q", disk.Content)
-		}
+	err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return done(), nil })
+	if s.err = cmp.Or(s.err, err); s.err == nil && s.disk == nil {
+		s.disk, s.err = s.pair.Disk(namespace, claim)
 	}
-	fmt.Fprintln(s.out)
+	if s.err != nil {
+		return
+	}
+	disk := "disk destroyed"
+	if content, err := s.disk.Read(); err == nil {
+		disk = fmt.Sprintf("disk holds %q", content)
+	}
+	fmt.Fprintf(s.out, "   upper: %s\n   lower: %s; %s\n", s.look(ctx, s.pair.Upper, claim), s.look(ctx, s.pair.Lower, claim), disk)
 }
 
-func describe(cluster *fakecluster.Cluster, name string) string {
-	text := "no claim"
-	if claim := cluster.Claim(namespace, name); claim != nil {
-		text = fmt.Sprintf("claim %s %s, %s", name, claim.Status.Phase, claim.Status.Capacity.Storage())
+// view is a claim and the only volume of a cluster. Either may be nil.
+type view struct {
+	claim  *corev1.PersistentVolumeClaim
+	volume *corev1.PersistentVolume
+}
+
+func (s *story) look(ctx context.Context, cluster syncer.Cluster, name string) (v view) {
+	core := cluster.Client.CoreV1()
+	claims, claimsErr := core.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	volumes, volumesErr := core.PersistentVolumes().List(ctx, metav1.ListOptions{})
+	if s.err = cmp.Or(s.err, claimsErr, volumesErr); s.err != nil {
+		return v
 	}
-	volumes := cluster.Volumes()
-	if len(volumes) == 0 {
+	if len(claims.Items) > 0 {
+		v.claim = &claims.Items[0]
+	}
+	if len(volumes.Items) > 0 {
+		v.volume = &volumes.Items[0]
+	}
+	return v
+}
+
+func (v view) String() string {
+	text := "no claim"
+	if v.claim != nil {
+		text = fmt.Sprintf("claim %s %s, %s", v.claim.Name, v.claim.Status.Phase, v.claim.Status.Capacity.Storage())
+	}
+	if v.volume == nil {
 		return text + "; no volume"
 	}
-	volume := volumes[0]
-	return fmt.Sprintf("%s; volume %s, %s, class %s", text, volume.Status.Phase, volume.Spec.PersistentVolumeReclaimPolicy, volume.Spec.StorageClassName)
+	phase, spec := v.volume.Status.Phase, v.volume.Spec
+	return fmt.Sprintf("%s; volume %s, %s, class %s", text, phase, spec.PersistentVolumeReclaimPolicy, spec.StorageClassName)
 }
 
-func (s *story) boundAt(name, size string) bool {
-	for _, cluster := range []*fakecluster.Cluster{s.upper, s.lower} {
-		claim := cluster.Claim(namespace, name)
+func (s *story) boundAt(ctx context.Context, name, size string) bool {
+	for _, cluster := range []syncer.Cluster{s.pair.Upper, s.pair.Lower} {
+		claim := s.look(ctx, cluster, name).claim
 		if claim == nil || claim.Status.Phase != corev1.ClaimBound || claim.Status.Capacity.Storage().String() != size {
 			return false
 		}
@@ -132,13 +159,13 @@ func (s *story) boundAt(name, size string) bool {
 }
 
 func (s *story) createClaim(ctx context.Context, name, volume string) error {
-	_, err := s.user.PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
+	_, err := s.pair.Upper.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			StorageClassName: ptr.To("edge"),
 			VolumeName:       volume,
 			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Gi")}},
 		},
 	}, metav1.CreateOptions{})
 	return err

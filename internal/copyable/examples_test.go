@@ -1,4 +1,4 @@
-// Package copyable_test checks that each Example compiles when it is copied alone, and that the manual's links lead somewhere.
+// Package copyable_test checks that each example compiles when it is copied alone, and that the manual's links lead somewhere.
 package copyable_test
 
 import (
@@ -7,12 +7,13 @@ import (
 	"go/parser"
 	"go/token"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
 // go test compiles the examples in their package. It remains to show that they use nothing of it.
 func TestExamplesNeedOnlyTheirImports(t *testing.T) {
-	for _, pkg := range []string{"assumecache", "versioncache", "finalizer", "syncer"} {
+	for _, pkg := range []string{"assumecache", "versioncache", "finalizer", "syncer", "syncer/syncertest"} {
 		paths, err := filepath.Glob(filepath.Join("..", "..", pkg, "*_test.go"))
 		if err != nil {
 			t.Fatal(err)
@@ -33,6 +34,25 @@ func TestExamplesNeedOnlyTheirImports(t *testing.T) {
 		}
 		if count == 0 {
 			t.Errorf("%s has no examples", pkg)
+		}
+	}
+}
+
+// Go lets no other module import an internal package.
+func TestExampleProgramsImportNothingInternal(t *testing.T) {
+	paths, err := filepath.Glob("../../examples/*/*.go")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no example, or %v", err)
+	}
+	for _, path := range paths {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, imported := range file.Imports {
+			if strings.Contains(imported.Path.Value, "/internal/") {
+				t.Errorf("%s imports %s", path, imported.Path.Value)
+			}
 		}
 	}
 }

@@ -71,6 +71,7 @@ type Cluster struct {
 	writing sync.Mutex
 	draws   uint64            // how many UIDs and names have been drawn
 	handles map[string]string // of the latest disk that was made for each volume name
+	failure error             // of every attempt to make a disk
 	index   index
 	work    work
 

@@ -1,5 +1,5 @@
-// Package fakecluster is a Kubernetes control plane in memory, for the
-// quickstart, for simulation and for benchmarks.
+// Package fakecluster is a Kubernetes control plane in memory, for package
+// syncertest, for simulation and for benchmarks.
 //
 // Its API server has versions, UIDs, preconditions, patches, finalizers, the
 // status subresource, selectors, paging and resumable watches. Claims, volumes,
@@ -14,9 +14,9 @@
 //     no server-side apply or managedFields. As on a cluster without kubelets,
 //     a pod that has a node goes only when it is deleted with a grace period
 //     of zero.
-//   - Controllers record no Events, never act on stale reads, and react at
-//     once where the stock ones wait for a resync. [Cluster.Pause] makes them
-//     lag.
+//   - Controllers never act on stale reads, and react at once where the stock
+//     ones wait for a resync. [Cluster.Pause] makes them lag. Their only Event
+//     is that of [Cluster.FailProvisioning].
 //   - A request to stream a list is refused, and informers know not to ask.
 //
 // Everything works inside a testing/synctest bubble, provided that the cluster

@@ -26,6 +26,9 @@ func (c *Cluster) provision(claim *corev1.PersistentVolumeClaim) bool {
 		waitsForConsumer(class) && claim.Annotations[volumehelpers.AnnSelectedNode] == "" {
 		return false
 	}
+	if c.failure != nil {
+		return c.reportFailure(claim)
+	}
 	content, ok := c.initialContent(claim, class)
 	if !ok {
 		return false
