@@ -8,6 +8,7 @@ kubectl=$KUBEBUILDER_ASSETS/kubectl
 if [[ ! -x $kubectl ]]; then
   kubectl=$(type -P kubectl) || kubectl=$(install_kubernetes "$kubernetes_version")/kubectl
 fi
+install_node || say "The demo goes on without real nodes."
 
 own_tmpdir
 say "Building the provider, the CSI programs and the demo. The first time takes a few minutes."

@@ -3,3 +3,7 @@
 source "$(dirname "$0")/lib.sh"
 
 install_node
+# The provider's tests run a real database.
+if [[ -e $tools/node/.complete ]]; then
+  conda_install postgresql postgresql=17
+fi

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/netip"
 	"runtime"
 	"strings"
 	"time"
@@ -14,15 +15,17 @@ import (
 )
 
 type settings struct {
-	upperKubeconfig, lowerKubeconfig    string
-	node                                string
-	classes, snapshotClasses            map[string]string
-	lowerNamespace                      string
-	listen                              string
-	publishCapacity                     bool
-	capacityNamespace, placeholderImage string
-	os, arch                            string
-	maxRetryDelay, checkInterval        time.Duration
+	upperKubeconfig, lowerKubeconfig      string
+	node                                  string
+	classes, snapshotClasses              map[string]string
+	lowerNamespace                        string
+	listen                                string
+	kubeletAddress                        netip.AddrPort
+	clientCAFile, tlsCertFile, tlsKeyFile string
+	publishCapacity                       bool
+	capacityNamespace, placeholderImage   string
+	os, arch                              string
+	maxRetryDelay, checkInterval          time.Duration
 }
 
 func (s settings) mapNamespace(upper string) string { return cmp.Or(s.lowerNamespace, upper) }
@@ -40,6 +43,11 @@ func parseFlags() (settings, error) {
 	flag.StringVar(&s.placeholderImage, "placeholder-image", "",
 		"have empty claims wait for their disks too, which placeholders with this `image` get made")
 	flag.StringVar(&s.listen, "listen", "", "`address` for /healthz, /readyz and /metrics (default: open no port)")
+	flag.TextVar(&s.kubeletAddress, "kubelet-address", netip.AddrPort{},
+		"`IP:PORT` at which the upper API server gets logs and exec (default: open no port)")
+	flag.StringVar(&s.clientCAFile, "client-ca-file", "", "`file` with the authority of the upper API server's kubelet client certificate")
+	flag.StringVar(&s.tlsCertFile, "tls-cert-file", "", "`file` with the certificate for --kubelet-address (default: a self-signed one)")
+	flag.StringVar(&s.tlsKeyFile, "tls-private-key-file", "", "`file` with the key of --tls-cert-file")
 	flag.DurationVar(&s.maxRetryDelay, "max-retry-delay", 10*time.Second, "longest wait between two tries of a pod")
 	flag.DurationVar(&s.checkInterval, "check-interval", 10*time.Second, "how often to check that both clusters answer")
 	flag.StringVar(&s.os, "os", "linux", "operating `system` of the lower cluster's nodes")
@@ -60,6 +68,14 @@ func parseFlags() (settings, error) {
 		return s, errors.New("--class is required")
 	case s.lowerNamespace != "" && len(validation.IsDNS1123Label(s.lowerNamespace)) > 0:
 		return s, fmt.Errorf("--lower-namespace %q is not a valid namespace name", s.lowerNamespace)
+	case s.kubeletAddress.Addr().IsUnspecified():
+		return s, errors.New("--kubelet-address must have an IP that the upper API server can reach, such as this pod's")
+	case s.kubeletAddress.IsValid() != (s.clientCAFile != ""):
+		return s, errors.New("--kubelet-address and --client-ca-file need each other")
+	case (s.tlsCertFile != "") != (s.tlsKeyFile != ""):
+		return s, errors.New("--tls-cert-file and --tls-private-key-file need each other")
+	case s.tlsCertFile != "" && !s.kubeletAddress.IsValid():
+		return s, errors.New("--tls-cert-file needs --kubelet-address")
 	case s.maxRetryDelay <= 0:
 		return s, errors.New("--max-retry-delay must be positive")
 	case s.checkInterval <= 0:

@@ -18,13 +18,13 @@ const checkTimeout = 10 * time.Second
 type health struct {
 	storage  *syncer.Syncer
 	interval time.Duration
-	node     *corev1.Node // Set by newNode, and never changed.
+	node     *corev1.Node // Never changed.
 	// verdicts has the latest change in Check's answer, until virtual-kubelet takes it.
 	verdicts chan error
 }
 
-func newHealth(s settings, storage *syncer.Syncer) *health {
-	return &health{storage: storage, interval: s.checkInterval, verdicts: make(chan error, 1)}
+func newHealth(s settings, storage *syncer.Syncer, node *corev1.Node) *health {
+	return &health{storage: storage, interval: s.checkInterval, node: node, verdicts: make(chan error, 1)}
 }
 
 // Ping never fails, because virtual-kubelet would then write no status at all, and so no cause.

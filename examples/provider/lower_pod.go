@@ -1,9 +1,7 @@
 package main
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -34,15 +32,15 @@ func (s settings) lowerName(upper *corev1.Pod) string {
 	if s.lowerNamespace == "" {
 		return upper.Name
 	}
-	sum := sha256.Sum256([]byte(s.node + "/" + upper.Namespace + "/" + upper.Name))
-	return fmt.Sprintf("%s-%x", shorten(upper.Name, 46), sum[:8])
+	return s.ownName(cache.MetaObjectToName(upper))
 }
 
 func shorten(name string, length int) string {
 	return strings.TrimRight(name[:min(len(name), length)], "-.")
 }
 
-// lowerPod finishes the copy that PreparePod made: it adds our marks, and drops what holds only in the upper cluster.
+// lowerPod finishes the copy that PreparePod made: it adds our marks, drops what holds only in the upper cluster,
+// and names the copies of Secrets and ConfigMaps.
 func (s settings) lowerPod(upper, prepared *corev1.Pod) *corev1.Pod {
 	lower := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -67,6 +65,9 @@ func (s settings) lowerPod(upper, prepared *corev1.Pod) *corev1.Pod {
 	spec.Overhead, spec.EphemeralContainers, spec.ReadinessGates, spec.EvictionResponders = nil, nil, nil, nil
 	dropUpperObjects(spec)
 	dropCredentials(spec)
+	for _, ref := range referencesIn(spec) {
+		*ref.name = s.ownName(cache.NewObjectName(upper.Namespace, *ref.name))
+	}
 	return lower
 }
 
@@ -100,9 +101,12 @@ func dropCredentials(spec *corev1.PodSpec) {
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount, spec.AutomountServiceAccountToken = "", "", ptr.To(false)
 	dropped := map[string]bool{}
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
-		dropped[v.Name] = v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(source corev1.VolumeProjection) bool {
-			return source.ServiceAccountToken != nil || source.PodCertificate != nil
-		})
+		if v.Projected == nil || !slices.ContainsFunc(v.Projected.Sources, isCredential) {
+			return false
+		}
+		v.Projected.Sources = slices.DeleteFunc(v.Projected.Sources, isCredential)
+		// The rest of the volume that admission adds for the upper API server is of no use without its token.
+		dropped[v.Name] = len(v.Projected.Sources) == 0 || strings.HasPrefix(v.Name, "kube-api-access-")
 		return dropped[v.Name]
 	})
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
@@ -110,6 +114,10 @@ func dropCredentials(spec *corev1.PodSpec) {
 			containers[i].VolumeMounts = slices.DeleteFunc(containers[i].VolumeMounts, func(m corev1.VolumeMount) bool { return dropped[m.Name] })
 		}
 	}
+}
+
+func isCredential(source corev1.VolumeProjection) bool {
+	return source.ServiceAccountToken != nil || source.PodCertificate != nil
 }
 
 // editableSpec returns the images and the deadline, as a strategic merge patch of a pod's spec.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -51,11 +52,11 @@ func keepRunning(ctx context.Context, s settings) error {
 }
 
 func run(ctx context.Context, s settings) error {
-	upper, err := connect(ctx, s.upperKubeconfig)
+	upper, _, err := connect(ctx, s.upperKubeconfig)
 	if err != nil {
 		return fmt.Errorf("upper cluster: %w", err)
 	}
-	lower, err := connect(ctx, s.lowerKubeconfig)
+	lower, lowerConfig, err := connect(ctx, s.lowerKubeconfig)
 	if err != nil {
 		return fmt.Errorf("lower cluster: %w", err)
 	}
@@ -72,17 +73,29 @@ func run(ctx context.Context, s settings) error {
 	if err != nil {
 		return err
 	}
-	pods, err := newProvider(s, upper.Client, lower.Client, storage)
-	if err != nil {
-		return err
-	}
-	health := newHealth(s, storage)
-	node, err := newNode(pods, health)
+	pods, err := newProvider(s, upper, lower.Client, storage)
 	if err != nil {
 		return err
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
+	description := s.newNode()
+	if s.kubeletAddress.IsValid() {
+		handler, err := pods.withUpperAuth(kubeletAPI{pods, lowerConfig}.handler())
+		if err != nil {
+			return err
+		}
+		listener, err := s.openKubeletPort(description)
+		if err != nil {
+			return err
+		}
+		group.Go(func() error { return serve(ctx, listener, handler) })
+	}
+	health := newHealth(s, storage, description)
+	node, err := newNodeController(upper.Client, health)
+	if err != nil {
+		return err
+	}
 	if s.listen != "" {
 		listener, err := net.Listen("tcp", s.listen)
 		if err != nil {
@@ -94,9 +107,9 @@ func run(ctx context.Context, s settings) error {
 	upper.Informers.Start(ctx.Done())
 	lower.Informers.Start(ctx.Done())
 	group.Go(func() error { return storage.Run(ctx) })
-	// The node appears only once its storage is served, and pods are run only once the node can report on them.
-	group.Go(func() error { return after(ctx, storage.Ready(), node.Run) })
-	group.Go(func() error { return after(ctx, node.Ready(), pods.run) })
+	// The node appears only once its storage is served and its pods can be run.
+	group.Go(func() error { return after(ctx, storage.Ready(), pods.run) })
+	group.Go(func() error { return after(ctx, pods.ready, node.Run) })
 	group.Go(func() error { return after(ctx, storage.Ready(), health.run) })
 	return group.Wait()
 }
@@ -111,22 +124,22 @@ func after(ctx context.Context, ready <-chan struct{}, run func(context.Context)
 }
 
 // connect uses the pod's own service account if kubeconfig is empty.
-func connect(ctx context.Context, kubeconfig string) (syncer.Cluster, error) {
+func connect(ctx context.Context, kubeconfig string) (syncer.Cluster, *rest.Config, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
-		return syncer.Cluster{}, err
+		return syncer.Cluster{}, nil, err
 	}
 	config.QPS, config.Burst = 50, 100
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
-		return syncer.Cluster{}, err
+		return syncer.Cluster{}, nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("no answer in 30 seconds"))
 	defer cancel()
 	if _, err := client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
-		return syncer.Cluster{}, err
+		return syncer.Cluster{}, nil, err
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(syncer.Transform))
 	snapshots, err := dynamic.NewForConfig(config)
-	return syncer.Cluster{Client: client, Informers: factory, Dynamic: snapshots}, err
+	return syncer.Cluster{Client: client, Informers: factory, Dynamic: snapshots}, config, err
 }

@@ -24,7 +24,7 @@ import (
 
 // The tests run the built binary under the shipped RBAC, between two control planes with stock schedulers. The lower
 // cluster has no kubelet: the harness plays that part for pod status, no container runs, and the tests write to the
-// disks themselves.
+// disks themselves. The tests with real containers are in the repository's test/node.
 var (
 	upper, lower                     *harness.Cluster
 	upperKubeconfig, lowerKubeconfig string
@@ -193,6 +193,9 @@ func TestBadStartGetsOneLineReason(t *testing.T) {
 		"not a valid namespace":   append(good, "--lower-namespace", "No/Good"),
 		"not an architecture":     append(good, "--arch", ""),
 		"--listen: ":              append(good, "--listen", "no-port"),
+		"need each other":         append(good, "--kubelet-address", "127.0.0.1:0"),
+		"can reach":               append(good, "--kubelet-address", "0.0.0.0:10250"),
+		"--client-ca-file: ":      append(good, "--kubelet-address", "127.0.0.1:0", "--client-ca-file", "README.md"),
 		"provider: lower cluster": append(good, "--lower-kubeconfig", unreachable),
 	} {
 		t.Run(reason, func(t *testing.T) {

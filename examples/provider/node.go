@@ -7,41 +7,43 @@ import (
 	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 )
 
-// newNode makes the virtual node. It has no TLS configuration, so it opens no kubelet port.
-func newNode(p *provider, h *health) (*nodeutil.Node, error) {
-	return nodeutil.NewNode(p.node,
-		func(config nodeutil.ProviderConfig) (nodeutil.Provider, node.NodeProvider, error) {
-			p.describe(config.Node)
-			h.node = config.Node.DeepCopy()
-			return p, h, nil
-		},
-		nodeutil.WithClient(p.upper),
-		nodeutil.WithPodControllerConfigOverrides(func(config *node.PodControllerConfig) error {
-			return p.watchUpper(config.PodInformer, config.EventRecorder)
-		}),
-		func(config *nodeutil.NodeConfig) error {
-			config.SkipDownwardAPIResolution = true // The lower kubelet does it.
-			return nil
-		})
+// newNodeController has virtual-kubelet register the node, and keep its status and its lease.
+func newNodeController(upper kubernetes.Interface, h *health) (*node.NodeController, error) {
+	return node.NewNodeController(h, h.node.DeepCopy(), upper.CoreV1().Nodes(),
+		node.WithNodeEnableLeaseV1(nodeutil.NodeLeaseV1Client(upper), node.DefaultLeaseDuration))
 }
 
-// describe gives the node room for a cluster's worth of pods. Whether one fits is for the lower scheduler to say.
-func (s settings) describe(n *corev1.Node) {
-	maps.Copy(n.Labels, s.platform())
-	n.Status.NodeInfo.OperatingSystem, n.Status.NodeInfo.Architecture = s.os, s.arch
-	n.Spec.Taints = []corev1.Taint{{Key: "virtual-kubelet.io/provider", Value: "tandem", Effect: corev1.TaintEffectNoSchedule}}
-	n.Status.Capacity = corev1.ResourceList{
+// newNode gives the node room for a cluster's worth of pods. Whether one fits is for the lower scheduler to say.
+func (s settings) newNode() *corev1.Node {
+	labels := map[string]string{"type": "virtual-kubelet", "kubernetes.io/role": "agent", corev1.LabelHostname: s.node}
+	maps.Copy(labels, s.platform())
+	room := corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("1000"),
 		corev1.ResourceMemory:           resource.MustParse("4Ti"),
 		corev1.ResourceEphemeralStorage: resource.MustParse("10Ti"),
 		corev1.ResourcePods:             resource.MustParse("1000"),
 	}
-	n.Status.Allocatable = n.Status.Capacity
-	for i := range n.Status.Conditions {
-		n.Status.Conditions[i].Status = corev1.ConditionFalse // health sets Ready later.
+	n := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: s.node, Labels: labels},
+		Spec: corev1.NodeSpec{
+			Taints: []corev1.Taint{{Key: "virtual-kubelet.io/provider", Value: "tandem", Effect: corev1.TaintEffectNoSchedule}},
+		},
+		Status: corev1.NodeStatus{
+			Phase: corev1.NodePending, Capacity: room, Allocatable: room,
+			NodeInfo: corev1.NodeSystemInfo{OperatingSystem: s.os, Architecture: s.arch},
+		},
 	}
+	for _, kind := range []corev1.NodeConditionType{
+		corev1.NodeReady, // health sets it later.
+		corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
+	} {
+		n.Status.Conditions = append(n.Status.Conditions, corev1.NodeCondition{Type: kind, Status: corev1.ConditionFalse})
+	}
+	return n
 }
 
 // platform returns the node's OS and architecture labels.

@@ -18,13 +18,9 @@ import (
 )
 
 func (p *provider) reconcile(ctx context.Context, name cache.ObjectName) error {
-	upper, err := p.upperPods.Pods(name.Namespace).Get(name.Name)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return err
-	}
-	lower, stale := p.lowerPodsOf(name, upper)
+	upper, lower, stale := p.podsOf(name)
 	for _, pod := range stale {
-		if err := deletePod(ctx, p.lower, pod, nil); err != nil {
+		if err := deletePod(ctx, p.lower, pod, graceOf(pod)); err != nil {
 			return err
 		}
 	}
@@ -32,39 +28,45 @@ func (p *provider) reconcile(ctx context.Context, name cache.ObjectName) error {
 	case upper == nil:
 		return nil
 	case lower == nil && len(stale) > 0 && upper.DeletionTimestamp == nil:
-		return nil // Two pods of one name must not share a disk. The earlier one's end wakes us.
+		return nil // An earlier pod's lower pod has the name. Its end wakes us.
 	case lower == nil:
 		return p.withoutLower(ctx, upper)
 	}
-	p.report(upper, mirrored(upper, lower))
 	for _, event := range p.warnings.take(lower) {
 		p.recorder.Eventf(upper, corev1.EventTypeWarning, event.Reason, "lower pod %s: %s", cache.MetaObjectToName(lower), event.Message)
 	}
-	if upper.DeletionTimestamp != nil {
-		// Never zero, which would remove the lower pod while its containers may still write to the disk.
-		return deletePod(ctx, p.lower, lower, ptr.To(max(1, ptr.Deref(upper.DeletionGracePeriodSeconds, 1))))
+	if err := p.report(ctx, upper, mirrored(upper, lower)); err != nil {
+		return err
+	}
+	switch {
+	case upper.DeletionTimestamp != nil:
+		return deletePod(ctx, p.lower, lower, graceOf(upper))
+	case lower.DeletionTimestamp != nil && hasCondition(lower.Status, corev1.DisruptionTarget):
+		// An eviction or a preemption deletes the pod, as in one cluster, so that its controller can replace it at once.
+		return deletePod(ctx, p.upper, upper, graceOf(lower))
 	}
 	return p.update(ctx, upper, lower)
 }
 
 func (p *provider) withoutLower(ctx context.Context, upper *corev1.Pod) error {
-	if upper.DeletionTimestamp == nil && upper.Status.Phase == corev1.PodPending && upper.Status.StartTime == nil {
-		return p.start(ctx, upper)
+	if upper.DeletionTimestamp == nil {
+		if upper.Status.Phase == corev1.PodPending && upper.Status.StartTime == nil {
+			return p.start(ctx, upper)
+		}
+		if finished(upper) {
+			return nil
+		}
+	}
+	// Only a live read may say that the lower pod is gone. If it is not, its event wakes us.
+	if exists, err := p.lowerExists(ctx, upper); exists || err != nil {
+		return err
 	}
 	if !finished(upper) {
-		// Only a live read may say that the lower pod is gone. If it is not, its event wakes us.
-		if exists, err := p.lowerExists(ctx, upper); exists || err != nil {
-			return err
-		}
 		// A pod that has started is not run a second time. Its controller, if any, makes a new one.
-		p.report(upper, failed(upper, "LowerPodGone", "The lower pod was deleted."))
-		return nil
+		return p.report(ctx, upper, lost(upper))
 	}
-	if upper.DeletionTimestamp != nil {
-		// The final status is written. virtual-kubelet would sit out the rest of the grace period.
-		return deletePod(ctx, p.upper, upper, ptr.To[int64](0))
-	}
-	return nil
+	// Nothing else removes the upper pod, so whatever waits for its end waits for that of the lower pod.
+	return deletePod(ctx, p.upper, upper, 0)
 }
 
 // start creates the lower pod, or shows on the upper one why it cannot.
@@ -83,10 +85,12 @@ func (p *provider) start(ctx context.Context, upper *corev1.Pod) error {
 			status = failed(upper, status.Reason, status.Message)
 		}
 	}
+	if err := p.report(ctx, upper, status); err != nil {
+		return err
+	}
 	if status.Message != upper.Status.Message {
 		p.recorder.Event(upper, corev1.EventTypeWarning, status.Reason, status.Message)
 	}
-	p.report(upper, status)
 	if permanent {
 		return nil
 	}
@@ -100,6 +104,9 @@ func (p *provider) create(ctx context.Context, upper *corev1.Pod) error {
 	// This is all that the provider does about storage.
 	prepared, err := p.storage.PreparePod(ctx, upper)
 	if err != nil {
+		return err
+	}
+	if err := p.copyNeeds(ctx, upper); err != nil {
 		return err
 	}
 	lower := p.lowerPod(upper, prepared)
@@ -135,32 +142,34 @@ func (p *provider) update(ctx context.Context, upper, lower *corev1.Pod) error {
 	return ignoreNotFound(err)
 }
 
-// report has virtual-kubelet write the status.
-func (p *provider) report(upper *corev1.Pod, status corev1.PodStatus) {
-	if !equality.Semantic.DeepEqual(upper.Status, status) {
-		pod := upper.DeepCopy()
-		pod.Status = status
-		p.notify(pod)
+// report writes an upper pod's status, unless that is final.
+func (p *provider) report(ctx context.Context, upper *corev1.Pod, status corev1.PodStatus) error {
+	if finished(upper) || equality.Semantic.DeepEqual(upper.Status, status) {
+		return nil
 	}
+	pod := upper.DeepCopy()
+	pod.Status = status
+	_, err := p.upper.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return ignoreNotFound(err)
 }
 
-// deletePod deletes this very pod, never a later one of its name. A nil grace period is the pod's own.
-func deletePod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, grace *int64) error {
-	if given := pod.DeletionGracePeriodSeconds; given != nil && (grace == nil || *grace >= *given) {
+// graceOf returns the seconds that a pod has to stop. It is never zero, which would remove a pod whose containers may
+// still write to the disk.
+func graceOf(pod *corev1.Pod) int64 {
+	own := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	return max(1, ptr.Deref(pod.DeletionGracePeriodSeconds, own))
+}
+
+// deletePod deletes this very pod, never a later one of its name.
+func deletePod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, grace int64) error {
+	if given := pod.DeletionGracePeriodSeconds; given != nil && grace >= *given {
 		return nil
 	}
 	err := client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
-		GracePeriodSeconds: grace, Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+		GracePeriodSeconds: &grace, Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
 	})
 	if apierrors.IsConflict(err) {
 		return nil
 	}
 	return ignoreNotFound(err)
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

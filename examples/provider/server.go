@@ -29,7 +29,7 @@ func newHandler(nodeReady <-chan struct{}, p *provider) http.Handler {
 		metrics.Syncer(p.storage.Stats, nil),
 		prometheus.NewCounterFunc(
 			prometheus.CounterOpts{Name: "tandem_provider_pod_retries_total", Help: "Times that a pod had to be tried again."},
-			func() float64 { return float64(p.retries.Load()) }),
+			func() float64 { return float64(p.pods.retries.Load()) }),
 	)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
@@ -37,13 +37,10 @@ func newHandler(nodeReady <-chan struct{}, p *provider) http.Handler {
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		select {
 		case <-nodeReady:
-			if p.lowerPods.HasSynced() {
-				fmt.Fprintln(w, "ok")
-				return
-			}
+			fmt.Fprintln(w, "ok")
 		default:
+			http.Error(w, "waiting for the clusters", http.StatusServiceUnavailable)
 		}
-		http.Error(w, "waiting for the clusters", http.StatusServiceUnavailable)
 	})
 	return mux
 }

@@ -45,7 +45,7 @@ func (p *provider) watchWarnings() error {
 		w.unsent[event.UID] = true
 		w.mu.Unlock()
 		if pod := lowerPod(); pod != nil {
-			p.queue.Add(upperNameOf(pod))
+			p.pods.queue.Add(upperNameOf(pod))
 		}
 	}
 	_, err := w.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{

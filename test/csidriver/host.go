@@ -64,8 +64,9 @@ func (h *Host) removeDisk(handle string) error {
 	return h.script(`umount "$1"; rmdir "$1"`, hostDir(handle))
 }
 
+// growDisk leaves out the present options, which name the owner by an id that the node does not have.
 func (h *Host) growDisk(handle string, size int64) error {
-	return h.script(`mount -o "remount,size=$2" "$1"`, hostDir(handle), strconv.FormatInt(size, 10))
+	return h.script(`mount --options-mode ignore -o "remount,size=$2" "$1"`, hostDir(handle), strconv.FormatInt(size, 10))
 }
 
 func (h *Host) mount(handle, target string, readOnly bool) error {

@@ -18,6 +18,8 @@ const (
 	lowerNode  = "worker"
 	lowerClass = "disks"
 	lowerRoom  = 100 << 30
+	// exampleImage is what the example manifests name.
+	exampleImage = "docker.io/library/busybox:1.37"
 )
 
 type cluster struct {
@@ -27,7 +29,7 @@ type cluster struct {
 
 // start starts a control plane with the syncer's and the provider's manifests for a side, which is upper or lower.
 func (c *cluster) start(ctx context.Context, root, side string) (err error) {
-	if c.Cluster, err = harness.Start(ctx, harness.Options{}); err != nil {
+	if c.Cluster, err = harness.Start(ctx, harness.Options{Workloads: true}); err != nil {
 		return err
 	}
 	own := filepath.Join(root, "deploy", side)
@@ -44,19 +46,33 @@ func (c *cluster) startLower(ctx context.Context, root string) error {
 	if err := c.start(ctx, root, "lower"); err != nil {
 		return err
 	}
-	storage, err := c.StartStorage(ctx, harness.StorageOptions{Capacity: true, Snapshots: true})
+	node, err := c.addNode(ctx)
+	if err != nil {
+		return err
+	}
+	storage, err := c.StartStorage(ctx, harness.StorageOptions{Capacity: true, Snapshots: true, Node: node})
 	if err != nil {
 		return err
 	}
 	storage.SetCapacity(lowerClass, lowerRoom)
-	if _, err := c.StartKubelet(ctx, lowerNode); err != nil {
-		return err
-	}
 	_, err = c.Client.StorageV1().StorageClasses().Create(ctx, &storagev1.StorageClass{
 		ObjectMeta: metav1.ObjectMeta{Name: lowerClass}, Provisioner: harness.Driver, Parameters: map[string]string{harness.ParamPool: lowerClass},
 		VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer), AllowVolumeExpansion: new(true),
 	}, metav1.CreateOptions{})
-	return errors.Join(err, c.addSnapshotClass(ctx, lowerClass, harness.Driver), c.AddNode(ctx, lowerNode, nil))
+	return errors.Join(err, c.addSnapshotClass(ctx, lowerClass, harness.Driver))
+}
+
+// addNode returns a real node. On a machine that cannot run one it adds a stand-in, and returns nil.
+func (c *cluster) addNode(ctx context.Context) (*harness.Node, error) {
+	if harness.CheckNode() != nil {
+		_, err := c.StartKubelet(ctx, lowerNode)
+		return nil, errors.Join(err, c.AddNode(ctx, lowerNode, nil))
+	}
+	node, err := c.StartNode(ctx, lowerNode)
+	if err != nil {
+		return nil, err
+	}
+	return node, node.AddImage(ctx, harness.Image{Name: exampleImage})
 }
 
 func (c *cluster) startUpper(ctx context.Context, root string) error {

@@ -75,7 +75,9 @@ func (d *demo) run(ctx context.Context) (err error) {
 	for node, lower := range map[string]cluster{"east": d.east, "west": d.west} {
 		provider, err := harness.StartProcess(d.provider,
 			"--upper-kubeconfig", d.upper.providerKubeconfig, "--lower-kubeconfig", lower.providerKubeconfig,
-			"--node", node, "--class", "tandem="+lowerClass, "--snapshot-class", "tandem="+lowerClass, "--publish-capacity", "--placeholder-image", "pause")
+			"--node", node, "--class", "tandem="+lowerClass, "--snapshot-class", "tandem="+lowerClass,
+			"--publish-capacity", "--placeholder-image", harness.ShellImage,
+			"--kubelet-address", "127.0.0.1:0", "--client-ca-file", d.upper.KubeletClientCA)
 		if err != nil {
 			return err
 		}

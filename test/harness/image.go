@@ -35,6 +35,8 @@ type Image struct {
 	Programs []string
 	// Files are files and folders that keep their paths. Programs among them come with their libraries too.
 	Files []string
+	// User is who its containers run as by default.
+	User int
 }
 
 // AddImage builds an image and gives it to the node.
@@ -47,7 +49,7 @@ func (n *Node) AddImage(ctx context.Context, image Image) error {
 	if err != nil {
 		return fmt.Errorf("image %s: %w", image.Name, err)
 	}
-	return n.importImage(ctx, image.Name, `["sh"]`, shell, own)
+	return n.importImage(ctx, image.Name, fmt.Sprintf(`{"Env": ["PATH=/usr/bin"], "Cmd": ["sh"], "User": "%d"}`, image.User), shell, own)
 }
 
 func (n *Node) addBaseImages(ctx context.Context) error {
@@ -59,8 +61,8 @@ func (n *Node) addBaseImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const command = `["busybox", "sh", "-c", "trap exit TERM; busybox sleep 365d & wait"]`
-	return errors.Join(n.importImage(ctx, pauseImage, command, pause), n.AddImage(ctx, Image{Name: ShellImage}))
+	const config = `{"Env": ["PATH=/usr/bin"], "Cmd": ["busybox", "sh", "-c", "trap exit TERM; busybox sleep 365d & wait"]}`
+	return errors.Join(n.importImage(ctx, pauseImage, config, pause), n.AddImage(ctx, Image{Name: ShellImage}))
 }
 
 var shellLayer = sync.OnceValues(func() ([]byte, error) {
@@ -72,8 +74,8 @@ var shellLayer = sync.OnceValues(func() ([]byte, error) {
 	return layerOf(regexp.MustCompile(`(?m)^(/usr)?/bin/.+$`).FindAllString(listed, -1), nil)
 })
 
-// importImage takes the default command as JSON.
-func (n *Node) importImage(ctx context.Context, name, command string, layers ...[]byte) error {
+// importImage takes the defaults of its containers as JSON.
+func (n *Node) importImage(ctx context.Context, name, config string, layers ...[]byte) error {
 	files := archive{}
 	var names, digests []string
 	for _, layer := range layers {
@@ -82,8 +84,8 @@ func (n *Node) importImage(ctx context.Context, name, command string, layers ...
 		names, digests = append(names, `"`+sum+`"`), append(digests, `"sha256:`+sum+`"`)
 	}
 	files["config.json"] = entry{mode: 0o644, data: fmt.Appendf(nil,
-		`{"os": "linux", "architecture": %q, "config": {"Env": ["PATH=/usr/bin"], "Cmd": %s}, "rootfs": {"type": "layers", "diff_ids": [%s]}}`,
-		runtime.GOARCH, command, strings.Join(digests, ","))}
+		`{"os": "linux", "architecture": %q, "config": %s, "rootfs": {"type": "layers", "diff_ids": [%s]}}`,
+		runtime.GOARCH, config, strings.Join(digests, ","))}
 	files["manifest.json"] = entry{mode: 0o644, data: fmt.Appendf(nil,
 		`[{"Config": "config.json", "RepoTags": [%q], "Layers": [%s]}]`, name, strings.Join(names, ","))}
 	packed, err := files.pack()

@@ -90,10 +90,11 @@ func run(m *testing.M, setup func(ctx context.Context) (func(), error)) int {
 // Require applies Main's rule to one test, in a package whose other tests need no control plane.
 func Require(t testing.TB) {
 	t.Helper()
-	skipFor(t, checkAssets(Assets()))
+	SkipFor(t, checkAssets(Assets()))
 }
 
-func skipFor(t testing.TB, err error) {
+// SkipFor skips a test for what the machine lacks, unless err is nil. Under CI=true it fails the test.
+func SkipFor(t testing.TB, err error) {
 	t.Helper()
 	switch {
 	case err == nil:

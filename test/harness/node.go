@@ -41,7 +41,7 @@ func CheckNode() error { return checkNode() }
 // RequireNode skips a test on a machine that cannot run a Node. Under CI=true it fails the test.
 func RequireNode(t testing.TB) {
 	t.Helper()
-	skipFor(t, CheckNode())
+	SkipFor(t, CheckNode())
 }
 
 var checkNode = sync.OnceValue(func() error {
@@ -72,11 +72,13 @@ var checkNode = sync.OnceValue(func() error {
 	return nil
 })
 
-// nodeTools returns the folder that hack/install-node.sh fills.
-func nodeTools() string {
+// Tools returns the folder of something that hack/install-node.sh installs.
+func Tools(name string) string {
 	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(source, "../../../.tools/node")
+	return filepath.Join(source, "../../../.tools", name)
 }
+
+func nodeTools() string { return Tools("node") }
 
 // StartNode adds a real node, which has ShellImage, and returns once it is Ready and untainted. It runs until the
 // cluster stops. For disks, pass it to StartStorage.

@@ -1,8 +1,6 @@
-// Package node_test tests the harness's real node by itself, in one cluster.
 package node_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,61 +8,21 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tandem/tandem/test/harness"
 )
 
-var (
-	cluster *harness.Cluster
-	node    *harness.Node
-	storage *harness.Provisioner
-)
-
-func TestMain(m *testing.M) {
-	harness.Main(m, func(ctx context.Context) (func(), error) {
-		if harness.CheckNode() != nil {
-			return nil, nil // Each test says why.
-		}
-		err := start(ctx)
-		return cluster.Stop, err
-	})
-}
-
-func start(ctx context.Context) (err error) {
-	if cluster, err = harness.Start(ctx, harness.Options{Assets: harness.LowerAssets()}); err != nil {
-		return err
-	}
-	if node, err = cluster.StartNode(ctx, "worker"); err != nil {
-		return err
-	}
-	if storage, err = cluster.StartStorage(ctx, harness.StorageOptions{Node: node}); err != nil {
-		return err
-	}
-	_, err = cluster.Client.StorageV1().StorageClasses().Create(ctx, &storagev1.StorageClass{
-		ObjectMeta: metav1.ObjectMeta{Name: "disks"}, Provisioner: harness.Driver,
-		VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
-	}, metav1.CreateOptions{})
-	return err
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestPodGetsADiskOfItsSizeAndAnswersLogsAndExec(t *testing.T) {
 	harness.RequireNode(t)
-	ctx, namespace := t.Context(), cluster.Namespace(t)
+	t.Parallel()
+	ctx, namespace := t.Context(), lower.Namespace(t)
 	program := filepath.Join(t.TempDir(), "greet")
 	must(t, os.WriteFile(program, []byte("#!/bin/sh\necho hello | tee /data/greeting\ntrap exit TERM\nsleep 1d & wait\n"), 0o700))
 	must(t, node.AddImage(ctx, harness.Image{Name: "localhost/greet:1", Programs: []string{program}}))
 
-	_, err := cluster.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
+	_, err := lower.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: "data"},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			StorageClassName: new("disks"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
@@ -73,7 +31,7 @@ func TestPodGetsADiskOfItsSizeAndAnswersLogsAndExec(t *testing.T) {
 	}, metav1.CreateOptions{})
 	must(t, err)
 	disk := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}
-	_, err = cluster.Client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{
+	_, err = lower.Client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "app"},
 		Spec: corev1.PodSpec{
 			Volumes: []corev1.Volume{{Name: "data", VolumeSource: disk}},
@@ -86,7 +44,7 @@ func TestPodGetsADiskOfItsSizeAndAnswersLogsAndExec(t *testing.T) {
 	must(t, err)
 
 	harness.Eventually(t, "the pod's greeting", func() error {
-		stream, err := cluster.Client.CoreV1().Pods(namespace).GetLogs("app", &corev1.PodLogOptions{}).DoRaw(ctx)
+		stream, err := lower.Client.CoreV1().Pods(namespace).GetLogs("app", &corev1.PodLogOptions{}).DoRaw(ctx)
 		if string(stream) != "hello\n" {
 			return fmt.Errorf("its log is %q: %w\n%s", stream, err, node.Log())
 		}
@@ -95,16 +53,16 @@ func TestPodGetsADiskOfItsSizeAndAnswersLogsAndExec(t *testing.T) {
 	if got, err := os.ReadFile(filepath.Join(storage.Disks(namespace)[0].Dir, "greeting")); string(got) != "hello\n" {
 		t.Errorf("the disk has %q: %v", got, err)
 	}
-	if got, err := cluster.Exec(ctx, namespace, "app", "tar", "--version"); !strings.Contains(got, "GNU tar") {
+	if got, err := lower.Exec(ctx, namespace, "app", "tar", "--version"); !strings.Contains(got, "GNU tar") {
 		t.Errorf("tar --version says %q: %v", got, err)
 	}
-	_, err = cluster.Exec(ctx, namespace, "app", "dd", "if=/dev/zero", "of=/data/big", "bs=2M", "count=1")
+	_, err = lower.Exec(ctx, namespace, "app", "dd", "if=/dev/zero", "of=/data/big", "bs=2M", "count=1")
 	if err == nil || !strings.Contains(err.Error(), "No space left") {
 		t.Errorf("writing 2Mi to a disk of 1Mi gave %v", err)
 	}
 
-	must(t, cluster.Client.CoreV1().Pods(namespace).Delete(ctx, "app", metav1.DeleteOptions{}))
-	must(t, cluster.Client.CoreV1().PersistentVolumeClaims(namespace).Delete(ctx, "data", metav1.DeleteOptions{}))
+	must(t, lower.Client.CoreV1().Pods(namespace).Delete(ctx, "app", metav1.DeleteOptions{}))
+	must(t, lower.Client.CoreV1().PersistentVolumeClaims(namespace).Delete(ctx, "data", metav1.DeleteOptions{}))
 	harness.Eventually(t, "the disk to go", func() error {
 		if disks := storage.Disks(namespace); len(disks) > 0 {
 			return fmt.Errorf("there is %v", disks)
@@ -115,6 +73,7 @@ func TestPodGetsADiskOfItsSizeAndAnswersLogsAndExec(t *testing.T) {
 
 func TestNodeHasNoNetworkAndIsNobodyToTheMachine(t *testing.T) {
 	harness.RequireNode(t)
+	t.Parallel()
 	links, err := node.Run(t.Context(), "busybox", "ip", "-oneline", "link", "show", "up")
 	must(t, err)
 	if strings.Count(links, "\n") != 1 || !strings.Contains(links, "LOOPBACK") {

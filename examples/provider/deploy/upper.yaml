@@ -18,10 +18,20 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [update]
-  # nodeutil watches these for every provider. This one does not read them.
+  # Those that the node's pods name are copied down.
   - apiGroups: [""]
-    resources: [configmaps, secrets, services]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # These two check who asks for logs and exec. They are needed only with --kubelet-address.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
