@@ -6,9 +6,10 @@
 //
 // # Pods
 //
-// Each cluster has a simple scheduler. It gives every pod to one node, whatever the pod's rules, requests and tolerations say:
-// it sets selected-node on the pod's WaitForFirstConsumer PVCs, and nodeName once they are all Bound. A pod on the lower node
-// becomes Running, and goes as soon as it is deleted. No container runs. Upstairs, the host under test is the kubelet.
+// Each cluster has a simple scheduler. It takes the first node that a pod's node selector and required node affinity match, and
+// looks at no other rule, request or taint. It sets selected-node on the pod's WaitForFirstConsumer PVCs, and nodeName once they
+// are all Bound. A pod on the lower node becomes Running, and goes as soon as it is deleted. No container runs. In the upper
+// cluster, the host under test is the kubelet.
 //
 // # What is missing
 //

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"syscall"
 
 	storagev1 "k8s.io/api/storage/v1"
@@ -28,8 +29,8 @@ type Pair struct {
 }
 
 // Start returns two clusters that run until ctx ends. They have what served names: the virtual nodes, the storage and snapshot
-// classes on both sides, and the namespace for capacity. The classes have the policy Delete, and allow expansion. The upper
-// scheduler chooses the first of served.Nodes. With a NodeSelector there is one virtual node, named "virtual".
+// classes on both sides, and the namespace for capacity. The classes have the policy Delete, and allow expansion. With a
+// NodeSelector there is one virtual node, named "virtual". The lower cluster has one node, named "lower".
 //
 // Start does not check served, which is for syncer.New to do.
 func Start(ctx context.Context, served syncer.Options, options Options) (*Pair, error) {
@@ -51,8 +52,8 @@ func Start(ctx context.Context, served syncer.Options, options Options) (*Pair, 
 	for _, cluster := range []*fakecluster.Cluster{upper, lower} {
 		go func() { _ = cluster.Run(ctx) }() // It only ever returns nil.
 	}
-	watchPods(ctx, upper, scheduler{node: virtualNodes(served)[0]}.schedule)
-	watchPods(ctx, lower, scheduler{node: lowerNode}.schedule)
+	watchPods(ctx, upper, scheduler{nodes: slices.Clone(virtualNodes(served))}.schedule)
+	watchPods(ctx, lower, scheduler{nodes: []string{lowerNode}}.schedule)
 	watchPods(ctx, lower, playKubelet)
 	return p, nil
 }

@@ -220,6 +220,23 @@ func TestClusterThatIsDownRefusesRequestsAndCatchesUp(t *testing.T) {
 	})
 }
 
+// A provider that copies the rule which chose the virtual node would otherwise pass its tests.
+func TestPodWaitsForANodeThatItsSelectorMatches(t *testing.T) {
+	withHost(t, syncertest.Options{}, func(h *host) {
+		for cluster, want := range map[*syncer.Cluster]string{&h.Upper: "virtual", &h.Lower: ""} {
+			pods := cluster.Client.CoreV1().Pods(namespace)
+			spec := corev1.PodSpec{NodeSelector: map[string]string{"site": "edge"}}
+			_, err := pods.Create(h.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "app"}, Spec: spec}, metav1.CreateOptions{})
+			h.must(err)
+			synctest.Wait()
+			pod, err := pods.Get(h.Context(), "app", metav1.GetOptions{})
+			if h.must(err); pod.Spec.NodeName != want {
+				h.Errorf("the pod is on node %q, want %q", pod.Spec.NodeName, want)
+			}
+		}
+	})
+}
+
 func TestStartNamesWhatAClusterRefuses(t *testing.T) {
 	served := syncer.Options{Classes: map[string]string{"edge": "Not A Name"}}
 	for want, options := range map[string]syncertest.Options{"Not A Name": {}, "Sometimes": {UpperBinding: "Sometimes"}} {

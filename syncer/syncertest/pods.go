@@ -2,11 +2,13 @@ package syncertest
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
@@ -14,13 +16,13 @@ import (
 	"github.com/tandem/tandem/internal/fakecluster"
 )
 
-// watchPods calls step for every pod after each change to a pod, a PVC or a class, until ctx ends. A step needs no retry of its
-// own: it fails only if one of those objects is missing or has just changed, and the next change starts another round.
+// watchPods calls step for every pod after each change to a pod, a PVC, a class or a node, until ctx ends. A step needs no retry:
+// it fails only if one of those objects is missing or has just changed, and the next change starts another round.
 func watchPods(ctx context.Context, cluster *fakecluster.Cluster, step func(context.Context, kubernetes.Interface, *corev1.Pod) error) {
 	client, changed := cluster.Client("node"), make(chan struct{}, 1)
 	cluster.Observe(func(change fakecluster.Change) {
 		switch change.Resource {
-		case fakecluster.Pods, fakecluster.Claims, fakecluster.Classes:
+		case fakecluster.Pods, fakecluster.Claims, fakecluster.Classes, fakecluster.Nodes:
 			select {
 			case changed <- struct{}{}:
 			default:
@@ -47,12 +49,27 @@ func watchPods(ctx context.Context, cluster *fakecluster.Cluster, step func(cont
 	}()
 }
 
-// scheduler puts every pod on one node.
-type scheduler struct{ node string }
+// scheduler puts a pod on the first of its nodes that the pod's selector and required node affinity match.
+type scheduler struct{ nodes []string }
+
+func (s scheduler) choose(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) (string, error) {
+	for _, name := range s.nodes {
+		if node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); err == nil {
+			if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); matches { // A malformed rule matches nothing.
+				return name, nil
+			}
+		}
+	}
+	return "", errors.New("no node matches its node selector and affinity")
+}
 
 func (s scheduler) schedule(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0 {
 		return nil
+	}
+	node, err := s.choose(ctx, client, pod)
+	if err != nil {
+		return err
 	}
 	claims := client.CoreV1().PersistentVolumeClaims(pod.Namespace)
 	var unbound []*corev1.PersistentVolumeClaim
@@ -71,13 +88,13 @@ func (s scheduler) schedule(ctx context.Context, client kubernetes.Interface, po
 		unbound = append(unbound, claim)
 	}
 	if len(unbound) == 0 {
-		pod.Spec.NodeName = s.node
+		pod.Spec.NodeName = node
 		_, err := client.CoreV1().Pods(pod.Namespace).Update(ctx, pod, metav1.UpdateOptions{})
 		return err
 	}
 	for _, claim := range unbound {
 		if !metav1.HasAnnotation(claim.ObjectMeta, volumehelpers.AnnSelectedNode) {
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelpers.AnnSelectedNode, s.node)
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelpers.AnnSelectedNode, node)
 			if _, err := claims.Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
 				return err
 			}
