@@ -60,6 +60,9 @@ func parse(args []string, s *session) (command, error) {
 	for rest := splitShorthands(slices.Concat(args[:at], args[at+1:]), flags); len(rest) > 0; {
 		if err := flags.Parse(rest); errors.Is(err, flag.ErrHelp) {
 			fmt.Fprintf(s.out, "%s\n\nUsage: kubectl tandem %s [flags]\n\n", c.purpose, strings.TrimSpace(c.name+" "+c.argument))
+			if c.argument == "PART" {
+				fmt.Fprintln(s.out, installParts)
+			}
 			flags.SetOutput(s.out)
 			flags.PrintDefaults()
 			return c, err
@@ -74,6 +77,9 @@ func parse(args []string, s *session) (command, error) {
 	switch {
 	case len(words) > allowed:
 		return c, fmt.Errorf("unexpected argument %q: see kubectl tandem %s --help", words[allowed], c.name)
+	case len(words) == 1 && c.argument == "PART":
+		s.argument = words[0]
+		return c, nil
 	case len(words) == 1:
 		s.claim = strings.TrimPrefix(strings.TrimPrefix(words[0], "pvc/"), "persistentvolumeclaim/")
 	}

@@ -23,6 +23,7 @@ type command struct {
 
 func commands() []command {
 	return []command{
+		{"install", "PART", "Print the manifests for the syncer's flags, for kubectl apply or for Git.", installFlags, install},
 		{"get", "[CLAIM]", "List the served claims, and where their disks are. It needs only the upper cluster.", getFlags, get},
 		{"describe", "CLAIM", "Show a claim's four objects, what it waits for, and the next safe command.", describeFlags, describe},
 		{"orphans", "", "List what is left in the lower cluster, and the way back.", orphansFlags, orphans},

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tandem/tandem/syncer"
@@ -25,7 +26,9 @@ type session struct {
 	json, allNamespaces bool
 	namespace, claim    string
 	owner               string
-	check               checked
+	argument, account   string
+	syncer              syncerSettings
+	install             installing
 }
 
 // address chooses a cluster, as kubectl's flags do.
@@ -57,6 +60,10 @@ func (s *session) connect(side inspect.Side) (c syncer.Cluster, err error) {
 		return c, fmt.Errorf("the kubeconfig of the %s cluster: %w", side, err)
 	}
 	config.QPS, config.Burst, config.Timeout = 50, 300, s.timeout
+	return clientsFor(config)
+}
+
+func clientsFor(config *rest.Config) (c syncer.Cluster, err error) {
 	if c.Client, err = kubernetes.NewForConfig(config); err == nil {
 		c.Dynamic, err = dynamic.NewForConfig(config)
 	}

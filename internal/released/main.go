@@ -22,7 +22,7 @@ import (
 
 // packages has the public packages of each module. A module keeps its own record, which needs its dependencies.
 var packages = map[string][]string{
-	".":                          {"assumecache", "finalizer", "syncer", "syncer/inspect", "syncer/syncertest", "versioncache"},
+	".":                          {"assumecache", "deploy", "finalizer", "syncer", "syncer/inspect", "syncer/syncertest", "versioncache"},
 	"adapters/controllerruntime": {".", "metrics"},
 }
 

@@ -27,6 +27,10 @@ type CheckOptions struct {
 	// pods. Both need permissions that the syncer itself does not.
 	LeaseNamespace string
 	WatchesPods    bool
+
+	// LowerToken is the bearer token with which a host reaches the lower cluster, if it has one that nothing renews. Check warns
+	// 30 days before it expires. It does the same unasked for a Deployment of examples/syncer in the account's namespace.
+	LowerToken string
 }
 
 // Severity says how much a Finding matters.
@@ -48,7 +52,7 @@ type Finding struct {
 }
 
 // Check tries a pair of clusters for a syncer: that they belong together and are not swapped, its permissions, its
-// classes, the CSIDriver, published capacity and the virtual nodes. It returns no finding if all is well.
+// classes, the CSIDriver, published capacity, the virtual nodes and the lower token. It returns no finding if all is well.
 //
 // It returns an error for options that syncer.New refuses, and for a cluster that does not answer. What a client may
 // not read is a finding: the syncer's own account, for one, cannot read the CSIDriver.
@@ -64,7 +68,7 @@ func Check(ctx context.Context, upper, lower syncer.Cluster, options CheckOption
 		}
 		c.checkPairing()
 		c.checkClasses()
-		c.checkNodes(ctx)
+		c.checkInstalled(ctx, c.checkNodes(ctx))
 		c.checkDriver(ctx)
 		c.checkSnapshotClasses(ctx)
 	}

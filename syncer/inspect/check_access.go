@@ -123,7 +123,8 @@ func (c *checker) checkPermissions(ctx context.Context, side Side) {
 		if account.Name != "" {
 			who = "service account " + account.String()
 		}
-		c.report(SeverityError, advise("This grants it to service account tandem/syncer, in the namespaces that the manifest names.").apply(side, g.manifest),
+		fix := advise("Apply what kubectl tandem install %s prints for these flags. Or grant it to tandem/syncer from a checkout:", side)
+		c.report(SeverityError, fix.apply(side, g.manifest),
 			"in the %s cluster, %s may not: %s", side, who, strings.Join(missing, "; "))
 	}
 }

@@ -55,11 +55,12 @@ func (c *checker) checkClasses() {
 	}
 }
 
-func (c *checker) checkNodes(ctx context.Context) {
+// checkNodes returns all upper nodes, if it can read them.
+func (c *checker) checkNodes(ctx context.Context) []*corev1.Node {
 	nodes, err := list[*corev1.Node](ctx, metav1.ListOptions{}, c.clusters[Upper].Client.CoreV1().Nodes().List)
 	if err != nil {
 		c.readable("the virtual nodes", readError(Upper, err))
-		return
+		return nil
 	}
 	selector := labels.SelectorFromSet(c.Syncer.NodeSelector)
 	var ours, others []*corev1.Node
@@ -93,6 +94,7 @@ func (c *checker) checkNodes(ctx context.Context) {
 			c.report(SeverityWarning, fix, "upper class %s lets the scheduler choose node %s, where its claims wait unless another syncer serves that", class.Name, others[i].Name)
 		}
 	}
+	return nodes.sorted()
 }
 
 func allows(class *storagev1.StorageClass, node *corev1.Node) bool {
@@ -108,7 +110,8 @@ func (c *checker) checkDriver(ctx context.Context) {
 	driver, err := c.clusters[Upper].Client.StorageV1().CSIDrivers().Get(ctx, record.StandInDriver, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		c.report(SeverityError, advise("Create it.").apply(Upper, "upper"), "CSIDriver %s does not exist, so pods may wait for an attachment", record.StandInDriver)
+		c.report(SeverityError, advise("Create it with kubectl tandem install upper, or from a checkout:").apply(Upper, "upper"),
+			"CSIDriver %s does not exist, so pods may wait for an attachment", record.StandInDriver)
 		return
 	case err != nil:
 		c.readable("the CSIDriver and published capacity", readError(Upper, err))
@@ -133,7 +136,9 @@ func (c *checker) checkCapacity(ctx context.Context, on bool) {
 		c.report(SeverityWarning, advise("Have the syncer publish again, with --publish-capacity. Or turn storageCapacity off, and delete the CSIStorageCapacities with the label %s=%s.", record.LabelOwner, owner),
 			"%q has published capacity, which these options do not keep up to date", owner)
 	case len(published) > 0 && !on:
-		c.report(SeverityWarning, advise("Once every syncer of this cluster publishes, turn it on.").apply(Upper, "upper-capacity-on"),
+		c.report(SeverityWarning,
+			advise("Once every syncer of this cluster publishes, add --schedule-by-capacity to kubectl tandem install upper, or:").
+				apply(Upper, "upper-capacity-on"),
 			"%q publishes capacity, which the scheduler ignores: CSIDriver %s has storageCapacity off", owner, record.StandInDriver)
 	}
 	for _, class := range c.servedClasses() {

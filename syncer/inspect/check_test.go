@@ -2,6 +2,7 @@ package inspect_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -116,6 +119,33 @@ func (s *setup) addVolume(owner, lowerCluster string) {
 	}})
 }
 
+func (s *setup) addDeployment(secret string, args ...string) {
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "tandem", Name: "syncer", Labels: map[string]string{"app.kubernetes.io/name": "tandem-syncer"},
+	}}
+	d.Spec.Template.Spec = corev1.PodSpec{
+		Containers: []corev1.Container{{Args: args}},
+		Volumes: []corev1.Volume{{
+			Name: "lower", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret}},
+		}},
+	}
+	s.above = append(s.above, d)
+}
+
+// install adds our Deployment, and a Secret whose kubeconfig has the given user.
+func (s *setup) install(secret, user, tokenFile string) {
+	s.addDeployment(secret, "--owner="+owner)
+	kubeconfig := "{current-context: c, contexts: [{name: c, context: {user: u}}], users: [{name: u, user: {" + user + "}}]}"
+	s.above = append(s.above, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "tandem", Name: secret},
+		Data:       map[string][]byte{"kubeconfig": []byte("---\n" + kubeconfig), "token": []byte(tokenFile)},
+	})
+}
+
+func tokenFor(left time.Duration) string {
+	return "e30." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp":%d}`, time.Now().Add(left).Unix())) + ".c2ln"
+}
+
 func TestCheckFindsEachMistakeAndGivesItsFix(t *testing.T) {
 	capacity, on := &syncer.CapacityOptions{Namespace: "tandem"}, ptr.To(true)
 	for want, change := range map[string]func(*setup){
@@ -143,6 +173,23 @@ func TestCheckFindsEachMistakeAndGivesItsFix(t *testing.T) {
 		`^Warning .* choose node real`: func(s *setup) { s.above = append(s.above, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "real"}}) },
 		`^Error the allowedTopologies`: func(s *setup) {
 			s.upperClass.AllowedTopologies = []corev1.TopologySelectorTerm{{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: "a", Values: []string{"b"}}}}}
+		},
+		`^()()$`:   func(s *setup) { s.install("lower-kubeconfig-"+owner, "tokenFile: token", tokenFor(31*24*time.Hour)) },
+		`^()()()$`: func(s *setup) { s.install("lower-kubeconfig-"+owner, "token: not.a.jwt", "") },
+		`^Warning the lower token in Secret tandem/\S+ expires at .*install credential.*\n$`: func(s *setup) {
+			s.install("lower-kubeconfig-"+owner, "tokenFile: token", tokenFor(29*24*time.Hour))
+		},
+		`^Error the lower token .* expired at .*kubeconfig that this Secret is made from.*\n$`: func(s *setup) {
+			s.install("lower-kubeconfig-h4sh", "token: "+tokenFor(-time.Minute), "")
+		},
+		`^Error Secret tandem/gone does not exist`: func(s *setup) { s.addDeployment("gone", "--owner="+owner) },
+		`^Warning the given lower token expires`:   func(s *setup) { s.options.LowerToken = tokenFor(time.Hour) },
+		`^Error Deployment syncer serves upper class edge too.*--class-nodes.*\n$`: func(s *setup) {
+			s.addDeployment("theirs", "--owner=edge-2", "--node-label=type=virtual-kubelet", "--class=edge=fast")
+			theirs := metav1.ObjectMeta{Name: "edge-2", Labels: map[string]string{"type": "virtual-kubelet"}}
+			s.above = append(s.above, &corev1.Node{ObjectMeta: theirs})
+			ours := []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelHostname, Values: []string{"virtual"}}}
+			s.upperClass.AllowedTopologies = []corev1.TopologySelectorTerm{{MatchLabelExpressions: ours}}
 		},
 		`^Error CSIDriver \S+ does not exist.*deploy/upper.yaml`:          func(s *setup) { s.driver.Name = "other" },
 		`^Error .* attachRequired on.*deploy/upper.yaml`:                  func(s *setup) { s.driver.Spec.AttachRequired = nil },

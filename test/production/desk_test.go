@@ -23,7 +23,7 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
-// A desk is where an administrator works: a folder with deploy/, and a shell with the page's variables.
+// A desk is where an administrator works: an empty folder, and a shell with the page's variables.
 type desk struct {
 	*testing.T
 	// id names the test's namespace, owner and classes.
@@ -34,7 +34,6 @@ type desk struct {
 
 func newDesk(t *testing.T) *desk {
 	d := &desk{T: t, id: upper.Namespace(t), dir: t.TempDir()}
-	d.must(os.CopyFS(filepath.Join(d.dir, "deploy"), os.DirFS("../../deploy")))
 	assets, err := filepath.Abs(harness.Assets())
 	d.must(err)
 	path := []string{assets, filepath.Dir(harness.Build(t, "../../examples/syncer")), filepath.Dir(harness.Build(t, "../../examples/kubectl-tandem")), os.Getenv("PATH")}
@@ -62,11 +61,31 @@ func (d *desk) blocks(heading string) []string {
 	return harness.Blocks(d, "production.md", heading)
 }
 
-// try runs a script after the page's definitions, and returns its standard output.
+const clusters = `upper() { kubectl --kubeconfig "$UPPER" "$@"; }; lower() { kubectl --kubeconfig "$LOWER" "$@"; }`
+
+// command returns the line of the page's installation that has these words.
+func (d *desk) command(words string) string {
+	d.Helper()
+	for line := range strings.Lines(d.blocks("Install")[0]) {
+		if strings.Contains(line, words) {
+			return strings.TrimSpace(line)
+		}
+	}
+	d.Fatalf("no command of the installation has %q", words)
+	return ""
+}
+
+// part returns the command that installs one part, with further flags.
+func (d *desk) part(name, flags string) string {
+	d.Helper()
+	return strings.Replace(d.command("install "+name), "$FLAGS", "$FLAGS "+flags, 1)
+}
+
+// try runs a script after the page's definition of FLAGS, and returns its standard output.
 func (d *desk) try(script string) (string, error) {
 	d.Helper()
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(d.Context(), "/bin/sh", "-ec", d.blocks("Before you start")[1]+script)
+	cmd := exec.CommandContext(d.Context(), "/bin/sh", "-ec", clusters+"\n"+d.command("FLAGS=")+"\n"+script)
 	cmd.Dir, cmd.Env, cmd.Stderr = d.dir, d.env, &stderr
 	output, err := cmd.Output()
 	if err != nil {
@@ -196,21 +215,14 @@ func (d *desk) assertHolds(lowerClaim, want string) {
 	}
 }
 
-func (d *desk) editSite(old, replacement string) {
-	d.Helper()
-	path := filepath.Join(d.dir, "site", "kustomization.yaml")
-	text, err := os.ReadFile(path)
-	d.must(err)
-	d.expect(string(text), regexp.QuoteMeta(old))
-	d.must(os.WriteFile(path, bytes.Replace(text, []byte(old), []byte(replacement), 1), 0o600))
-}
+const snapshotClass = `{"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshotClass", "metadata": {"name": %q},
+	"driver": %q, "deletionPolicy": "Delete"}`
 
 // addSnapshotClasses makes the upper class $CLASS and the lower class $LOWER_CLASS.
 func (d *desk) addSnapshotClasses() {
 	d.Helper()
-	const class = `{"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshotClass", "metadata": {"name": %q}, "driver": %q, "deletionPolicy": "Delete"}`
-	d.create("upper", class, d.id, syncer.StandInDriver)
-	d.create("lower", class, d.id+"-disks", harness.Driver)
+	d.create("upper", snapshotClass, d.id, syncer.StandInDriver)
+	d.create("lower", snapshotClass, d.id+"-disks", harness.Driver)
 }
 
 func (d *desk) create(cluster, format string, args ...any) {

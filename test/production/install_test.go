@@ -13,29 +13,22 @@ import (
 	"github.com/tandem/tandem/test/harness"
 )
 
-const (
-	firstRelease = "bdc45a6"
-	awaitRollout = "upper -n tandem rollout status deployment/syncer --timeout=90s"
-)
+const firstRelease = "bdc45a6"
 
-// install runs the page's blocks from the given one on. An authorizer takes a moment to see new permissions, so the
-// check is repeated.
-func (d *desk) install(from int) (checked string) {
+// install runs the page's commands up to the check. An authorizer takes a moment to see new permissions, so that is repeated.
+func (d *desk) install(upperFlags string) (checked string) {
 	d.Helper()
-	blocks := d.blocks("Install")
-	last := len(blocks) - 1
-	d.run(blocks[from : last-1]...)
-	checked = d.await(blocks[last-1], "")
-	d.run(strings.TrimSpace(blocks[last]) + " --timeout=90s")
-	return checked
+	d.run(d.part("lower", ""), d.part("credential", ""), d.part("upper", upperFlags), d.command("rollout status"))
+	return d.await(d.command("tandem check"), "")
 }
 
 // uninstall also shows that nothing is left that could hold a claim, and that deleting one now keeps its data.
 func (d *desk) uninstall(flags string, claims ...string) {
 	d.Helper()
 	d.run(append([]string{`FLAGS="$FLAGS ` + flags + `"`}, d.blocks("Uninstall")...)...)
-	left := d.run("for c in upper lower; do $c -n tandem get deployment,pod,pdb,serviceaccount,role,rolebinding,clusterrole,clusterrolebinding,csistoragecapacity -o name; done")
-	if strings.Contains(left, "syncer") || strings.Contains(left, "csistoragecapacity") {
+	const kinds = "deployment,pod,pdb,secret,serviceaccount,role,rolebinding,clusterrole,clusterrolebinding,csistoragecapacity"
+	left := d.run("for c in upper lower; do $c -n tandem get " + kinds + " -o name; done")
+	if strings.Contains(left, "syncer") || strings.Contains(left, "csistoragecapacity") || strings.Contains(left, "secret") {
 		d.Errorf("after uninstalling there is still:\n%s", left)
 	}
 	d.expect(d.run("kubectl tandem get -n $OWNER"), fmt.Sprintf(`^NAME.*\n(\w+ +Retired .*\n){%d}$`, len(claims)))
@@ -60,8 +53,19 @@ func TestInstallAddCapabilitiesSitOutAnOutageAndUninstall(t *testing.T) {
 	}
 	d.expect(output, `(?s)Error: upper class \S+ does not exist.*may not.* deploy/upper.yaml\n.* deploy/upper-leader-election.yaml\n.* deploy/lower.yaml\n`)
 
+	_, err = d.try(d.part("credential", ""))
+	d.expect(fmt.Sprint(err), "first apply kubectl tandem install lower")
+
+	t.Log("At most eight commands lead to a Bound claim, and none needs a file.")
+	if commands := strings.Count(d.blocks("Install")[0], "\n"); commands > 8 {
+		t.Errorf("the installation takes %d commands", commands)
+	}
+	d.expect(d.run(d.blocks("Install")[0]), `(?s)successfully rolled out\nNo problems found.*tandem-trial condition met\n$`)
+	trial := d.run("upper get pvc tandem-trial -o 'jsonpath={.spec.volumeName}'")
+	d.run("upper delete pod tandem-trial --force", "kubectl tandem install trial $FLAGS | upper delete --ignore-not-found -f -",
+		"upper wait --for=delete --timeout=90s pv/"+trial)
+
 	t.Log("One replica serves, and only that one has metrics.")
-	d.expect(d.install(0), "No problems found")
 	replicas := k.awaitRoles("serving", "standing by")
 	d.addClaim("db")
 	d.addPod("db")
@@ -71,23 +75,30 @@ func TestInstallAddCapabilitiesSitOutAnOutageAndUninstall(t *testing.T) {
 		t.Errorf("the standby's metrics are %q, with error %v", text, err)
 	}
 
+	t.Log("check warns before the token expires, until it is renewed.")
+	d.expect(d.run(d.part("credential", "--token-duration=1h"), d.command("tandem check")),
+		`\nWarning: the lower token in Secret tandem/lower-kubeconfig-\S+ expires at .*\n  Fix: .*install credential.*\n$`)
+	d.run(`mounted() { upper -n tandem get secret lower-kubeconfig-$OWNER -o "go-template={{.data.$1 | base64decode}}" > $1; }`,
+		"mounted kubeconfig", "mounted token")
+	d.expect(d.run(d.part("credential", ""), d.command("tandem check")), "No problems found")
+	d.expect(d.run(`kubectl tandem check --lower-kubeconfig kubeconfig --account= $FLAGS`),
+		`^Warning: the given lower token expires .*\n.*\n$`)
+
 	t.Log("check notices swapped kubeconfigs, also with the syncer's own credentials.")
-	output, _ = d.try(`kubectl tandem check --kubeconfig site/kubeconfig --lower-kubeconfig "$UPPER" $FLAGS`)
+	output, _ = d.try(`kubectl tandem check --kubeconfig kubeconfig --lower-kubeconfig "$UPPER" $FLAGS`)
 	d.expect(output, `^Error: the clusters are swapped.*\n  Fix: .*\n$`)
-	d.expect(d.run(`kubectl tandem check --lower-kubeconfig site/kubeconfig $FLAGS`), "No problems found")
+	d.expect(d.run(`kubectl tandem check --lower-kubeconfig kubeconfig $FLAGS`), "No problems found")
 
 	t.Log("The capabilities come with one rolling update, which the replica without the lease does not block.")
 	const flags = "--project --publish-capacity --placeholder-image=pause --snapshot-class=$CLASS=$LOWER_CLASS"
-	d.addSnapshotClasses()
-	d.editSite("components:", fmt.Sprintf("      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --snapshot-class=%s=%[1]s-disks}\ncomponents:", d.id))
-	optional := d.blocks("Optional capabilities")
-	d.run("upper -n tandem rollout pause deployment/syncer", "for CAPABILITY in projection capacity snapshots; do", optional[0], "done",
-		`echo "  - ../deploy/overlays/placeholder" >> site/kustomization.yaml`, "upper apply -k site",
-		"upper -n tandem rollout resume deployment/syncer", awaitRollout)
+	d.create("lower", snapshotClass, d.id+"-disks", harness.Driver)
+	d.run(d.part("lower", flags), d.part("upper", flags), d.command("rollout status"))
 	k.awaitRoles("serving", "standing by")
-	d.expect(d.run("upper -n tandem get deployment syncer -o 'jsonpath={..args}'"), `--project.*--publish-capacity.*--placeholder-image=pause.*--snapshot-class`)
-	d.await(d.tandem("check --leader-elect $FLAGS "+flags), `^Warning: .* storageCapacity off\n.*\n.*upper-capacity-on.yaml\n$`)
-	d.expect(d.run(optional[1], d.tandem("check --leader-elect $FLAGS "+flags)), "No problems found")
+	d.expect(d.run("upper -n tandem get deployment syncer-$OWNER -o 'jsonpath={..args}'"),
+		`--project.*--publish-capacity.*--placeholder-image=pause.*--snapshot-class`)
+	d.await(d.tandem("check --leader-elect $FLAGS "+flags),
+		`^Warning: .* storageCapacity off\n.*--schedule-by-capacity.*\n.*upper-capacity-on.yaml\n$`)
+	d.expect(d.run(d.part("upper", flags+" --schedule-by-capacity"), d.tandem("check --leader-elect $FLAGS "+flags)), "No problems found")
 	d.addClaim("logs")
 	d.addPod("logs")
 	d.write("logs")
@@ -99,7 +110,7 @@ func TestInstallAddCapabilitiesSitOutAnOutageAndUninstall(t *testing.T) {
 	before := k.started()
 	d.run("upper -n tandem delete pod --all --timeout=90s")
 	k.awaitRoles(outage, outage)
-	d.await("upper -n tandem get deployment syncer -o 'jsonpath={.status.unavailableReplicas}'", "^2$")
+	d.await("upper -n tandem get deployment syncer-$OWNER -o 'jsonpath={.status.unavailableReplicas}'", "^2$")
 	network.Restore()
 	k.awaitRoles("serving", "standing by")
 	if started := k.started() - before; started != 2 {
@@ -107,10 +118,16 @@ func TestInstallAddCapabilitiesSitOutAnOutageAndUninstall(t *testing.T) {
 	}
 
 	t.Log("A further lower cluster gets a Deployment of its own.")
-	d.editSite("resources: [../deploy]\n", d.blocks("A further lower cluster")[0])
-	d.editSite("  - ../deploy/overlays/capacity-on\n", "")
-	d.expect(d.run(`upper create -k site --dry-run=server -o 'jsonpath={.metadata.name} {.spec.selector.matchLabels} {..secretName}{"\n"}'`),
-		`(?s)\n(lower-kubeconfig-edge-2-\w+) .*syncer-edge-2 .*instance":"edge-2".* lower-kubeconfig-edge-2-\w+\nsyncer-edge-2 .*instance":"edge-2"`)
+	d.expect(d.run(`kubectl tandem install upper --image "$IMAGE" --owner Edge.2 --node edge-2 --class edge-2=ssd |`,
+		`upper apply --dry-run=server -f - | grep created`),
+		`^deployment.apps/syncer-edge-2 created.*\npoddisruptionbudget.policy/syncer-edge-2 created.*\nstorageclass\S+/edge-2 created.*\n$`)
+	t.Log("It can share the class.")
+	d.expect(d.run(`kubectl tandem install upper --image "$IMAGE" --owner edge-2 --node edge-2 --class $CLASS=ssd --class-nodes site=edge |`,
+		`upper apply --dry-run=server -f - -o 'jsonpath={..allowedTopologies}'`),
+		`^\[{"matchLabelExpressions":\[{"key":"site","values":\["edge"\]}\]}\]$`)
+
+	t.Log("The kustomize files give the same.")
+	d.compareKustomize(flags)
 
 	t.Log("Uninstalling keeps the data.")
 	d.uninstall(flags, "db", "logs")
@@ -146,7 +163,7 @@ func TestUpgradeFromTheFirstReleaseAndUninstall(t *testing.T) {
 	d.write("db")
 	scratch := d.write("scratch")
 
-	d.install(1)
+	d.install("--no-classes")
 	k.awaitRoles("standing by", "standing by")
 	d.must(old.Signal(syscall.SIGTERM))
 	d.must(old.Wait(t.Context()))
@@ -161,7 +178,7 @@ func TestUpgradeFromTheFirstReleaseAndUninstall(t *testing.T) {
 	}
 
 	t.Log("The class can be made again with the present provisioner.")
-	d.run(`upper delete storageclass "$CLASS"`, d.blocks("Install")[0])
+	d.run(`upper delete storageclass "$CLASS"`, d.part("upper", ""))
 	d.addClaim("logs")
 	d.run("upper -n $OWNER annotate pvc logs volume.kubernetes.io/selected-node=$NODE")
 	d.write("logs")

@@ -1,5 +1,5 @@
-// Package production follows docs/production.md on real control planes, with kubectl, the manifests in deploy/, and the
-// built examples/syncer and examples/kubectl-tandem.
+// Package production follows docs/production.md on real control planes, with kubectl, and the built examples/syncer and
+// examples/kubectl-tandem.
 package production
 
 import (

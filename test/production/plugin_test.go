@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/clientcmd"
@@ -173,4 +174,24 @@ func TestPluginFollowsKubectlsHabits(t *testing.T) {
 	output, err := d.try("kubectl tandem describe db --context=up --lower-kubeconfig " + unreachable)
 	d.expect(output, `Phase +Bound +Bound +<not read>`)
 	d.expect(fmt.Sprint(err), "error: cannot read the lower cluster")
+}
+
+func TestInstallTakesEveryFlagWithWhichTheSyncerServes(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	flagsOf := func(command string) sets.Set[string] {
+		return sets.New(regexp.MustCompile(`(?m)^  -[a-z-]+\b`).FindAllString(d.run(command+" --help"), -1)...)
+	}
+	missing := flagsOf("syncer").Difference(flagsOf("kubectl tandem install"))
+	// Those that the Deployment sets, those that end the process, and klog's.
+	others := regexp.MustCompile(`^  -(upper-kubeconfig|listen|version|retire|lower-cluster-is-gone|drop-holder|destroy-disks|dry-run|` +
+		`.*log.*|.*stderr.*|vmodule)$`)
+	if missing.Len() == 0 {
+		t.Error("the syncer lists no flags")
+	}
+	for name := range missing {
+		if !others.MatchString(name) {
+			t.Errorf("install lacks %s", name)
+		}
+	}
 }

@@ -34,6 +34,7 @@ type CheckOptions struct {
 	Account        cache.ObjectName
 	LeaseNamespace string
 	WatchesPods    bool
+	LowerToken     string
 }
 
 type Severity string
