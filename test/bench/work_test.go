@@ -56,11 +56,12 @@ func watchBound(ctx context.Context, cluster *harness.Cluster, n int) func() boo
 	}
 }
 
-func createClaim(ctx context.Context, cluster *harness.Cluster, name string) error {
+func createClaim(ctx context.Context, cluster *harness.Cluster, name string, source *corev1.TypedLocalObjectReference) error {
 	_, err := cluster.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			StorageClassName: new(class),
+			DataSource:       source,
 			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 		},
@@ -71,7 +72,7 @@ func createClaim(ctx context.Context, cluster *harness.Cluster, name string) err
 func timeToBound(b *testing.B, cluster *harness.Cluster, n int) time.Duration {
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
-	return timed(b, n, func(name string) error { return createClaim(ctx, cluster, name) }, watchBound(ctx, cluster, n))
+	return timed(b, n, func(name string) error { return createClaim(ctx, cluster, name, nil) }, watchBound(ctx, cluster, n))
 }
 
 // timeToDisks creates pods with a claim each, and waits until the claims are Bound in both clusters.
@@ -79,19 +80,22 @@ func timeToDisks(b *testing.B, upper, lower *harness.Cluster, n int) time.Durati
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
 	above, below := watchBound(ctx, upper, n), watchBound(ctx, lower, n)
-	return timed(b, n, func(name string) error {
-		err := createClaim(ctx, upper, name)
-		if err == nil {
-			_, err = upper.Client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
-				AutomountServiceAccountToken: new(false),
-				Containers:                   []corev1.Container{{Name: "app", Image: "app"}},
-				Volumes: []corev1.Volume{{
-					Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}},
-				}},
-			}}, metav1.CreateOptions{})
-		}
+	create := func(name string) error { return createPodWithClaim(ctx, upper, name, nil) }
+	return timed(b, n, create, func() bool { return above() && below() })
+}
+
+func createPodWithClaim(ctx context.Context, cluster *harness.Cluster, name string, source *corev1.TypedLocalObjectReference) error {
+	if err := createClaim(ctx, cluster, name, source); err != nil {
 		return err
-	}, func() bool { return above() && below() })
+	}
+	claim := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
+		AutomountServiceAccountToken: new(false),
+		Containers:                   []corev1.Container{{Name: "app", Image: "app"}},
+		Volumes:                      []corev1.Volume{{Name: "data", VolumeSource: claim}},
+	}}
+	_, err := cluster.Client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
+	return err
 }
 
 // timeToDelete waits until neither cluster has a volume.
