@@ -61,7 +61,7 @@ func parse(args []string, s *session) (command, error) {
 		if err := flags.Parse(rest); errors.Is(err, flag.ErrHelp) {
 			fmt.Fprintf(s.out, "%s\n\nUsage: kubectl tandem %s [flags]\n\n", c.purpose, strings.TrimSpace(c.name+" "+c.argument))
 			if c.argument == "PART" {
-				fmt.Fprintln(s.out, installParts)
+				fmt.Fprint(s.out, installParts+"\n")
 			}
 			flags.SetOutput(s.out)
 			flags.PrintDefaults()
