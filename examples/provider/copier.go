@@ -96,7 +96,7 @@ func (c *copier[T]) sync(ctx context.Context, upper cache.ObjectName) error {
 			return err
 		}
 		if have.GetLabels()[labelNode] != c.node {
-			return fmt.Errorf("lower %s %s already exists and was not made for %s: delete it, or rename the upper one", c.kind, lower, upper)
+			return fmt.Errorf("lower %s %s already exists and was not made for %s: rename the upper one", c.kind, lower, upper)
 		}
 	}
 	if c.same(have, want) {

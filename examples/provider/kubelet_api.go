@@ -25,7 +25,9 @@ type kubeletAPI struct {
 type hasTail struct{}
 
 func (k kubeletAPI) handler() http.Handler {
-	routes := api.PodHandler(api.PodHandlerConfig{GetContainerLogs: k.logs, RunInContainer: k.exec, StreamIdleTimeout: streamIdleTimeout}, false)
+	routes := api.PodHandler(api.PodHandlerConfig{
+		GetContainerLogs: k.logs, RunInContainer: k.exec, StreamIdleTimeout: streamIdleTimeout,
+	}, false)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), hasTail{}, r.URL.Query().Has("tailLines"))))
 	})

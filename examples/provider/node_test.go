@@ -62,6 +62,22 @@ func TestNode(t *testing.T) {
 		awaitReadiness(t, corev1.ConditionTrue, "")
 	})
 
+	t.Run("a deleted pod outlasts its grace period while the lower cluster does not answer", func(t *testing.T) {
+		const retries = "tandem_provider_pod_retries_total"
+		pod := create(t, upper, newPod(upper.Namespace(t), "app"))
+		pods := upper.Client.CoreV1().Pods(pod.Namespace)
+		awaitPod(t, pod.Namespace, pod.Name, corev1.PodRunning, "")
+		proxy.Cut()
+		before := need(p.metric(retries))(t)
+		check(t, pods.Delete(t.Context(), pod.Name, *metav1.NewDeleteOptions(1)))
+		// The waits between them double from 50ms, and so add up to more than the grace period.
+		harness.Eventually(t, "7 tries", func() error { return equal(need(p.metric(retries))(t) >= before+7, true) })
+		check(t, equal(need(pods.Get(t.Context(), pod.Name, metav1.GetOptions{}))(t).Status.Phase, corev1.PodRunning))
+		proxy.Restore()
+		awaitGone(t, upper, pod)
+		check(t, equal(len(lowerPodsFor(t, pod)), 0))
+	})
+
 	p.stop(t)
 }
 

@@ -117,7 +117,8 @@ func (f *fixture) awaitLowerBudget(healthy, desired int32) {
 		}
 		b := budgets[0]
 		return errors.Join(
-			equal(b.Status.ObservedGeneration, b.Generation), equal(b.Status.CurrentHealthy, healthy), equal(b.Status.DesiredHealthy, desired))
+			equal(b.Status.ObservedGeneration, b.Generation),
+			equal(b.Status.CurrentHealthy, healthy), equal(b.Status.DesiredHealthy, desired))
 	})
 }
 

@@ -19,7 +19,8 @@ func addPostgres(t *testing.T) (bin string) {
 	image := harness.Image{Name: "localhost/postgres:1"}
 	for _, pattern := range []string{
 		"bin/postgres", "bin/initdb", "bin/psql", "lib/plpgsql.so", "lib/dict_snowball.so", "share/zoneinfo/UTC",
-		"share/*.bki", "share/*.sql", "share/*.txt", "share/*.sample", "share/extension/plpgsql*", "share/timezonesets", "share/tsearch_data",
+		"share/*.bki", "share/*.sql", "share/*.txt", "share/*.sample",
+		"share/extension/plpgsql*", "share/timezonesets", "share/tsearch_data",
 	} {
 		image.Files = append(image.Files, need(filepath.Glob(filepath.Join(prefix, pattern)))(t)...)
 	}
@@ -67,7 +68,8 @@ func snapshotClass(name, driver string) string {
 
 func (f *fixture) sql(pod, statements string) string {
 	f.t.Helper()
-	return strings.TrimSpace(f.run("exec", pod, "--", "psql", "postgres", "--tuples-only", "--no-align", "--quiet", "--command", statements))
+	output := f.run("exec", pod, "--", "psql", "postgres", "--tuples-only", "--no-align", "--quiet", "--command", statements)
+	return strings.TrimSpace(output)
 }
 
 func (f *fixture) checkRows(pod string, want int) {
