@@ -61,7 +61,10 @@ func (s *Syncer) Reinstate(ctx context.Context, options ReinstateOptions) ([]Pai
 	panic(0)
 }
 
-type DropHolderOptions struct{ UpperCluster types.UID }
+type DropHolderOptions struct {
+	UpperCluster types.UID
+	Destroy      []string
+}
 
 type DropResult struct {
 	UpperCluster types.UID
