@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
@@ -174,11 +175,19 @@ func (s *sim) observe(c *cluster, change fakecluster.Change) {
 	case change.Resource == fakecluster.Snapshots, change.Resource == fakecluster.Contents:
 		s.snapshotObjectChanged(c, change)
 	case change.Resource == fakecluster.Pods && asLower != nil && strings.HasPrefix(cmp.Or(change.New, change.Old).GetName(), placeholderPrefix):
+	case asLower != nil && isOfferRefusal(change.New):
+		s.count("offer refused below")
 	case change.Resource == "csistoragecapacities" && asUpper != nil:
 		s.count("capacity published")
 	case asUpper != nil || asLower != nil && (change.Resource != fakecluster.Namespaces || change.Old != nil):
 		s.failf("%s changed %s in %s", change.Client, change.Resource, c.name)
 	}
+}
+
+// isOfferRefusal reports whether an object is the one Event that a syncer records in a lower cluster.
+func isOfferRefusal(obj metav1.Object) bool {
+	event, isEvent := obj.(*corev1.Event)
+	return isEvent && event.Reason == "OfferRefused"
 }
 
 // upperClaimIn returns the upper claim that a lower one was made for, or nil if the cluster does not have it.
