@@ -15,8 +15,8 @@ import (
 // shown is what API servers have told a process about an upper volume since its last write for that volume. What users
 // do between such an answer and the next write may come too late.
 type shown struct {
-	discards, abandoned, absent bool
-	unclaimed, lowerAlive       bool
+	discards, abandoned, absent     bool
+	unclaimed, lowerAlive, released bool
 }
 
 // answered notes what a live read has shown a syncer.
@@ -55,6 +55,7 @@ func (s *sim) answered(p *process, c *call) {
 func (p *process) see(name string) {
 	now, volume := p.shown[name], p.upper.cluster.Volume(name)
 	now.absent, now.discards, now.abandoned = volume == nil, volume != nil && !retained(volume), p.upper.cluster.abandoned(volume)
+	now.released = volume != nil && volume.Status.Phase == corev1.VolumeReleased
 	p.shown[name] = now
 }
 

@@ -96,7 +96,7 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.count("projection removed")
 	case by.astray():
 		s.failf("%s deleted %s on the word of an empty upper cluster", by.name, describe(lower.pvc))
-	case s.disturbed[lower.volume] && (shown.absent || shown.unclaimed || !lower.published):
+	case s.disturbed[lower.volume] && (shown.absent || shown.unclaimed || shown.released || !lower.published):
 		// It may have been restored since the syncer looked.
 	case lower.published && lower.deletedUnbound && !lower.given && shown.absent:
 		// Another replica has published it since. It has no disk, and checkVolume sees that the claim gets one.
