@@ -229,5 +229,7 @@ func TestSlowLowerClusterIsExplainedInOneEvent(t *testing.T) {
 	f.up.awaitEvent("db", "WaitingForLowerCluster", "to be bound")
 	r.assertQuiet()
 	equal(t, "times reported", f.up.awaitEvent("db", "WaitingForLowerCluster", "").Count, 1)
-	equal(t, "upper writes, of which one takes the claim", len(r.above.Requests().Writes()), 1)
+	// With so little patience, the write that takes the claim does not wait for the binder's, and may conflict with it.
+	applied := r.above.Requests().Writes().Where(func(r harness.Request) bool { return r.Code != http.StatusConflict })
+	equal(t, "upper writes, of which one takes the claim", len(applied), 1)
 }
