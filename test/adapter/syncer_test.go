@@ -66,15 +66,18 @@ func TestSyncersShareTheManagersInformersUnderTheirManifests(t *testing.T) {
 
 	for side, recorder := range map[string]*harness.Recorder{"upper": &r.recorder, "lower": &lowerRecorder} {
 		// An informer's try for a streamed list is not equal to the plain watch that may follow it.
-		watches := map[harness.Request]bool{}
+		watches := map[harness.Request]int{}
 		for _, request := range recorder.Requests() {
 			if request.Code == http.StatusForbidden {
 				t.Errorf("the %s manifest does not allow %s", side, request)
 			} else if request.Verb == "watch" && request.Resource != "events" { // Each syncer has its own watch of lower Events.
-				if watches[request] {
-					t.Errorf("the %s cluster got twice: %s", side, request)
+				allowed := 1
+				if request.Resource == "namespaces" {
+					allowed += 2 // Each syncer also watches kube-system, to notice a restore.
 				}
-				watches[request] = true
+				if watches[request]++; watches[request] > allowed {
+					t.Errorf("the %s cluster got %d times: %s", side, watches[request], request)
+				}
 			}
 		}
 		if len(watches) < 4 {
