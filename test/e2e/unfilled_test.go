@@ -131,8 +131,13 @@ func TestUnfilledCloneIsFilledAtTheUpgradeThoughAFreeVolumeFits(t *testing.T) {
 func TestSourceThatWasDeletedBeforeTheUpgradeGoesOnceItsCloneIsFilled(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, release string) {
 		u := setUpUnfilled(t, release)
+		if release == formatV1Release {
+			u.old.Kill() // It would destroy the source.
+		}
 		u.up.deleteClaim("db")
-		u.up.awaitVolumeEvent(u.source, "WaitingForLowerCluster", "clone")
+		if u.up.awaitPhase(u.source, corev1.VolumeReleased); release == unfilledRelease {
+			u.up.awaitVolumeEvent(u.source, "WaitingForLowerCluster", "clone")
+		}
 		r := u.upgrade()
 		u.down.assertKeeps("db", u.data)
 		u.assertPodGetsTheData(r, u.up)
