@@ -20,7 +20,7 @@ func (l *link) deny(s *site, resources ...string) (grant func()) {
 	if s == upper {
 		roles, account = []string{"upper"}, &l.account.above
 	}
-	var all []rbacv1.PolicyRule
+	all := []rbacv1.PolicyRule{{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"*"}}}
 	for _, name := range roles {
 		all = append(all, need(rbac.ClusterRoles().Get(f.Context(), "tandem-syncer-"+name, metav1.GetOptions{}))(f).Rules...)
 	}
