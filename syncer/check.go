@@ -3,7 +3,6 @@ package syncer
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 )
@@ -28,22 +27,4 @@ func (s *Syncer) Check(ctx context.Context) error {
 	lower := make(chan error, 1)
 	go func() { lower <- s.judge("lower", s.lowerChecker.Check(ctx)) }()
 	return prefixed(errors.Join(s.judge("upper", s.upperChecker.Check(ctx)), <-lower))
-}
-
-// judge names the cluster in a checker's error, which may be nil, and ends Run if waiting will not cure it.
-func (s *Syncer) judge(side string, err error) error {
-	if err != nil {
-		err = fmt.Errorf("the %s cluster: %w", side, err)
-	}
-	s.stopIfOutdated(err)
-	return err
-}
-
-func (s *Syncer) stopIfOutdated(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.outdated == nil && errors.Is(err, ErrStartAfresh) {
-		s.outdated = err
-		s.stop()
-	}
 }

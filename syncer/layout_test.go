@@ -10,16 +10,18 @@ import (
 
 // mayImport lists, for each part, the other parts that it may import. docs/architecture.md gives the reasons.
 var mayImport = map[string][]string{
-	"record":     nil,
-	"engine":     nil,
-	"plan":       {"record"},
-	"cluster":    {"record"},
-	"volume":     {"record", "plan", "cluster", "engine"},
-	"projection": {"record", "plan", "cluster", "engine"},
-	"placement":  {"record", "plan", "cluster", "engine"},
-	"snapshot":   {"record", "plan", "cluster", "engine"},
-	"migrate":    {"record", "cluster"},
-	"heartbeat":  {"record", "cluster", "engine"},
+	"record":    nil,
+	"engine":    nil,
+	"plan":      {"record"},
+	"loop":      {"record", "plan"},
+	"gather":    {"record", "plan", "loop"},
+	"cluster":   {"record"},
+	"driver":    {"record", "plan", "loop", "gather", "cluster", "engine"},
+	"volume":    {"record", "plan", "loop", "gather", "cluster", "engine", "driver"},
+	"snapshot":  {"record", "plan", "loop", "gather", "cluster", "engine", "driver"},
+	"placement": {"record", "plan", "cluster", "engine"},
+	"migrate":   {"record", "plan", "cluster"},
+	"heartbeat": {"record", "cluster", "engine"},
 }
 
 func TestPartsImportOnlyWhatTheLayoutAllows(t *testing.T) {
@@ -33,8 +35,8 @@ func TestPartsImportOnlyWhatTheLayoutAllows(t *testing.T) {
 				t.Errorf("%s imports %s", part.Name(), other)
 			}
 			impure := strings.HasPrefix(path, "k8s.io/client-go/") && path != "k8s.io/client-go/tools/cache" || path == "k8s.io/utils/clock" || path == "context"
-			if part.Name() == "plan" && impure {
-				t.Errorf("plan imports %s, and must stay pure", path)
+			if slices.Contains([]string{"plan", "loop", "gather"}, part.Name()) && impure {
+				t.Errorf("%s imports %s, and must stay pure", part.Name(), path)
 			}
 		}
 	}

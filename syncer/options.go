@@ -61,7 +61,8 @@ type Options struct {
 	// syncer's own snapshots, in the same namespace. An error is shown on the claim, and the call is retried with backoff.
 	// The hook must not change claim, and it alone decides whether a reference to another namespace is allowed.
 	// Its context ends after 30 seconds. The default refuses other snapshots, and leaves other kinds to a populator upstairs.
-	MapDataSource func(ctx context.Context, claim *corev1.PersistentVolumeClaim, source corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
+	MapDataSource func(ctx context.Context, claim *corev1.PersistentVolumeClaim,
+		source corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
 
 	// Mirror gives upper volumes the lower volume's source, mount options and labels instead of a stand-in, where the
 	// disk exists first. A driver upstairs that serves such a source can then reach the disk.

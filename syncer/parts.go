@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/driver"
+	"github.com/tandem/tandem/syncer/internal/gather"
 	"github.com/tandem/tandem/syncer/internal/migrate"
 	"github.com/tandem/tandem/syncer/internal/placement"
 	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/projection"
 	"github.com/tandem/tandem/syncer/internal/record"
 	"github.com/tandem/tandem/syncer/internal/snapshot"
 	"github.com/tandem/tandem/syncer/internal/volume"
@@ -38,83 +39,61 @@ func (p *parts) wire(upper, lower Cluster, o Options) (err error) {
 	if err = errors.Join(err, lowerErr); err != nil {
 		return err
 	}
-	p.pair = migrate.Pair{
-		Upper: p.upper, Lower: p.lower, Records: record.NewReader(),
-		Owner: o.Owner, ServeNamespace: o.ServeNamespace, MapNamespace: o.MapNamespace, CopyKey: o.CopyKey,
-		DisableLowerFinalizer: o.DisableLowerFinalizer,
-	}
-	nodes := cluster.VirtualNodes{Names: o.Nodes, Selector: o.NodeSelector, Lister: p.upper.Nodes}
-	if p.volumes, err = volume.New(p.upper, p.lower, o.volumeConfig(nodes, lower.Namespace)); err != nil {
+	clusters, err := driver.New(p.upper, p.lower)
+	if err != nil {
 		return err
 	}
+	nodes := cluster.VirtualNodes{Names: o.Nodes, Selector: o.NodeSelector, Lister: p.upper.Nodes}
+	g := &gather.Gatherer{Settings: o.settings(lower.Namespace), Records: record.NewReader(), Nodes: nodes}
+	p.pair = migrate.Pair{Settings: g.Settings, Upper: p.upper, Lower: p.lower, Records: g.Records}
+	p.volumes = volume.New(p.upper, p.lower, clusters, g, volume.Config{
+		MapDataSource: o.MapDataSource, MapSecret: ptr.Deref(o.Projection, ProjectionOptions{}).MapSecret,
+		MaxOrphanShare: o.MaxOrphanShare, OrphanInterval: o.OrphanInterval, Workers: o.Workers, Clock: o.Clock,
+	})
 	if p.placement, err = placement.New(p.upper, p.lower, p.placementConfig(nodes, o)); err != nil {
 		return err
 	}
 	p.volumes.Placer = p.placement
 	if len(o.SnapshotClasses) > 0 {
-		if p.snapshots, err = snapshot.New(p.upper, p.lower, p.snapshotConfig(upper.Dynamic, lower.Dynamic, o)); err != nil {
+		config := snapshot.Config{Upper: upper.Dynamic, Lower: lower.Dynamic, Workers: o.Workers, OrphanInterval: o.OrphanInterval,
+			Clock: o.Clock}
+		if p.snapshots, err = snapshot.New(p.upper, p.lower, clusters, g.Settings, config); err != nil {
 			return err
 		}
-		p.volumes.Snapshots = p.snapshots
+		g.Snapshots, p.volumes.ConfirmForeign = p.snapshots, p.snapshots.ConfirmForeign
 	}
-	return p.volumes.Watch()
+	return errors.Join(clusters.Watch(), p.upper.WatchNodes(p.volumes.NodeChanged))
 }
 
 // detach removes every handler from the host's informers.
 func (p *parts) detach() error { return errors.Join(p.upper.Close(), p.lower.Close()) }
 
-func (o Options) emptyClaimsWait() bool {
-	return o.Placeholder != nil && !o.Placeholder.DataSourcesOnly
-}
-
-func (o Options) volumeConfig(nodes cluster.VirtualNodes, lowerScope string) volume.Config {
-	var projector projection.Projector
-	if o.Projection != nil {
-		projector = projection.Projector{Enabled: true, Drivers: o.Projection.Drivers, MapSecret: o.Projection.MapSecret}
-	}
-	return volume.Config{
-		Settings: plan.Settings{
-			Owner: o.Owner, Classes: o.Classes, AttributeClasses: o.AttributeClasses,
-			ServeNamespace: o.ServeNamespace, CopyKey: o.CopyKey, LowerScope: lowerScope,
-			DisableNamespaceCreation: o.DisableNamespaceCreation, MapsDataSources: o.MapDataSource != nil, Mirror: o.Mirror,
-			EmptyClaimsWait:       o.emptyClaimsWait(),
-			DisableLowerFinalizer: o.DisableLowerFinalizer, DeleteOrphansAfter: o.DeleteOrphansAfter, Patience: o.Patience,
-		},
-		Nodes: nodes, MapNamespace: o.MapNamespace, MapDataSource: o.MapDataSource,
-		MaxOrphanShare: o.MaxOrphanShare, OrphanInterval: o.OrphanInterval, Workers: o.Workers,
-		Clock: o.Clock, Projector: projector, Projects: projector.Enabled,
+func (o Options) settings(lowerScope string) *plan.Settings {
+	projection := ptr.Deref(o.Projection, ProjectionOptions{})
+	return &plan.Settings{
+		Owner: o.Owner, Classes: o.Classes, AttributeClasses: o.AttributeClasses, SnapshotClasses: o.SnapshotClasses,
+		ServeNamespace: o.ServeNamespace, MapNamespace: o.MapNamespace, CopyKey: o.CopyKey, LowerScope: lowerScope,
+		DisableNamespaceCreation: o.DisableNamespaceCreation, DisableLowerFinalizer: o.DisableLowerFinalizer,
+		MapsDataSources: o.MapDataSource != nil, Mirror: o.Mirror,
+		Projects: o.Projection != nil, SharedDrivers: projection.Drivers, MapsSecrets: projection.MapSecret != nil,
+		EmptyClaimsWait:    o.Placeholder != nil && !o.Placeholder.DataSourcesOnly,
+		DeleteOrphansAfter: o.DeleteOrphansAfter, Waits: plan.WaitsFor(o.Patience),
 	}
 }
 
 func (p *parts) placementConfig(nodes cluster.VirtualNodes, o Options) placement.Config {
+	placeholder := ptr.Deref(o.Placeholder, PlaceholderOptions{})
 	config := placement.Config{
-		Owner: o.Owner, Classes: o.Classes, Nodes: nodes, Patience: o.Patience, Workers: o.Workers, Clock: o.Clock, Volumes: p.volumes,
+		Settings: p.volumes.Settings, Nodes: nodes, Workers: o.Workers, Clock: o.Clock, Volumes: p.volumes,
+		CapacityNamespace: ptr.Deref(o.Capacity, CapacityOptions{}).Namespace, Image: strings.TrimSpace(placeholder.Image),
 	}
-	if o.Capacity != nil {
-		config.CapacityNamespace = o.Capacity.Namespace
-	}
-	if o.Placeholder == nil {
-		return config
-	}
-	config.EmptyClaimsWait, config.Image = o.emptyClaimsWait(), strings.TrimSpace(o.Placeholder.Image)
-	if place := o.Placeholder.Place; place != nil {
+	if placeholder.Place != nil {
 		config.Place = func(ctx context.Context, upper *corev1.Pod) (placement.Placement, error) {
-			rules, err := place(ctx, upper)
+			rules, err := placeholder.Place(ctx, upper)
 			return placement.Placement(rules), err
 		}
 	}
 	return config
-}
-
-func (p *parts) snapshotConfig(upper, lower dynamic.Interface, o Options) snapshot.Config {
-	return snapshot.Config{
-		Settings: snapshot.Settings{
-			Owner: o.Owner, Classes: o.SnapshotClasses, ServeNamespace: o.ServeNamespace, MapNamespace: o.MapNamespace,
-			DisableNamespaceCreation: o.DisableNamespaceCreation,
-		},
-		Upper: upper, Lower: lower, Workers: o.Workers, OrphanInterval: o.OrphanInterval, Clock: o.Clock,
-		Changed: p.volumes.SnapshotChanged, UnfilledFrom: p.volumes.UnfilledFrom,
-	}
 }
 
 // retirements are what Retire has to do beyond the volumes.

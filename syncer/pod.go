@@ -7,12 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/tandem/tandem/syncer/internal/volume"
+	"github.com/tandem/tandem/syncer/internal/plan"
 )
 
 // ErrPermanent is wrapped by an error of PreparePod that trying again will not cure, as when a claim lives in another
 // cluster. All its other errors are transient.
-var ErrPermanent = volume.ErrPermanent
+var ErrPermanent = plan.ErrPermanent
 
 // PreparePod makes sure of an upper pod's claims, and returns a copy of the pod that can use them in the lower cluster.
 // The copy has the lower namespace, which then exists, and the lower claims' names, and its generic ephemeral volumes

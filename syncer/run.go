@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/engine"
 )
 
@@ -49,7 +48,7 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	defer stop()
-	events := s.startEvents(ctx, &all)
+	events := engine.StartEvents(ctx, &all, s.recorder, s.upper.Client.CoreV1(), s.owner, s.clock)
 	all.Go(func() {
 		// It must not wait for a lower cluster that does not answer.
 		if s.waitFor(ctx, s.upper.Synced(), nil) {
@@ -87,18 +86,6 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *Syncer) startEvents(ctx context.Context, all *sync.WaitGroup) *engine.Events {
-	var recorder engine.Recorder = s.recorder
-	if s.recorder == nil {
-		writer := engine.NewWriter(s.upper.Client.CoreV1(), corev1.EventSource{Component: cluster.FieldManager, Host: s.owner}, s.clock)
-		all.Go(func() { writer.Run(ctx) })
-		recorder = writer
-	}
-	events := engine.NewEvents(recorder, s.clock)
-	all.Go(func() { events.Run(ctx) })
-	return events
-}
-
 // waitFor says now and then what it waits for, since a factory that was not started looks like a slow cluster.
 func (s *Syncer) waitFor(ctx context.Context, upper, lower []cache.DoneChecker) bool {
 	reminder := s.clock.NewTicker(30 * time.Second)
@@ -108,7 +95,8 @@ func (s *Syncer) waitFor(ctx context.Context, upper, lower []cache.DoneChecker) 
 			select {
 			case <-informer.Done():
 			case <-reminder.C():
-				klog.FromContext(ctx).Info("Waiting for an informer: check that the cluster is reachable, and that its factory was started after syncer.New", "informer", informer.Name())
+				klog.FromContext(ctx).Info("Waiting for an informer: check that the cluster is reachable, "+
+					"and that its factory was started after syncer.New", "informer", informer.Name())
 			case <-ctx.Done():
 				return false
 			}
@@ -149,5 +137,23 @@ func (s *Syncer) stopRun(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// judge names the cluster in a checker's error, which may be nil, and ends Run if waiting will not cure it.
+func (s *Syncer) judge(side string, err error) error {
+	if err != nil {
+		err = fmt.Errorf("the %s cluster: %w", side, err)
+	}
+	s.stopIfOutdated(err)
+	return err
+}
+
+func (s *Syncer) stopIfOutdated(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.outdated == nil && errors.Is(err, ErrStartAfresh) {
+		s.outdated = err
+		s.stop()
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/snapshot"
 )
 
 // Stats are a syncer's counts, for the host's metrics.
@@ -59,7 +58,8 @@ func (s *Syncer) snapshotStats() SnapshotStats {
 		return SnapshotStats{}
 	}
 	n := s.snapshots.Counts()
-	stats := SnapshotStats{Pending: n[snapshot.Pending], Failed: n[snapshot.Failed], Ready: n[snapshot.Ready], Lost: n[snapshot.Lost], Releasing: n[snapshot.Releasing]}
+	stats := SnapshotStats{Pending: n[plan.Pending], Failed: n[plan.Failed], Ready: n[plan.Bound], Lost: n[plan.Lost],
+		Releasing: n[plan.Releasing]}
 	for _, o := range s.snapshots.Orphans() {
 		if o.Retained {
 			stats.Retained++

@@ -50,7 +50,8 @@ func (a Advice) apply(side Side, manifest string) Advice {
 }
 
 func (a Advice) offer(lower *pvc, owner string, to cache.ObjectName) Advice {
-	return a.run(Lower, "annotate", "--overwrite", "pvc", "-n", lower.Namespace, lower.Name, record.AnnOffer+"="+record.Offer{Owner: owner, To: to}.String())
+	return a.run(Lower, "annotate", "--overwrite", "pvc",
+		"-n", lower.Namespace, lower.Name, record.AnnOffer+"="+record.Offer{Owner: owner, To: to}.String())
 }
 
 // createClaim uses create, which fails if somebody has taken the name meanwhile.
@@ -59,7 +60,8 @@ func (a Advice) createClaim(side Side, name cache.ObjectName, spec corev1.Persis
 		metav1.TypeMeta `json:",inline"`
 		Metadata        metav1.ObjectMeta                `json:"metadata"`
 		Spec            corev1.PersistentVolumeClaimSpec `json:"spec"`
-	}{metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}, spec})
+	}{metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, metav1.ObjectMeta{Namespace: name.Namespace,
+		Name: name.Name}, spec})
 	a.Commands = append(a.Commands, Command{Cluster: side, Args: []string{"create", "-f", "-"}, Input: string(manifest)})
 	return a
 }

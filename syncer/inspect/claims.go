@@ -73,7 +73,8 @@ func Claims(ctx context.Context, upper syncer.Cluster, namespace string) ([]Clai
 
 // summarize leaves the state empty for a claim that the upper cluster does not show to be a syncer's.
 func (p *pair) summarize(claim *pvc) Claim {
-	c := Claim{Namespace: claim.Namespace, Name: claim.Name, UpperVolume: claim.Spec.VolumeName, Size: sizeOf(claim), Created: claim.CreationTimestamp.Time}
+	c := Claim{Namespace: claim.Namespace, Name: claim.Name, UpperVolume: claim.Spec.VolumeName, Size: sizeOf(claim),
+		Created: claim.CreationTimestamp.Time}
 	volume := p.upper.volumes.named(claim.Spec.VolumeName)
 	switch {
 	case volume == nil || !record.IDOf(claim).Is(volume.Spec.ClaimRef):

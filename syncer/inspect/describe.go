@@ -14,6 +14,8 @@ import (
 
 	borrow "github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/internal/gather"
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -51,7 +53,8 @@ func Describe(ctx context.Context, upper, lower syncer.Cluster, claim cache.Obje
 	}
 	d := Description{UpperClaim: p.upper.claims[claim]}
 	if d.UpperClaim == nil {
-		return Description{}, fmt.Errorf("inspect: namespace %s: %w", claim.Namespace, apierrors.NewNotFound(corev1.Resource("persistentvolumeclaims"), claim.Name))
+		return Description{}, fmt.Errorf(
+			"inspect: namespace %s: %w", claim.Namespace, apierrors.NewNotFound(corev1.Resource("persistentvolumeclaims"), claim.Name))
 	}
 	d.Summary, d.UpperVolume = p.summarize(d.UpperClaim), p.upper.volumes.named(record.VolumeNameOf(d.UpperClaim))
 	var w *plan.World
@@ -80,8 +83,9 @@ func surveyFor(ctx context.Context, upper, lower syncer.Cluster, namespace strin
 func (p *pair) addLower(d *Description) *plan.World {
 	c, name := &d.Summary, record.VolumeNameOf(d.UpperClaim)
 	owner := c.Owner
-	for _, lower := range p.marked[name] {
-		if stored := p.records.OwnLowerClaim(lower, ""); stored != nil && stored.UpperClaim.ObjectName() == cache.MetaObjectToName(d.UpperClaim) {
+	for _, lower := range loop.Find[*pvc](p.look(), plan.TheLowerClaim, gather.MadeFor(name)) {
+		stored := p.records.OwnLowerClaim(lower, "")
+		if stored != nil && stored.UpperClaim.ObjectName() == cache.MetaObjectToName(d.UpperClaim) {
 			owner = cmp.Or(owner, record.OwnerOf(lower))
 		}
 	}
@@ -109,7 +113,8 @@ func (p *pair) addLower(d *Description) *plan.World {
 		}
 	}
 	if d.LowerClaim != nil {
-		c.LowerNamespace, c.LowerClaim, c.LowerVolume = d.LowerClaim.Namespace, d.LowerClaim.Name, cmp.Or(c.LowerVolume, d.LowerClaim.Spec.VolumeName)
+		c.LowerNamespace, c.LowerClaim, c.LowerVolume = d.LowerClaim.Namespace, d.LowerClaim.Name,
+			cmp.Or(c.LowerVolume, d.LowerClaim.Spec.VolumeName)
 	}
 
 	switch {
@@ -118,7 +123,7 @@ func (p *pair) addLower(d *Description) *plan.World {
 		c.State = Damaged
 	case projected(w):
 		c.State = Projected
-	case w.Record != nil && !madeElsewhere(w) && verdict(w) == plan.Lost:
+	case w.Record != nil && !madeElsewhere(w) && plan.StateOf(w) == plan.Lost:
 		c.State = Lost
 	case c.State == "" && w.Lower != nil:
 		c.State = Pending
@@ -126,15 +131,9 @@ func (p *pair) addLower(d *Description) *plan.World {
 	return w
 }
 
-// madeElsewhere reports whether the lower cluster is another than the volume's own, and has nothing of it. That says
-// more about the caller's kubeconfig than about the disk.
-func madeElsewhere(w *plan.World) bool {
-	return w.Record != nil && record.OtherCluster(w.Record.LowerCluster, w.LowerCluster) &&
-		w.Lower == nil && w.Unmarked == nil && len(w.Strays)+len(w.Duplicates) == 0
-}
-
 func eventsOf(ctx context.Context, upper syncer.Cluster, claim *pvc) ([]corev1.Event, error) {
-	found, err := list[*corev1.Event](ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + claim.Name}, upper.Client.CoreV1().Events(claim.Namespace).List)
+	found, err := list[*corev1.Event](ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + claim.Name},
+		upper.Client.CoreV1().Events(claim.Namespace).List)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, readError(Upper, err)
 	}

@@ -1,15 +1,14 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -57,33 +56,29 @@ func Orphans(ctx context.Context, upper, lower syncer.Cluster, owner string) ([]
 }
 
 func (p *pair) orphanedClaims(owner string) (all []Orphan) {
-	for _, name := range slices.Sorted(maps.Keys(p.marked)) {
-		owners := sets.New[string]()
-		for _, claim := range p.marked[name] {
-			if found := record.OwnerOf(claim); record.OwnedBy(found, owner) {
-				owners.Insert(found)
-			}
+	for _, claim := range p.lower.claims.sorted() {
+		found, volume := record.OwnerOf(claim), claim.Annotations[record.AnnUpperVolume]
+		if !record.OwnedBy(found, owner) || volume == "" || record.Terminating(claim) {
+			continue
 		}
-		for _, owner := range sets.List(owners) {
-			w := p.world(owner, name)
-			if w.Lower != nil && !record.Terminating(w.Lower) && verdict(w) == plan.Orphaned {
-				all = append(all, orphanedClaim(w, w.Lower, p.wayBackOfClaim(w)))
-			}
-			for _, stray := range w.Strays {
-				if !record.Terminating(stray) {
-					all = append(all, orphanedClaim(w, stray.LowerClaim, wayBackOfStray(w, stray)))
-				}
-			}
+		w := p.world(found, volume)
+		if w.Lower != nil && w.Lower.UID == claim.UID && !projected(w) && plan.StateOf(w) == plan.Orphaned {
+			all = append(all, orphanedClaim(w, w.Lower, p.wayBackOfClaim(w)))
+		}
+		if i := slices.IndexFunc(w.Strays, func(s plan.Stray) bool { return s.UID == claim.UID }); i >= 0 {
+			all = append(all, orphanedClaim(w, w.Strays[i].LowerClaim, wayBackOfStray(w, w.Strays[i])))
 		}
 	}
+	slices.SortStableFunc(all, func(a, b Orphan) int { return cmp.Compare(a.UpperVolume, b.UpperVolume) })
 	return all
 }
 
 func orphanedClaim(w *plan.World, claim *plan.LowerClaim, wayBack Advice) Orphan {
 	return Orphan{
 		Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, Owner: w.Owner,
-		UpperNamespace: claim.Record.UpperClaim.Namespace, UpperClaim: claim.Record.UpperClaim.Name, UpperVolume: w.Name, LowerVolume: claim.Spec.VolumeName,
-		Size: sizeOf(claim.PersistentVolumeClaim), Created: claim.CreationTimestamp.Time, WayBack: wayBack,
+		UpperNamespace: claim.Record.UpperClaim.Namespace, UpperClaim: claim.Record.UpperClaim.Name, UpperVolume: w.Name,
+		LowerVolume: claim.Spec.VolumeName,
+		Size:        sizeOf(claim.PersistentVolumeClaim), Created: claim.CreationTimestamp.Time, WayBack: wayBack,
 	}
 }
 
@@ -105,7 +100,7 @@ func (p *pair) orphanedDisks(owner string) (all []Orphan) {
 		switch w := p.world(found, stored.UpperVolume); {
 		case w.Record == nil || !w.Record.LowerVolume.Is(disk) && w.Record.LowerClaim != stored.LowerClaim:
 			o.WayBack = p.wayBackOfDisk(disk, stored, found)
-		case w.Lower == nil && verdict(w) == plan.Orphaned:
+		case w.Lower == nil && plan.StateOf(w) == plan.Orphaned:
 			o.WayBack = p.wayBackOfVolume(w)
 		default:
 			continue

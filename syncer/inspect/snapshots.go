@@ -39,13 +39,15 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	if borrow.IsNil(upper) || borrow.IsNil(lower.Dynamic) {
 		return nil, nil
 	}
-	contents, err := list[untyped](ctx, metav1.ListOptions{LabelSelector: record.LabelDiskOwner}, lower.Dynamic.Resource(snapshotResource("volumesnapshotcontents")).List)
+	contents, err := list[untyped](ctx, metav1.ListOptions{LabelSelector: record.LabelDiskOwner},
+		lower.Dynamic.Resource(snapshotResource("volumesnapshotcontents")).List)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, readError(Lower, err)
 	}
-	snapshots, err := list[untyped](ctx, metav1.ListOptions{LabelSelector: record.LabelOwner}, lower.Dynamic.Resource(snapshotResource("volumesnapshots")).Namespace(lower.Namespace).List)
+	snapshots, err := list[untyped](ctx, metav1.ListOptions{LabelSelector: record.LabelOwner},
+		lower.Dynamic.Resource(snapshotResource("volumesnapshots")).Namespace(lower.Namespace).List)
 	if err != nil {
 		return nil, readError(Lower, err)
 	}
@@ -62,7 +64,8 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	for _, content := range contents.sorted() {
 		found := content.GetLabels()[record.LabelDiskOwner]
 		stored, _ := p.records.LowerContent(content) // Its marks say nothing if they cannot be read.
-		if record.OwnedBy(found, owner) && stored != nil && !record.Terminating(content) && (len(stored.Holders) == 0 || slices.ContainsFunc(stored.Holders, vanished)) {
+		if record.OwnedBy(found, owner) && stored != nil && !record.Terminating(content) &&
+			(len(stored.Holders) == 0 || slices.ContainsFunc(stored.Holders, vanished)) {
 			listed.Insert(content.GetName())
 			all = append(all, orphanedContent(content, found))
 		}
@@ -70,13 +73,15 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	for _, snapshot := range snapshots.sorted() {
 		found := snapshot.GetLabels()[record.LabelOwner]
 		cluster, maker, _ := strings.Cut(snapshot.GetAnnotations()[record.AnnUpperContent], "/")
-		if !record.OwnedBy(found, owner) || record.Terminating(snapshot) || !vanished(record.ContentHolder{Cluster: types.UID(cluster), Name: maker}) ||
+		if !record.OwnedBy(found, owner) || record.Terminating(snapshot) ||
+			!vanished(record.ContentHolder{Cluster: types.UID(cluster), Name: maker}) ||
 			listed.Has(field(snapshot, "status", "boundVolumeSnapshotContentName")) {
 			continue
 		}
 		size, _ := resource.ParseQuantity(field(snapshot, "status", "restoreSize")) // It has none until it is taken.
 		all = append(all, Orphan{
-			Kind: "VolumeSnapshot", Namespace: snapshot.GetNamespace(), Name: snapshot.GetName(), Owner: found, Size: size, Created: snapshot.GetCreationTimestamp().Time,
+			Kind: "VolumeSnapshot", Namespace: snapshot.GetNamespace(), Name: snapshot.GetName(), Owner: found, Size: size,
+			Created: snapshot.GetCreationTimestamp().Time,
 			WayBack: advise("Restore it into a claim in the lower cluster, and offer that."),
 		})
 	}
@@ -91,7 +96,8 @@ func orphanedContent(content untyped, owner string) Orphan {
 	}
 	if data := cmp.Or(field(content, "spec", "source", "snapshotHandle"), field(content, "status", "snapshotHandle")); data != "" {
 		handle := record.Handle{Owner: owner, LowerContent: content.GetName(), Data: record.Digest(field(content, "spec", "driver"), data)}
-		o.WayBack = advise("Create an upper VolumeSnapshotContent with the driver %s, the policy Retain and the snapshotHandle %s, and a VolumeSnapshot that names it.", record.StandInDriver, handle)
+		o.WayBack = advise("Create an upper VolumeSnapshotContent with the driver %s, the policy Retain and the snapshotHandle %s, "+
+			"and a VolumeSnapshot that names it.", record.StandInDriver, handle)
 	}
 	return o
 }

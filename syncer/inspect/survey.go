@@ -16,6 +16,7 @@ import (
 	borrow "github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/migrate"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -34,7 +35,8 @@ func (all objects[T]) named(name string) T { return all[cache.ObjectName{Name: n
 
 func (all objects[T]) sorted() []T { return record.Sorted(all) }
 
-func list[T metav1.Object, L runtime.Object](ctx context.Context, options metav1.ListOptions, page func(context.Context, metav1.ListOptions) (L, error)) (objects[T], error) {
+func list[T metav1.Object, L runtime.Object](ctx context.Context, options metav1.ListOptions,
+	page func(context.Context, metav1.ListOptions) (L, error)) (objects[T], error) {
 	all := objects[T]{}
 	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return page(ctx, options)
@@ -88,7 +90,8 @@ func surveyAll(ctx context.Context, side Side, c syncer.Cluster, namespace strin
 	if err != nil {
 		return s, err
 	}
-	found, err := list[*corev1.Namespace](ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + metav1.NamespaceSystem}, c.Client.CoreV1().Namespaces().List)
+	found, err := list[*corev1.Namespace](ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + metav1.NamespaceSystem},
+		c.Client.CoreV1().Namespaces().List)
 	if err != nil {
 		return s, readError(side, err)
 	}
@@ -107,8 +110,8 @@ func forSyncers(provisioner string) bool {
 type pair struct {
 	upper, lower survey
 	records      *record.Reader
-	// marked are the lower claims that have an owner, by the upper volume that they name.
-	marked map[string][]*pvc
+	// filed has the objects under each key that leads to them.
+	filed map[loop.Key][]loop.Object
 }
 
 // surveyPair reads the lower cluster first, or a claim that is made in between would look like an orphan.
@@ -122,16 +125,6 @@ func surveyPair(ctx context.Context, upper, lower syncer.Cluster, upperNamespace
 		return nil, err
 	}
 	return newPair(above, below), nil
-}
-
-func newPair(upper, lower survey) *pair {
-	p := &pair{upper: upper, lower: lower, records: record.NewReader(), marked: map[string][]*pvc{}}
-	for _, claim := range lower.claims.sorted() {
-		if name := claim.Annotations[record.AnnUpperVolume]; record.OwnerOf(claim) != "" && name != "" {
-			p.marked[name] = append(p.marked[name], claim)
-		}
-	}
-	return p
 }
 
 // swapped returns what shows that the clusters have changed places, or "". Two syncers may serve in opposite

@@ -25,17 +25,22 @@ func (p *pair) wayBackOfClaim(w *plan.World) Advice {
 	case !wellFormed || len(validation.IsDNS1123Subdomain(w.Name)) > 0:
 		return advise("Its marks have been edited, and name no valid claim or volume. Find out whose data it is.")
 	case w.Shared():
-		return advise("Upper cluster %v holds it, and may be using it: check that this is the right upper cluster. To use the disk here too, create claim %s with volumeName %s.",
+		return advise("Upper cluster %v holds it, and may be using it: check that this is the right upper cluster. "+
+			"To use the disk here too, create claim %s with volumeName %s.",
 			w.Holders().Without(w.UpperCluster).Clusters(), name, w.Name)
 	case w.Record != nil:
 		return p.wayBackOfVolume(w)
 	case w.Volume != nil:
-		return advise("Upper volume %s exists, and is not owned by %q. If it was retired, run the syncer with --reinstate. If not, copy the data out in the lower cluster.", w.Name, w.Owner)
+		return advise("Upper volume %s exists, and is not owned by %q. If it was retired, run the syncer with --reinstate. If not, "+
+			"copy the data out in the lower cluster.", w.Name, w.Owner)
 	case w.Lower.Record.NeverHeld() && offerable(lower):
-		return advise("It records no upper volume, so no pod is known to have used it, and the data of claim %s may be in another lower cluster. "+
-			"To use it all the same, annotate it with %s=%s/%s/CLAIM, and then create that claim with a class that %[3]q serves.", name, record.AnnOffer, w.Owner, name.Namespace)
+		return advise(
+			"It records no upper volume, so no pod is known to have used it, and the data of claim %s may be in another lower cluster. "+
+				"To use it all the same, annotate it with %s=%s/%s/CLAIM, and then create that claim with a class that %[3]q serves.", name,
+			record.AnnOffer, w.Owner, name.Namespace)
 	case w.Claim != nil && w.Claim.Spec.VolumeName == w.Name && offerable(lower):
-		return advise("Claim %s waits for its volume, and several lower claims were made for that. If this one has the data, offer it.", name).offer(lower, w.Owner, name)
+		return advise("Claim %s waits for its volume, and several lower claims were made for that. If this one has the data, offer it.",
+			name).offer(lower, w.Owner, name)
 	case !offerable(lower):
 		return look(Lower, lower, "It is not bound to a disk. See whether it ever was.")
 	}
@@ -46,13 +51,16 @@ func (p *pair) wayBackOfClaim(w *plan.World) Advice {
 		return advise("Create claim %s with volumeName %s, and a class that %q serves.", name, w.Name, w.Owner)
 	case w.Claim == nil:
 		spec.VolumeName = w.Name // With this, any class leads to the disk.
-		return advise("If namespace %s is still its user's, create claim %s again, here with class %s.", name.Namespace, name.Name, class).createClaim(Upper, name, spec)
+		return advise("If namespace %s is still its user's, create claim %s again, here with class %s.", name.Namespace, name.Name,
+			class).createClaim(Upper, name, spec)
 	case !served:
-		return advise("Another claim has the name %s now. Annotate the lower claim with %s=%s/%s/CLAIM, and then create that claim with a class that %[3]q serves.",
+		return advise("Another claim has the name %s now. Annotate the lower claim with %s=%s/%s/CLAIM, "+
+			"and then create that claim with a class that %[3]q serves.",
 			name, record.AnnOffer, w.Owner, name.Namespace)
 	}
 	spare := p.upper.freeName(name)
-	return advise("Another claim has the name %s now. If that namespace is still its user's, offer it to the new claim %s, here with class %s.", name, spare.Name, class).
+	return advise("Another claim has the name %s now. If that namespace is still its user's, offer it to the new claim %s, "+
+		"here with class %s.", name, spare.Name, class).
 		offer(lower, w.Owner, spare).createClaim(Upper, spare, spec)
 }
 
@@ -60,22 +68,27 @@ func (p *pair) wayBackOfClaim(w *plan.World) Advice {
 func (p *pair) wayBackOfVolume(w *plan.World) Advice {
 	ref := w.Volume.Spec.ClaimRef
 	if ref == nil || w.Claim != nil || w.Shared() {
-		return advise("Upper volume %s still leads to it. Set that volume to Retain, and then reserve it for a new claim by name.", w.Name).retain(w.Volume)
+		return advise("Upper volume %s still leads to it. Set that volume to Retain, and then reserve it for a new claim by name.",
+			w.Name).retain(w.Volume)
 	}
 	name := cache.NewObjectName(ref.Namespace, ref.Name)
-	spec := specFor(volumehelper.GetPersistentVolumeClass(w.Volume), w.Volume.Spec.AccessModes, w.Volume.Spec.VolumeMode, *w.Volume.Spec.Capacity.Storage())
+	spec := specFor(volumehelper.GetPersistentVolumeClass(w.Volume), w.Volume.Spec.AccessModes, w.Volume.Spec.VolumeMode,
+		*w.Volume.Spec.Capacity.Storage())
 	spec.VolumeName = w.Name
-	return advise("Upper volume %s has lost its claim. If namespace %s is still its user's, create claim %s again.", w.Name, name.Namespace, name.Name).
+	return advise("Upper volume %s has lost its claim. If namespace %s is still its user's, create claim %s again.", w.Name, name.Namespace,
+		name.Name).
 		retain(w.Volume).reserve(Upper, w.Volume, name).createClaim(Upper, name, spec)
 }
 
 func wayBackOfStray(w *plan.World, stray plan.Stray) Advice {
 	lower := stray.PersistentVolumeClaim
-	if w.Record != nil && w.InUse() && verdict(w) == plan.Lost && lower.Namespace == w.Record.LowerClaim.Namespace && offerable(lower) {
+	diskLost := w.Record != nil && w.InUse() && plan.StateOf(w) == plan.Lost
+	if diskLost && lower.Namespace == w.Record.LowerClaim.Namespace && offerable(lower) {
 		to := cache.MetaObjectToName(w.Claim)
 		return advise("Claim %s has lost its disk. If this has the data, offer it.", to).offer(lower, w.Owner, to)
 	}
-	return look(Lower, lower, "Another lower claim stands for volume %s. This may be a copy from a backup: its data can be read in the lower cluster.", w.Name)
+	return look(Lower, lower,
+		"Another lower claim stands for volume %s. This may be a copy from a backup: its data can be read in the lower cluster.", w.Name)
 }
 
 // wayBackOfDisk stops short of the offer, since a lower volume does not record the upper namespace. It creates the claim
@@ -83,7 +96,8 @@ func wayBackOfStray(w *plan.World, stray plan.Stray) Advice {
 // of that name.
 func (p *pair) wayBackOfDisk(disk *pv, stored *record.Disk, owner string) Advice {
 	if stored.Holders.Outside(p.upper.id) {
-		return advise("Upper cluster %v holds it, and may have a volume for it: check that this is the right upper cluster.", stored.Holders.Without(p.upper.id).Clusters())
+		return advise("Upper cluster %v holds it, and may have a volume for it: check that this is the right upper cluster.",
+			stored.Holders.Without(p.upper.id).Clusters())
 	}
 	if !record.Retained(disk) {
 		return advise("Its policy is no longer Retain, so the lower cluster may delete it at any moment. To keep it, set Retain again.").
@@ -92,7 +106,8 @@ func (p *pair) wayBackOfDisk(disk *pv, stored *record.Disk, owner string) Advice
 	name := p.lower.freeName(stored.LowerClaim.ObjectName())
 	spec := specFor(volumehelper.GetPersistentVolumeClass(disk), disk.Spec.AccessModes, disk.Spec.VolumeMode, *disk.Spec.Capacity.Storage())
 	spec.VolumeName = disk.Name
-	return advise("If lower namespace %s is still its user's, bind it to the new lower claim %s. Once that is Bound, annotate it with %s=%s/NAMESPACE/CLAIM, and then create that upper claim.",
+	return advise("If lower namespace %s is still its user's, bind it to the new lower claim %s. Once that is Bound, "+
+		"annotate it with %s=%s/NAMESPACE/CLAIM, and then create that upper claim.",
 		name.Namespace, name.Name, record.AnnOffer, owner).createClaim(Lower, name, spec).reserve(Lower, disk, name)
 }
 
@@ -113,14 +128,16 @@ func (p *pair) upperClassFor(lower *pvc, owner string) (name string, served bool
 			continue
 		}
 		name = class
-		if peer := p.lower.claims[stored.LowerClaim.ObjectName()]; peer != nil && volumehelper.GetPersistentVolumeClaimClass(peer) == lowerClass {
+		peer := p.lower.claims[stored.LowerClaim.ObjectName()]
+		if peer != nil && volumehelper.GetPersistentVolumeClaimClass(peer) == lowerClass {
 			break
 		}
 	}
 	if name != "" {
 		return name, true
 	}
-	candidates := slices.DeleteFunc(p.upper.classes.sorted(), func(class *storagev1.StorageClass) bool { return !forSyncers(class.Provisioner) })
+	candidates := slices.DeleteFunc(p.upper.classes.sorted(),
+		func(class *storagev1.StorageClass) bool { return !forSyncers(class.Provisioner) })
 	for _, class := range candidates {
 		if name == "" || class.Name == lowerClass {
 			name = class.Name
@@ -129,7 +146,8 @@ func (p *pair) upperClassFor(lower *pvc, owner string) (name string, served bool
 	return name, len(candidates) == 1
 }
 
-func specFor(class string, modes []corev1.PersistentVolumeAccessMode, mode *corev1.PersistentVolumeMode, size resource.Quantity) corev1.PersistentVolumeClaimSpec {
+func specFor(class string, modes []corev1.PersistentVolumeAccessMode, mode *corev1.PersistentVolumeMode,
+	size resource.Quantity) corev1.PersistentVolumeClaimSpec {
 	return corev1.PersistentVolumeClaimSpec{
 		StorageClassName: &class, AccessModes: modes, VolumeMode: mode,
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},

@@ -1,112 +1,76 @@
 package inspect
 
 import (
-	"errors"
-	"slices"
+	"cmp"
 	"time"
 
-	"k8s.io/client-go/tools/cache"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/internal/gather"
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// world gathers an upper volume's objects as the owner's syncer does after a restart, so that the syncer's own plan
-// says what is lost or orphaned. The syncer's options are unknown, so the plan's steps and Events mean nothing here.
-func (p *pair) world(owner, name string) *plan.World {
-	const everything = plan.TheUpperClaim | plan.TheUpperVolume | plan.TheLowerClaim | plan.TheLowerVolume
-	w := &plan.World{
-		Settings: &plan.Settings{Owner: owner, ServeNamespace: func(string) bool { return true }, CopyKey: syncer.DefaultCopyKey},
-		Name:     name, Now: time.Now(), Live: everything, UpperCluster: p.upper.id, LowerCluster: p.lower.id,
+// Find makes the listings a loop.Cache.
+func (p *pair) Find(key loop.Key) []loop.Object { return p.filed[key] }
+
+// Observed is Find for one object, since inspect writes nothing.
+func (p *pair) Observed(key loop.Key) loop.Object { return cmp.Or(p.filed[key]...) }
+
+func file[T loop.Object](p *pair, kind plan.Objects, all objects[T], topics func(T) []string) {
+	for _, obj := range all.sorted() {
+		for _, key := range loop.KeysOf(kind, obj, append(topics(obj), loop.All)) {
+			p.filed[key] = append(p.filed[key], obj)
+		}
 	}
-	if w.Volume = p.upper.volumes.named(name); w.Volume != nil && record.OwnerOf(w.Volume) == owner {
-		w.Record, w.Damage = p.records.UpperVolume(w.Volume)
-	} else if w.Volume != nil && !record.HasOldDiskMarks(w.Volume) {
-		w.ForeignRecord, _ = p.records.UpperVolume(w.Volume) // It need have none.
+}
+
+func newPair(upper, lower survey) *pair {
+	p := &pair{upper: upper, lower: lower, records: record.NewReader(), filed: map[loop.Key][]loop.Object{}}
+	noTopics := func(*storagev1.StorageClass) []string { return nil }
+	file(p, plan.TheUpperClaim, upper.claims, gather.ClaimTopics)
+	file(p, plan.TheLowerClaim, lower.claims, gather.ClaimTopics)
+	file(p, plan.TheUpperVolume, upper.volumes, gather.VolumeTopics(p.records))
+	file(p, plan.TheLowerVolume, lower.volumes, gather.VolumeTopics(p.records))
+	file(p, plan.TheUpperClass, upper.classes, noTopics)
+	file(p, plan.TheLowerClass, lower.classes, noTopics)
+	return p
+}
+
+func (p *pair) look() *loop.Reader { return loop.Look(p, time.Now()) }
+
+// gatherer stands for an owner's syncer. Its options are unknown, so the plan's steps and Events mean nothing here.
+func (p *pair) gatherer(owner string) *gather.Gatherer {
+	return &gather.Gatherer{Records: p.records, Nodes: unknownNodes{}, Settings: &plan.Settings{
+		Owner: owner, CopyKey: syncer.DefaultCopyKey,
+		ServeNamespace: func(string) bool { return true }, MapNamespace: func(upper string) string { return upper },
+	}}
+}
+
+// unknownNodes takes any node for the owner's: which are is not stored.
+type unknownNodes struct{}
+
+func (unknownNodes) Has(string) bool                                { return true }
+func (unknownNodes) Exists(string) bool                             { return true }
+func (unknownNodes) Registered() []*corev1.Node                     { return nil }
+func (unknownNodes) Requirements() []corev1.NodeSelectorRequirement { return nil }
+
+// world runs the syncer's own loop, as after a restart, up to its first write. The listings answer its live reads.
+func (p *pair) world(owner, name string) (w *plan.World) {
+	g := p.gatherer(owner)
+	decide := func(r *loop.Reader) plan.Decision {
+		w = &plan.World{Name: name, UpperCluster: p.upper.id, LowerCluster: p.lower.id}
+		g.World(r, w)
+		return g.Next(r, w)
 	}
-	p.gatherLowerClaims(w)
-	p.gatherDisk(w)
-	switch {
-	case (w.Record != nil || w.Lower == nil) && w.Volume != nil && w.Volume.Spec.ClaimRef != nil:
-		w.Claim = p.upper.claims[cache.NewObjectName(w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)]
-	case w.Record == nil && w.Lower != nil:
-		w.Claim = p.upper.claims[w.Lower.Record.UpperClaim.ObjectName()]
+	var l loop.Loop
+	for r := l.Next(p, time.Now(), decide); r.Read; r = l.Next(p, time.Now(), decide) {
+		l.Read(r.Key, p.filed[r.Key])
 	}
-	w.Placement = plan.PlacedHere // Which nodes are the owner's is not stored.
 	return w
 }
 
-func (p *pair) gatherLowerClaims(w *plan.World) {
-	var all []*plan.LowerClaim
-	for _, claim := range p.marked[w.Name] {
-		if record.OwnerOf(claim) != w.Owner {
-			continue
-		}
-		stored, err := p.records.LowerClaim(claim)
-		if w.Damage = errors.Join(w.Damage, err); stored != nil {
-			all = append(all, &plan.LowerClaim{PersistentVolumeClaim: claim, Record: *stored})
-		} else if err == nil {
-			w.Duplicates = append(w.Duplicates, claim)
-		}
-	}
-	if w.Record != nil && !slices.ContainsFunc(all, func(c *plan.LowerClaim) bool { return c.ID() == w.Record.LowerClaim }) {
-		if claim := p.lower.claims[w.Record.LowerClaim.ObjectName()]; claim != nil && claim.UID == w.Record.LowerClaim.UID {
-			w.Unmarked = claim
-		}
-	}
-	if w.Unmarked == nil {
-		w.Lower, all = plan.ChooseLowerClaim(all, w.Record, p.lower.volumes.named)
-	}
-	for _, claim := range all {
-		w.Strays = append(w.Strays, plan.Stray{LowerClaim: claim, Disk: p.lower.volumes.named(claim.Spec.VolumeName)})
-	}
-}
-
-func (p *pair) gatherDisk(w *plan.World) {
-	switch {
-	case w.Lower != nil && w.Lower.Spec.VolumeName != "":
-		w.Disk = p.lower.volumes.named(w.Lower.Spec.VolumeName)
-	case w.Record == nil:
-	case w.Record.LowerVolume.Name != "":
-		w.Disk = p.lower.volumes.named(w.Record.LowerVolume.Name)
-	case w.Lower == nil:
-		// The lower claim has gone before it was recorded as bound. A volume may still name it.
-		for _, disk := range p.lower.volumes {
-			if w.Record.LowerClaim.Is(disk.Spec.ClaimRef) {
-				w.Disk = disk
-			}
-		}
-	}
-	if w.Disk == nil || record.DiskOwnerOf(w.Disk) == "" {
-		return
-	}
-	stored, err := p.records.Disk(w.Disk)
-	ours := record.DiskOwnerOf(w.Disk) == w.Owner
-	switch {
-	case ours && err != nil:
-		w.Damage = errors.Join(w.Damage, err)
-	case stored == nil:
-	case ours && stored.UpperVolume == w.Name:
-		w.DiskRecord = stored
-	default:
-		w.DiskTaken = stored.LowerClaim.Is(w.Disk.Spec.ClaimRef)
-	}
-}
-
-// verdict is the state that the syncer would give the volume, once it had dealt with any further lower claims.
-func verdict(w *plan.World) plan.State {
-	if projected(w) {
-		return plan.Projected
-	}
-	if state := plan.Next(w).State; state != plan.Unknown {
-		return state
-	}
-	alone := *w
-	alone.Strays, alone.Duplicates = nil, nil
-	return plan.Next(&alone).State
-}
-
-func projected(w *plan.World) bool {
-	return w.Damage == nil && w.Lower != nil && w.Lower.Record.Origin == record.OriginProjected
-}
+func projected(w *plan.World) bool { return w.Lower != nil && plan.PhaseOf(w) == plan.Projection }

@@ -72,7 +72,10 @@ func TestMovedCloneKeepsItsSourceWhenTheLowerNamespaceIsDeleted(t *testing.T) {
 		return absent(claim, err)
 	})
 	moved.awaitQuiet()
-	u.releaseSource(r)
+	u.up.deleteClaim("db")
+	u.up.awaitVolumeEvent(u.source, "WaitingForLowerCluster", "stays until volume "+u.clone+" is filled")
+	r.awaitQuiet()
+	u.data.assertIntact()
 
 	moved.restoreClaim(source)
 	moved.restoreVolume(source)

@@ -137,60 +137,6 @@ func TestUpgradeCarriesOnWithAProjection(t *testing.T) {
 	below.assertDriverSpares(data)
 }
 
-func TestOldAndNewReleaseAtOnceLoseNothing(t *testing.T) {
-	const claims = 16
-	f := setUp(t, classes{})
-	name := func(i int) string { return fmt.Sprint("db", i) }
-	var volumes [claims]string
-	var data [claims]file
-	provision := func(from, to int) {
-		for i := from; i < to; i++ {
-			f.up.addClaim(name(i))
-		}
-		for i := from; i < to; i++ {
-			volumes[i], data[i] = f.up.awaitBound(name(i)).Spec.VolumeName, f.down.write(name(i))
-		}
-	}
-	old := f.oldCommand()
-	provision(0, claims/2)
-	r := f.start()
-	provision(claims/2, claims)
-
-	// Of every four claims one stays, one is resized, one is retained and deleted, and one is deleted.
-	for i := 0; i < claims; i += 4 {
-		f.up.resize(name(i+1), "2Gi")
-		f.up.setPolicy(volumes[i+2], retain)
-		f.up.deleteClaim(name(i + 2))
-		f.up.deleteClaim(name(i + 3))
-	}
-	for i := 0; i < claims; i += 4 {
-		f.up.awaitCapacity(name(i+1), "2Gi")
-	}
-	r.awaitRetained(claims / 4)
-	r.awaitBound(claims / 2)
-	for i := 0; i < claims; i += 4 {
-		f.down.awaitProtected(name(i))
-		f.down.awaitProtected(name(i + 1))
-	}
-	r.awaitQuiet()
-	f.terminate(old)
-
-	for i := 0; i < claims; i += 4 {
-		f.down.assertKeeps(r.lowerName(f.up, name(i)), data[i])
-		f.down.assertKeeps(r.lowerName(f.up, name(i+1)), data[i+1])
-		f.up.patchVolume(volumes[i+2], `{"spec":{"claimRef":null}}`)
-		f.up.addClaim(fmt.Sprint("again", i), toVolume(volumes[i+2]))
-		f.down.assertHolds(fmt.Sprint("again", i), data[i+2])
-	}
-	// A claim that was deleted before its migration leaves no proof.
-	harness.Eventually(t, "each deleted claim's disk to be destroyed or reported", func() error {
-		if disks, orphans := len(lower.disks.Disks(f.id)), r.Stats().Orphans; disks != 3*claims/4+orphans {
-			return fmt.Errorf("%d disks and %d orphans", disks, orphans)
-		}
-		return nil
-	})
-}
-
 func TestMigrationKeepsNoNewClaimWaiting(t *testing.T) {
 	const claims = 12
 	f := setUp(t, classes{})

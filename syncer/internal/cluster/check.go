@@ -109,23 +109,17 @@ func (k *Checker) follow(ctx context.Context, connection apiwatch.Interface, com
 func (k *Checker) Check(ctx context.Context) error { return k.check(ctx, false) }
 
 func (k *Checker) check(ctx context.Context, everything bool) error {
-	c, api := k.cluster, k.cluster.Client.CoreV1()
+	c := k.cluster
 	id, err := c.ReadID(ctx)
 	if err != nil {
 		return err
 	} else if id != k.id {
 		return fmt.Errorf("it is another than at the start, as the UID of kube-system is %q and was %q: %w", id, k.id, ErrStartAfresh)
 	}
-	claims := func(ctx context.Context, namespace string, o metav1.ListOptions) (runtime.Object, error) {
-		return api.PersistentVolumeClaims(cmp.Or(namespace, c.Namespace)).List(ctx, o)
-	}
-	volumes := func(ctx context.Context, _ string, o metav1.ListOptions) (runtime.Object, error) {
-		return api.PersistentVolumes().List(ctx, o)
-	}
-	if err := k.compare(ctx, c.informers.Claims, claims, everything); err != nil {
+	if err := k.compare(ctx, c.informers.Claims, c.Claims.list, everything); err != nil {
 		return err
 	}
-	return cmp.Or(k.compare(ctx, c.informers.Volumes, volumes, everything), k.overdue())
+	return cmp.Or(k.compare(ctx, c.informers.Volumes, c.Volumes.list, everything), k.overdue())
 }
 
 // compare lists every object of a kind, or only the informer's newest. After a restore of etcd the server's revision

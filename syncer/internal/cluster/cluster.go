@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,14 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
-
-	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Short names for the two kinds that nearly every line handles.
@@ -51,13 +50,13 @@ type Cluster struct {
 	Claims     *Kind[*pvc]
 	Volumes    *Kind[*pv]
 	Namespaces *Kind[*corev1.Namespace]
+	Classes    *Kind[*storagev1.StorageClass]
 	// Nodes is nil if there is no informer of nodes.
 	Nodes corelisters.NodeLister
 	// Guard is set for the lower cluster.
 	Guard
 
 	informers Informers
-	classes   storagelisters.StorageClassLister
 	counters  *Counters
 	clock     clock.Clock
 
@@ -69,17 +68,22 @@ type Cluster struct {
 // New adds caches to the informers, which may be running. It starts nothing. Call Close even if it fails.
 func New(client kubernetes.Interface, namespace string, informers Informers, clock clock.Clock, counters *Counters) (*Cluster, error) {
 	api := client.CoreV1()
-	c := &Cluster{
-		Client: client, Namespace: namespace, informers: informers, counters: counters, clock: clock,
-		classes: storagelisters.NewStorageClassLister(informers.StorageClasses.GetIndexer()),
-	}
+	c := &Cluster{Client: client, Namespace: namespace, informers: informers, counters: counters, clock: clock}
 	if informers.Nodes != nil {
 		c.Nodes = corelisters.NewNodeLister(informers.Nodes.GetIndexer())
 	}
 	c.Claims = &Kind[*pvc]{client: func(namespace string) Client[*pvc] { return api.PersistentVolumeClaims(namespace) }}
 	c.Volumes = &Kind[*pv]{client: func(string) Client[*pv] { return api.PersistentVolumes() }}
 	c.Namespaces = &Kind[*corev1.Namespace]{client: func(string) Client[*corev1.Namespace] { return api.Namespaces() }}
-	return c, errors.Join(c.Claims.open(c, informers.Claims), c.Volumes.open(c, informers.Volumes), c.Namespaces.open(c, informers.Namespaces))
+	c.Classes = &Kind[*storagev1.StorageClass]{}
+	c.Claims.list = func(ctx context.Context, namespace string, o metav1.ListOptions) (runtime.Object, error) {
+		return api.PersistentVolumeClaims(cmp.Or(namespace, c.Namespace)).List(ctx, o)
+	}
+	c.Volumes.list = func(ctx context.Context, _ string, o metav1.ListOptions) (runtime.Object, error) {
+		return api.PersistentVolumes().List(ctx, o)
+	}
+	return c, errors.Join(c.Claims.open(c, informers.Claims), c.Volumes.open(c, informers.Volumes),
+		c.Namespaces.open(c, informers.Namespaces), c.Classes.open(c, informers.StorageClasses))
 }
 
 // Synced returns what must be done before the caches show the cluster, and the handlers have heard of all of it.
@@ -87,7 +91,8 @@ func (c *Cluster) Synced() []cache.DoneChecker { return c.synced }
 
 // KindsSynced is the part of Synced that Cached needs.
 func (c *Cluster) KindsSynced() []cache.DoneChecker {
-	return []cache.DoneChecker{c.informers.Claims.HasSyncedChecker(), c.informers.Volumes.HasSyncedChecker(), c.informers.Namespaces.HasSyncedChecker()}
+	return []cache.DoneChecker{c.informers.Claims.HasSyncedChecker(), c.informers.Volumes.HasSyncedChecker(),
+		c.informers.Namespaces.HasSyncedChecker()}
 }
 
 // Close removes every handler. Requests still work afterwards, but cached reads no longer show their answers.
@@ -107,15 +112,7 @@ func (c *Cluster) ID() types.UID {
 }
 
 // Class returns a storage class from the cache, or nil.
-func (c *Cluster) Class(name string) *storagev1.StorageClass {
-	class, _ := c.classes.Get(name) // The only error is NotFound.
-	return class
-}
-
-// EnsureNamespace creates a namespace with the owner's label, unless it exists.
-func (c *Cluster) EnsureNamespace(ctx context.Context, name, owner string) error {
-	return c.Namespaces.ensure(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{record.LabelOwner: owner}}})
-}
+func (c *Cluster) Class(name string) *storagev1.StorageClass { return c.Classes.Get(Named(name)) }
 
 // Named is the name of an object that has no namespace.
 func Named(name string) cache.ObjectName { return cache.ObjectName{Name: name} }

@@ -44,7 +44,9 @@ type Client[T Object] interface {
 // The assume cache takes any real answer unless it is closed. Adopt and Retire run on closed caches, and read nothing
 // from them, so its errors are dropped.
 type Kind[T Object] struct {
-	client   func(namespace string) Client[T]
+	client func(namespace string) Client[T]
+	// list is set only for claims and volumes.
+	list     func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error)
 	informer cache.SharedIndexInformer
 	cache    *assumecache.Cache[T]
 	versions *versioncache.Cache[T]
@@ -118,6 +120,13 @@ func (k *Kind[T]) Read(ctx context.Context, name cache.ObjectName) (T, error) {
 	return none, nil
 }
 
+// ReadAll asks the API server for the objects of a namespace, or with "" for all that the informer may see.
+func (k *Kind[T]) ReadAll(ctx context.Context, namespace string) (map[cache.ObjectName]T, error) {
+	return List[T](ctx, k.cluster, metav1.ListOptions{}, func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		return k.list(ctx, namespace, o)
+	})
+}
+
 // Write gives a request its deadline, and counts it.
 func (c *Cluster) Write(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -135,8 +144,8 @@ func (k *Kind[T]) Create(ctx context.Context, obj T) (T, error) {
 	return k.versions.Create(ctx, obj, versioncache.Skip, func(ctx context.Context) (T, error) { return k.send(ctx, obj) })
 }
 
-// ensure creates an object unless the cache has it. Workers that want it at the same time make one request.
-func (k *Kind[T]) ensure(ctx context.Context, obj T) error {
+// Ensure creates an object unless the cache has it. Workers that want it at the same time make one request.
+func (k *Kind[T]) Ensure(ctx context.Context, obj T) error {
 	var none T
 	name := cache.MetaObjectToName(obj)
 	lock, err := k.versions.Lock(ctx, name)

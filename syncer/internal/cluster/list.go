@@ -58,16 +58,11 @@ func (c *Cluster) Survey(ctx context.Context) (found Inventory, err error) {
 	if found.ID, err = c.ReadID(ctx); err != nil {
 		return Inventory{}, err
 	}
-	if found.Claims, err = List[*pvc](ctx, c, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumeClaims(c.Namespace).List); err != nil {
+	if found.Claims, err = c.Claims.ReadAll(ctx, ""); err != nil {
 		return Inventory{}, err
 	}
-	found.Volumes, err = c.ListVolumes(ctx)
+	found.Volumes, err = c.Volumes.ReadAll(ctx, "")
 	return found, err
-}
-
-// ListVolumes asks the API server for all volumes.
-func (c *Cluster) ListVolumes(ctx context.Context) (map[cache.ObjectName]*pv, error) {
-	return List[*pv](ctx, c, metav1.ListOptions{}, c.Client.CoreV1().PersistentVolumes().List)
 }
 
 // ReadID is ID from the API server. It lists, because that needs no permission beyond the informer's.

@@ -5,52 +5,33 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/tools/cache"
 
 	borrow "github.com/tandem/tandem/internal/informers"
 )
 
-// Change says what an event shows of an object.
-type Change uint8
-
-const (
-	// Present is an object that exists, or an earlier state of one.
-	Present Change = iota
-	// Deleted comes from a watch, which has seen the deletion itself.
-	Deleted
-	// Missing comes from a relist, which shows no more than an absence.
-	Missing
-)
-
-// Handler hears of a kind's objects. Only Changed is required.
+// Handler hears of a kind's objects.
 type Handler[T Object] struct {
-	Changed func(T, Change)
-	// AlsoOld reports whether Changed is to get the old object of an update too.
-	AlsoOld func(old, now T) bool
-	// Vanished hears of an object that we wrote or read, that the informer never showed, and that is gone.
+	// Changed gets an object as it is, and after an update also as it was. deleted is set if a watch has seen the deletion
+	// itself. A relist shows no more than an absence.
+	Changed func(obj T, deleted bool)
+	// Vanished hears of an object that we wrote or read, that the informer never showed, and that is gone. It may be nil.
 	Vanished func(cache.ObjectName)
 }
 
 func (h Handler[T]) funcs() cache.TypedResourceEventHandlerFuncs[T] {
 	var none T
 	return cache.TypedResourceEventHandlerFuncs[T]{
-		AddFunc: func(obj T) { h.Changed(obj, Present) },
+		AddFunc: func(obj T) { h.Changed(obj, false) },
 		UpdateFunc: func(old, now T) {
-			if old.GetUID() != now.GetUID() {
-				h.Changed(old, Missing)
-			} else if h.AlsoOld != nil && h.AlsoOld(old, now) {
-				h.Changed(old, Present)
+			if old != now {
+				h.Changed(old, false)
 			}
-			h.Changed(now, Present)
+			h.Changed(now, false)
 		},
 		DeleteFunc: func(gone cache.DeletedObject[T]) {
-			switch {
-			case gone.OptionalObj == none: // No copy was ever delivered, so nothing was concluded from one.
-			case gone.FinalStateUnknown != nil:
-				h.Changed(gone.OptionalObj, Missing)
-			default:
-				h.Changed(gone.OptionalObj, Deleted)
+			if gone.OptionalObj != none { // Otherwise no copy was ever delivered, so nothing was concluded from one.
+				h.Changed(gone.OptionalObj, gone.FinalStateUnknown == nil)
 			}
 		},
 	}
@@ -63,7 +44,7 @@ func (k *Kind[T]) Watch(h Handler[T]) error {
 }
 
 // Observe adds a further handler, which hears of our own writes too.
-func (k *Kind[T]) Observe(changed func(T, Change)) error {
+func (k *Kind[T]) Observe(changed func(obj T, deleted bool)) error {
 	return watch[T](k.cluster, k.informer, Handler[T]{Changed: changed}.funcs())
 }
 
@@ -72,15 +53,10 @@ func (k *Kind[T]) overlayEnded(name cache.ObjectName) {
 	var none T
 	switch obj := k.Get(name); {
 	case obj != none && k.handler.Changed != nil:
-		k.handler.Changed(obj, Present)
+		k.handler.Changed(obj, false)
 	case obj == none && k.handler.Vanished != nil:
 		k.handler.Vanished(name)
 	}
-}
-
-// WatchClasses adds a handler for storage classes.
-func (c *Cluster) WatchClasses(changed func(*storagev1.StorageClass, Change)) error {
-	return watch[*storagev1.StorageClass](c, c.informers.StorageClasses, Handler[*storagev1.StorageClass]{Changed: changed}.funcs())
 }
 
 // WatchNodes adds a handler for nodes that come, go or get other labels.

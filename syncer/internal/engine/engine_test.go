@@ -108,7 +108,7 @@ func TestStateThatNeedsAPersonIsRepeatedWithinTheHourAmidRelayedWarnings(t *test
 		go events.Run(t.Context())
 		for i := range 100 {
 			events.Relay("key", fmt.Sprint(i), engine.Event{Type: "Warning", Reason: "Noise", Message: fmt.Sprint(i)})
-			events.Hold("key", engine.Event{Type: "Warning", Reason: "Lost", Message: "gone"})
+			events.Repeat("key", engine.Event{Type: "Warning", Reason: "Lost", Message: "gone"})
 		}
 		// client-go's recorder, which a host may pass, allows 25 for an object.
 		if first := drain(recorder); len(first) >= 25 || len(slices.DeleteFunc(first, func(e string) bool { return e != "Warning Lost gone" })) != 1 {

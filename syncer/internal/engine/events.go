@@ -39,7 +39,7 @@ type Recorder interface {
 	Event(object runtime.Object, eventtype, reason, message string)
 }
 
-// Events records each Event once for a key, however often it is reconciled, and repeats those that still hold. It is
+// Events records each Event once for a key, however often it is reconciled, and repeats those that still apply. It is
 // safe for concurrent use.
 type Events struct {
 	recorder Recorder
@@ -69,8 +69,8 @@ func (e *Events) Say(key string, event Event) {
 	e.recordIf(key, event, func(s *subject) bool { return addNew(&s.said, event) })
 }
 
-// Hold is Say for a state that needs a person. The Event is repeated until the next Hold, Drop or Forget of the key.
-func (e *Events) Hold(key string, event Event) {
+// Repeat is Say for a state that needs a person. The Event is repeated until the next Repeat, Drop or Forget of the key.
+func (e *Events) Repeat(key string, event Event) {
 	e.recordIf(key, event, func(s *subject) bool {
 		s.standing = event
 		return addNew(&s.said, event)
@@ -173,7 +173,7 @@ func (r *Report) Set(all []Event) {
 	keys := sets.New[string]()
 	for _, event := range all {
 		keys.Insert(event.Message)
-		r.events.Hold(event.Message, event)
+		r.events.Repeat(event.Message, event)
 	}
 	for key := range r.keys.Difference(keys) {
 		r.events.Forget(key)

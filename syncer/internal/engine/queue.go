@@ -40,7 +40,8 @@ func NewQueue(o QueueOptions) *Queue {
 	}
 	order := &startedFirst{isStarted: o.Started, started: workqueue.DefaultQueue[string](), others: workqueue.DefaultQueue[string]()}
 	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Name: o.Name, Clock: o.Clock, Queue: order})
-	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: o.Name, Clock: o.Clock, Queue: plain})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: o.Name, Clock: o.Clock,
+		Queue: plain})
 	return &Queue{backlog: workqueue.NewTyped[string](), keys: workqueue.NewTypedRateLimitingQueueWithConfig(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second),
 		workqueue.TypedRateLimitingQueueConfig[string]{DelayingQueue: delaying})}
@@ -52,8 +53,8 @@ func (q *Queue) Add(key string) { q.keys.Add(key) }
 // AddAfter queues a key in a while.
 func (q *Queue) AddAfter(key string, wait time.Duration) { q.keys.AddAfter(key, wait) }
 
-// AddToBacklog queues a key for work that can wait. One worker does all of that, so however much there is, it stands
-// before other requests with one of its own at most.
+// AddToBacklog queues a key for work that can wait. One worker does all of that, so at most one such request is ever
+// ahead of a normal one.
 func (q *Queue) AddToBacklog(key string) { q.backlog.Add(key) }
 
 // Failures returns how many reconciles of a key have failed in a row.
@@ -132,5 +133,19 @@ func (i *Inbox) Open(o QueueOptions) *Queue {
 func (i *Inbox) Add(key string) {
 	if q := i.queue.Load(); q != nil {
 		q.Add(key)
+	}
+}
+
+// Every calls do at once, and then at each interval and each wake, until ctx is done. wake may be nil.
+func Every(ctx context.Context, clock clock.WithTicker, interval time.Duration, wake <-chan struct{}, do func()) {
+	ticker := clock.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		do()
+		select {
+		case <-ticker.C():
+		case <-wake:
+		case <-ctx.Done():
+		}
 	}
 }

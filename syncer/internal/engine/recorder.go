@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,9 +31,23 @@ type Writer struct {
 	queue  workqueue.TypedRateLimitingInterface[Event]
 }
 
+// StartEvents records Events until ctx is done: through recorder or, if that is nil, through the client.
+func StartEvents(ctx context.Context, all *sync.WaitGroup, recorder Recorder, client typedcore.EventsGetter,
+	owner string, clock clock.WithTicker) *Events {
+	if recorder == nil {
+		writer := NewWriter(client, corev1.EventSource{Component: "tandem-syncer", Host: owner}, clock)
+		all.Go(func() { writer.Run(ctx) })
+		recorder = writer
+	}
+	events := NewEvents(recorder, clock)
+	all.Go(func() { events.Run(ctx) })
+	return events
+}
+
 // NewWriter starts a goroutine, which ends with Run.
 func NewWriter(client typedcore.EventsGetter, source corev1.EventSource, clock clock.WithTicker) *Writer {
-	queue := workqueue.NewTypedRateLimitingQueueWithConfig(NewRefusalBackoff[Event](), workqueue.TypedRateLimitingQueueConfig[Event]{Clock: clock})
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(NewRefusalBackoff[Event](),
+		workqueue.TypedRateLimitingQueueConfig[Event]{Clock: clock})
 	return &Writer{client: client, source: source, clock: clock, queue: queue}
 }
 

@@ -124,11 +124,13 @@ func (h *Heartbeat) beat(ctx context.Context, running bool) error {
 	overtaken := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	switch err := retry.OnError(retry.DefaultRetry, overtaken, func() error { return h.advance(ctx, &o, now, running) }); {
 	case engine.Refused(err), apierrors.IsNotFound(err):
-		o.refusal = fmt.Sprintf("%q destroys no disk or snapshot without its Leases: %v: apply deploy/upper.yaml and deploy/lower.yaml", h.Owner, err)
+		o.refusal = fmt.Sprintf(
+			"%q destroys no disk or snapshot without its Leases: %v: apply deploy/upper.yaml and deploy/lower.yaml", h.Owner, err)
 	case err != nil:
 		return err
 	case o.refusal == "" && now.Before(o.answerDue):
-		o.refusal, o.expires = fmt.Sprintf("%q waits a few seconds to hear from a syncer that did not stop before it started", h.Owner), o.answerDue
+		o.refusal, o.expires = fmt.Sprintf("%q waits a few seconds to hear from a syncer that did not stop before it started", h.Owner),
+			o.answerDue
 	}
 	h.last.Store(&o)
 	return nil
@@ -141,7 +143,8 @@ func (h *Heartbeat) advance(ctx context.Context, o *outcome, now time.Time, runn
 		if err := l.read(ctx); err != nil {
 			return err
 		} else if count := l.count(); 0 < count && count < o.count {
-			return fmt.Errorf("the %s cluster: it has gone back in time, from beat %d to %d: %w", l.side, o.count, count, cluster.ErrStartAfresh)
+			return fmt.Errorf(
+				"the %s cluster: it has gone back in time, from beat %d to %d: %w", l.side, o.count, count, cluster.ErrStartAfresh)
 		}
 	}
 	if o.count == 0 && below.Spec.HolderIdentity != nil {

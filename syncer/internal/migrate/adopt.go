@@ -87,7 +87,7 @@ func (a *adoption) objection() string {
 		return "this lower cluster has no claim of its claim's name"
 	case !markedByTensileKube(a.lower):
 		return "the lower claim does not have tensile-kube's mark"
-	case record.OwnerOf(a.lower) != "" && (record.OwnerOf(a.lower) != a.Owner || a.lower.Annotations[record.AnnUpperVolume] != a.volume.Name):
+	case a.servesAnother(a.lower, a.volume):
 		return fmt.Sprintf("the lower claim is owned by %q, for another volume", record.OwnerOf(a.lower))
 	case record.OwnerOf(a.lower) != "" && a.claimRecord(a.lower) == nil:
 		return "the lower claim's record cannot be read, and may name other holders: restore it, or use the release that wrote it"

@@ -36,7 +36,8 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID, destroy []string)
 		return nil, fmt.Errorf("nothing is dropped: %w", err)
 	}
 	if gone != "" && gone == answering {
-		return nil, fmt.Errorf("nothing is dropped: upper cluster %s answers, so it is not gone: delete its claims there, or retire the lower cluster", gone)
+		return nil, fmt.Errorf(
+			"nothing is dropped: upper cluster %s answers, so it is not gone: delete its claims there, or retire the lower cluster", gone)
 	}
 	lower, err := p.Lower.Survey(ctx)
 	if err != nil {
@@ -65,7 +66,8 @@ func (d dropping) checkDestruction(ctx context.Context, gone types.UID, destroy 
 	}
 	listed, err := d.run(ctx)
 	for _, name := range destroy {
-		if !slices.ContainsFunc(listed, func(r DropResult) bool { return r.UpperCluster == gone && r.LowerVolume == name && r.Destroyable }) {
+		if !slices.ContainsFunc(listed,
+			func(r DropResult) bool { return r.UpperCluster == gone && r.LowerVolume == name && r.Destroyable }) {
 			return fmt.Errorf("lower volume %q is not among the disks of cluster %q that can be destroyed: list them again", name, gone)
 		}
 	}
@@ -147,7 +149,8 @@ func others(holders record.Holders, id types.UID) record.Holders {
 }
 
 func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.LowerClaim, id types.UID) DropResult {
-	r := DropResult{UpperCluster: id, UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: cache.MetaObjectToName(claim), LowerVolume: claim.Spec.VolumeName}
+	r := DropResult{UpperCluster: id, UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: cache.MetaObjectToName(claim),
+		LowerVolume: claim.Spec.VolumeName}
 	disk, left := d.lower.VolumeOf(claim), others(stored.Holders, id)
 	successor := d.succession.later.Has(id)
 	switch {
@@ -170,7 +173,8 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 	case stored.UID != "" && stored.UID != claim.UID, claim.Annotations[record.AnnOffer] != "":
 		r.Skipped = "it has been restored or offered, so somebody still wants it"
 	case d.awaited(claim, stored):
-		r.Skipped = fmt.Sprintf("the upper cluster has its volume, or a claim %s that waits for it: let the syncer serve that, or delete it, and repeat the call", stored.UpperClaim.ObjectName())
+		r.Skipped = fmt.Sprintf("the upper cluster has its volume, or a claim %s that waits for it: let the syncer serve that, "+
+			"or delete it, and repeat the call", stored.UpperClaim.ObjectName())
 	case d.sources.Has(r.UpperVolume), d.outlastedByClone(claim, id):
 		r.Skipped = "another holder's clone has yet to be filled from it"
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
@@ -205,7 +209,7 @@ func (d *dropping) awaited(claim *pvc, stored *record.LowerClaim) bool {
 func (p *Pair) sourcesIn(upper cluster.Inventory) sets.Set[string] {
 	sources := sets.New[string]()
 	for _, clone := range upper.Volumes {
-		if stored := ownOrRetired(p.Records, clone, p.Owner); stored != nil && stored.AwaitsFilling() {
+		if stored := ownOrRetired(p.Records, clone, p.Owner); stored != nil && stored.Unfilled(false) {
 			sources.Insert(stored.Source)
 		}
 	}

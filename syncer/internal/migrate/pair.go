@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -20,12 +21,9 @@ type (
 
 // Pair is the two clusters, and what syncer.Options says of them.
 type Pair struct {
-	Upper, Lower            *cluster.Cluster
-	Records                 *record.Reader
-	Owner                   string
-	ServeNamespace, CopyKey func(string) bool
-	MapNamespace            func(string) string
-	DisableLowerFinalizer   bool
+	*plan.Settings
+	Upper, Lower *cluster.Cluster
+	Records      *record.Reader
 }
 
 // Result is syncer.PairResult.

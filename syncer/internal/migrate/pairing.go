@@ -18,7 +18,8 @@ func (p *Pair) CheckNotSwapped() error { return p.swapped(p.Upper.Cached(), p.Lo
 
 func (p *Pair) swapped(upper, lower cluster.Inventory) error {
 	if sign := SignOfService(p.Records, p.Owner, lower, upper); sign != "" {
-		return fmt.Errorf("the clusters are swapped, as %s of %q shows: exchange the two, or use another owner for this direction", sign, p.Owner)
+		return fmt.Errorf(
+			"the clusters are swapped, as %s of %q shows: exchange the two, or use another owner for this direction", sign, p.Owner)
 	}
 	return nil
 }
@@ -104,4 +105,10 @@ func (p *Pair) mismatch(upper, lower cluster.Inventory) error {
 		return fmt.Errorf("nothing here is owned by %q, and these clusters are served by %q: check the owner", p.Owner, otherOwner)
 	}
 	return nil
+}
+
+// servesAnother reports whether a lower claim has the marks of another owner, or for another upper volume.
+func (p *Pair) servesAnother(claim *pvc, volume *pv) bool {
+	owner := record.OwnerOf(claim)
+	return owner != "" && (owner != p.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name)
 }

@@ -67,7 +67,7 @@ func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
 	if result.Skipped = r.objection(volume, stored, claim); result.Skipped == "" {
 		if claim != nil && record.OwnerOf(claim) == "" {
 			origin := record.OriginAdopted
-			if stored.AwaitsFilling() {
+			if stored.Unfilled(false) {
 				origin = "" // Its disk has to be one that is made for it.
 			}
 			err = r.takeClaim(ctx, claim, volume, origin)
@@ -82,18 +82,20 @@ func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
 // objection is why a retired volume cannot be taken, if it cannot. claim is the very one that it records, or nil.
 func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim *pvc) string {
 	upper, disk := r.upper.ClaimOf(volume), r.diskOf(stored)
+	unmarked := claim != nil && record.OwnerOf(claim) == ""
 	switch {
 	case record.Terminating(volume) || claim != nil && record.Terminating(claim):
 		return "it or its lower claim is being deleted"
-	case claim != nil && record.OwnerOf(claim) != "" && (record.OwnerOf(claim) != r.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name):
+	case claim != nil && r.servesAnother(claim, volume):
 		return fmt.Sprintf("its lower claim is owned by %q, for another volume", record.OwnerOf(claim))
 	case stored.WrongDisk:
 		return "the lower claim that it records has other data than its own: offer a lower claim that has its data to its claim"
 	case r.recordedBy[stored.LowerClaim] > 1 && (claim == nil || record.OwnerOf(claim) == ""):
 		return "another volume records the same lower claim: offer that to the claim whose data it has"
-	case claim != nil && record.OwnerOf(claim) == "" && (upper == nil || r.MapNamespace(upper.Namespace) != claim.Namespace):
+	case unmarked && (upper == nil || r.MapNamespace(upper.Namespace) != claim.Namespace):
 		return "its claim has gone, and its lower claim may have other users: offer that to a new claim"
-	case claim != nil && record.OwnerOf(claim) == "" && stored.Offered && claim.Annotations[record.AnnOffer] != record.Offer{Owner: r.Owner, To: cache.MetaObjectToName(upper)}.String():
+	case unmarked && stored.Offered &&
+		claim.Annotations[record.AnnOffer] != record.Offer{Owner: r.Owner, To: cache.MetaObjectToName(upper)}.String():
 		return "its lower claim may never have been ours, and is no longer offered to its claim: ask whoever keeps it for a new offer"
 	case stored.LowerVolume.Name == "" && (claim != nil || stored.Unprovisioned):
 		return "" // It had no disk yet.
@@ -102,7 +104,8 @@ func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim 
 	case record.DiskOwnerOf(disk) != "" && record.DiskOwnerOf(disk) != r.Owner:
 		return fmt.Sprintf("its disk is owned by %q", record.DiskOwnerOf(disk))
 	case !stored.LowerClaim.Is(disk.Spec.ClaimRef):
-		return "its disk has been given to another lower claim, or freed for one, and may have somebody else's data by now: if it has not, offer that claim to its claim"
+		return "its disk has been given to another lower claim, or freed for one, and may have somebody else's data by now: " +
+			"if it has not, offer that claim to its claim"
 	}
 	return ""
 }
@@ -132,7 +135,7 @@ func (r *reinstatement) takeProjection(ctx context.Context, volume, disk *pv) {
 	result := Result{UpperVolume: volume.Name, LowerClaim: cache.MetaObjectToName(claim)}
 	var err error
 	switch owner := record.OwnerOf(claim); {
-	case owner != "" && (owner != r.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name):
+	case r.servesAnother(claim, volume):
 		result.Skipped = fmt.Sprintf("its lower claim is owned by %q, for another volume", owner)
 	case r.upper.ClaimOf(volume) == nil:
 		result.Skipped = "it was projected, and no longer has a claim"
@@ -153,7 +156,8 @@ func (r *reinstatement) takeProjection(ctx context.Context, volume, disk *pv) {
 }
 
 func (r *reinstatement) takeClaim(ctx context.Context, claim *pvc, volume *pv, origin record.Origin) error {
-	stored := record.LowerClaim{UpperClaim: record.IDOf(r.upper.ClaimOf(volume)), Holders: record.Holders{{Cluster: r.upper.ID}}, Origin: origin, Retain: true}
+	stored := record.LowerClaim{UpperClaim: record.IDOf(r.upper.ClaimOf(volume)), Holders: record.Holders{{Cluster: r.upper.ID}},
+		Origin: origin, Retain: true}
 	if record.AttributeClassOf(&claim.Spec) != "" && volume.Spec.VolumeAttributesClassName != nil {
 		stored.Sent.AttributeClass = *volume.Spec.VolumeAttributesClassName
 	}

@@ -94,11 +94,12 @@ func (r *retirement) retiredVolume(stored *record.UpperVolume) func(*pv) {
 
 // unprotectUpper comes last. Until a disk says Retain, its upper volume is the only record that it must be kept.
 func (r *retirement) unprotectUpper(ctx context.Context) {
-	volumes, err := r.Upper.ListVolumes(ctx)
+	volumes, err := r.Upper.Volumes.ReadAll(ctx, "")
 	r.fail(err)
 	for _, volume := range record.Sorted(volumes) {
 		if volume.Annotations[record.AnnRetiredBy] == r.Owner && record.OwnerOf(volume) == "" {
-			r.fail(edit(ctx, false, r.Upper.Volumes, volume, func(v *pv) { record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, false) }))
+			r.fail(edit(ctx, false, r.Upper.Volumes, volume,
+				func(v *pv) { record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, false) }))
 		}
 	}
 }

@@ -26,7 +26,8 @@ func (p *Pair) answeringUpper(ctx context.Context) (types.UID, error) {
 	defer cancel()
 	id, err := p.Upper.ReadID(ctx)
 	if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
-		return "", fmt.Errorf("the upper cluster is there, and refuses to tell its ID: mend the credentials, or use the cluster that has replaced it: %w", err)
+		return "", fmt.Errorf("the upper cluster is there, and refuses to tell its ID: mend the credentials, "+
+			"or use the cluster that has replaced it: %w", err)
 	}
 	return id, nil
 }

@@ -65,14 +65,15 @@ func newCapacity(p *Controller) (*capacity, error) {
 	c.published, errs[1] = open(p.upper, p.CapacityNamespace, c.selector())
 	c.reports, errs[2] = open(p.lower, metav1.NamespaceAll, "")
 	c.nodes, errs[3] = cluster.NewPrivate[*corev1.Node](p.lower, nodes, nil)
-	c.drivers, errs[4] = cluster.NewPrivate[*storagev1.CSIDriver](p.lower, storageinformers.NewCSIDriverInformer(p.lower.Client, 0, cache.Indexers{}), nil)
+	c.drivers, errs[4] = cluster.NewPrivate[*storagev1.CSIDriver](p.lower,
+		storageinformers.NewCSIDriverInformer(p.lower.Client, 0, cache.Indexers{}), nil)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
 	// The next probe takes up a change of anything else, and undoes another writer's, so two replicas that disagree do not spin.
 	return c, errors.Join(
-		c.reports.Watch(cluster.Handler[*storageCapacity]{Changed: func(*storageCapacity, cluster.Change) { c.enqueueAll() }}),
-		p.upper.WatchClasses(func(*storagev1.StorageClass, cluster.Change) { c.enqueueAll() }),
+		c.reports.Watch(cluster.Handler[*storageCapacity]{Changed: func(*storageCapacity, bool) { c.enqueueAll() }}),
+		p.upper.Classes.Observe(func(*storagev1.StorageClass, bool) { c.enqueueAll() }),
 	)
 }
 
@@ -115,7 +116,8 @@ type informer interface {
 func (c *capacity) await(ctx context.Context, kind informer, name, side string, answered func(synced bool)) {
 	synced := kind.AwaitSync(ctx, func(err error) {
 		c.placer.events.Say("cannot watch "+side+" "+name, engine.Warning(record.DriverRef(), plan.ReasonCannotWatch,
-			"%q cannot watch %s in the %s cluster, and does without: %v: apply deploy/%[3]s-capacity.yaml", c.placer.Owner, name, side, err))
+			"%q cannot watch %s in the %s cluster, and does without: %v: apply deploy/%[3]s-capacity.yaml", c.placer.Owner, name, side,
+			err))
 		answered(false)
 	})
 	if synced {
@@ -125,7 +127,7 @@ func (c *capacity) await(ctx context.Context, kind informer, name, side string, 
 
 // probe asks the lower cluster for one object now and then. An informer does not say that its connection has gone silent.
 func (c *capacity) probe(ctx context.Context) {
-	ticker := c.placer.Clock.NewTicker(max(c.placer.Patience/2, 100*time.Millisecond))
+	ticker := c.placer.Clock.NewTicker(max(c.placer.Waits.Poll/2, 100*time.Millisecond))
 	defer ticker.Stop()
 	for failures := 0; ; {
 		select {
@@ -168,7 +170,7 @@ func (c *capacity) enqueueAll() {
 
 // refused withdraws a class's room for a while, so that the claim which is handed back goes elsewhere.
 func (c *capacity) refused(class string) {
-	c.change(func() { c.pauses[class] = c.pauses[class].refused(c.placer.Clock.Now(), c.placer.Patience) })
+	c.change(func() { c.pauses[class] = c.pauses[class].refused(c.placer.Clock.Now(), c.placer.Waits.Pause) })
 }
 
 // RoomShownFor says for how long a refusal would leave a class's room as it is.
@@ -178,7 +180,7 @@ func (c *Controller) RoomShownFor(class string) time.Duration {
 	}
 	c.capacity.mu.Lock()
 	defer c.capacity.mu.Unlock()
-	return c.capacity.pauses[class].turnLeft(c.Clock.Now(), c.Patience)
+	return c.capacity.pauses[class].turnLeft(c.Clock.Now(), c.Waits.Pause)
 }
 
 // Served keeps the next pause short: the lower cluster does take claims of the class.

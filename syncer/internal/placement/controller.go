@@ -3,9 +3,7 @@ package placement
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -15,7 +13,6 @@ import (
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/engine"
 	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 type (
@@ -38,20 +35,17 @@ type Volumes interface {
 
 // Config is what syncer.Options says of placement.
 type Config struct {
-	Owner   string
-	Classes map[string]string
-	Nodes   cluster.VirtualNodes
+	*plan.Settings
+	Nodes cluster.VirtualNodes
 	// CapacityNamespace is empty unless capacity is published.
 	CapacityNamespace string
-	// EmptyClaimsWait is set if the host has asked for placeholders. Image and Place may be zero even so.
-	EmptyClaimsWait bool
-	Image           string
-	Place           func(context.Context, *pod) (Placement, error)
+	// Image and Place may be zero.
+	Image string
+	Place func(context.Context, *pod) (Placement, error)
 
-	Patience time.Duration
-	Workers  int
-	Clock    clock.WithTicker
-	Volumes  Volumes
+	Workers int
+	Clock   clock.WithTicker
+	Volumes Volumes
 }
 
 // Controller places claims. Its unit of work is a Group, by its key.
@@ -125,63 +119,6 @@ func (c *Controller) Forget(volume string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.told, volume)
-}
-
-// Changed has the groups of a volume and its claim, which may be nil, looked at again.
-func (c *Controller) Changed(volume string, claim *pvc) {
-	watch := c.currentWatch()
-	if watch == nil {
-		return
-	}
-	c.inbox.Add(volume)
-	for _, p := range c.podsOf(watch, claim) {
-		c.inbox.Add(keyOf(p))
-	}
-}
-
-func (c *Controller) verdictOn(s plan.Standing) plan.Pod {
-	watch := c.currentWatch()
-	switch err := watch.unavailable(); {
-	case errors.Is(err, errNotSynced):
-		return plan.Pod{Wait: fmt.Sprintf("waiting for %q to read the pods of both clusters", c.Owner), Siblings: true}
-	case err != nil && s.NeedsPlaceholder:
-		return plan.Pod{Failure: fmt.Sprintf("%q cannot have this claim's disk made: %v", c.Owner, err)}
-	}
-	g := c.groupOf(watch, s)
-	verdict := g.Verdict(s)
-	if s.NeedsPlaceholder {
-		verdict.Failure = c.attemptOf(g.key()).failure
-	}
-	return verdict
-}
-
-// groupOf returns a claim's group. Of several pods that wait for the claim, that is the first which is not held up.
-func (c *Controller) groupOf(watch *podWatch, s plan.Standing) Group {
-	first := NewGroup(nil, s)
-	for i, p := range c.podsOf(watch, s.Claim) {
-		g := c.groupOfPod(p)
-		if g.Verdict(s).Wait == "" {
-			return g
-		}
-		if i == 0 {
-			first = g
-		}
-	}
-	return first
-}
-
-func (c *Controller) groupOfPod(p *pod) Group {
-	var claims []plan.Standing
-	for _, name := range claimsOf(p) {
-		if claim := c.upper.Claims.Get(name); claim != nil {
-			claims = append(claims, c.standingOf(claim))
-		}
-	}
-	return NewGroup(p, claims...)
-}
-
-func (c *Controller) standingOf(claim *pvc) plan.Standing {
-	return c.Volumes.Standing(record.VolumeNameOf(claim), cache.MetaObjectToName(claim))
 }
 
 // Retire deletes the placeholders and the published capacity. It works without Run.

@@ -106,8 +106,9 @@ func (g Group) ToSteer() (claims []plan.Standing) {
 	})
 	tiedElsewhere := slices.ContainsFunc(g.claims, livesElsewhere)
 	for _, s := range g.claims {
-		astray := s.Placement == plan.PlacedElsewhere && plan.SelectedNode(s.Claim) != "" || s.Placement == plan.Unplaced && s.Waits && hasDisk(s)
-		if s.New && astray && (s.Home == plan.Here || tiedHere && !tiedElsewhere && g.pod != nil) {
+		onOtherNode := s.Placement == plan.PlacedElsewhere && plan.SelectedNode(s.Claim) != ""
+		handedBackWithDisk := s.Placement == plan.Unplaced && s.Waits && hasDisk(s)
+		if s.New && (onOtherNode || handedBackWithDisk) && (s.Home == plan.Here || tiedHere && !tiedElsewhere && g.pod != nil) {
 			claims = append(claims, s)
 		}
 	}

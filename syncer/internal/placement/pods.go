@@ -105,7 +105,9 @@ func (c *Controller) watchPods(ctx context.Context) {
 func (c *Controller) mayHaveLeftovers(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	found, err := c.lower.Client.CoreV1().Pods(c.lower.Namespace).List(ctx, c.ownPlaceholders())
+	options := c.ownPlaceholders()
+	options.ResourceVersion = "0" // As an informer would, it spares etcd a look at every pod.
+	found, err := c.lower.Client.CoreV1().Pods(c.lower.Namespace).List(ctx, options)
 	if err != nil {
 		return !apierrors.IsForbidden(err)
 	}
@@ -184,7 +186,8 @@ func (c *Controller) podChanged(p *pod) {
 	}
 }
 
-func (c *Controller) newInformer(watch *podWatch, side string, in *cluster.Cluster, only metav1.ListOptions, changed func(*pod)) (cache.SharedIndexInformer, error) {
+func (c *Controller) newInformer(watch *podWatch, side string, in *cluster.Cluster, only metav1.ListOptions,
+	changed func(*pod)) (cache.SharedIndexInformer, error) {
 	upper := c.upper.ID()
 	indexers := cache.TypedIndexers[*pod]{
 		indexByGroup: func(p *pod) ([]string, error) {
@@ -215,4 +218,16 @@ func (c *Controller) newInformer(watch *podWatch, side string, in *cluster.Clust
 			c.reconsiderAll()
 		}
 	}))
+}
+
+// Changed has the groups of a volume and its claim, which may be nil, looked at again.
+func (c *Controller) Changed(volume string, claim *pvc) {
+	watch := c.currentWatch()
+	if watch == nil {
+		return
+	}
+	c.inbox.Add(volume)
+	for _, p := range c.podsOf(watch, claim) {
+		c.inbox.Add(keyOf(p))
+	}
 }

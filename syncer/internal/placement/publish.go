@@ -35,8 +35,9 @@ func (c *capacity) reconcile(ctx context.Context, class string) (recheck time.Du
 	}
 	key := "capacity/" + class
 	if err = c.publish(ctx, class, r); engine.Refused(err) || apierrors.IsNotFound(err) {
-		c.placer.events.Hold(key, engine.Warning(record.DriverRef(), plan.ReasonRefused,
-			"%q cannot publish the capacity of class %s in namespace %s: %v: apply deploy/upper-capacity.yaml", c.placer.Owner, class, c.placer.CapacityNamespace, err))
+		c.placer.events.Repeat(key, engine.Warning(record.DriverRef(), plan.ReasonRefused,
+			"%q cannot publish the capacity of class %s in namespace %s: %v: apply deploy/upper-capacity.yaml", c.placer.Owner, class,
+			c.placer.CapacityNamespace, err))
 	} else if err == nil {
 		c.placer.events.Forget(key)
 	}
@@ -84,7 +85,8 @@ func (c *capacity) publish(ctx context.Context, class string, r room) error {
 		if shown.Name != name {
 			err = c.published.Delete(ctx, shown)
 		} else if r.outdates(roomOf(shown)) {
-			_, err = c.published.Patch(ctx, shown, fmt.Sprintf(`{"capacity":%q,"maximumVolumeSize":%q}`, quantity(r.total), quantity(r.largest)), cluster.Skip)
+			_, err = c.published.Patch(ctx, shown,
+				fmt.Sprintf(`{"capacity":%q,"maximumVolumeSize":%q}`, quantity(r.total), quantity(r.largest)), cluster.Skip)
 		}
 		if err != nil {
 			return err
@@ -111,7 +113,8 @@ func (c *capacity) describe(class string, r room) *storageCapacity {
 }
 
 func (c *capacity) retire(ctx context.Context) error {
-	all, err := cluster.List[*storageCapacity](ctx, c.placer.upper, metav1.ListOptions{LabelSelector: c.selector()}, c.placer.upper.Client.StorageV1().CSIStorageCapacities(c.placer.CapacityNamespace).List)
+	all, err := cluster.List[*storageCapacity](ctx, c.placer.upper, metav1.ListOptions{LabelSelector: c.selector()},
+		c.placer.upper.Client.StorageV1().CSIStorageCapacities(c.placer.CapacityNamespace).List)
 	for _, shown := range all {
 		err = errors.Join(err, c.published.Delete(ctx, shown))
 	}

@@ -22,21 +22,6 @@ import (
 // scaleUpTimeout is how long a placeholder waits for a node that an autoscaler has promised it.
 const scaleUpTimeout = 15 * time.Minute
 
-// attempt is what is remembered of a group's placeholder. Losing it costs a request.
-type attempt struct {
-	placeholder string
-	// failure says why it has no disk made.
-	failure string
-	// next is the earliest time for another request.
-	next time.Time
-}
-
-func (c *Controller) attemptOf(key string) attempt {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.attempts[key]
-}
-
 func (c *Controller) reconcile(ctx context.Context, key string) (recheck time.Duration, err error) {
 	watch := c.currentWatch()
 	unavailable := watch.unavailable()
@@ -111,9 +96,10 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 	case present.Spec.NodeName != "":
 		err = c.passNodeOn(ctx, claims, present.Spec.NodeName, &a, last)
 	case whyUnschedulable(present) != "":
-		a.next = now.Add(max(c.Patience/3, now.Sub(present.CreationTimestamp.Time)/4))
+		a.next = now.Add(max(c.Waits.Poll/3, now.Sub(present.CreationTimestamp.Time)/4))
 		if !c.nodeIsComing(ctx, present) {
-			a.failure = fmt.Sprintf("its placeholder cannot be scheduled in the lower cluster of %q: %s", c.Owner, whyUnschedulable(present))
+			a.failure = fmt.Sprintf(
+				"its placeholder cannot be scheduled in the lower cluster of %q: %s", c.Owner, whyUnschedulable(present))
 		}
 	}
 	return a, err
@@ -133,7 +119,7 @@ func (c *Controller) passNodeOn(ctx context.Context, claims []plan.Standing, nod
 		if err := selectNode(ctx, c.lower, s.Lower, node); err != nil {
 			return fmt.Errorf("select a node for lower claim %s: %w", s.Lower.Name, err)
 		}
-		a.next = c.Clock.Now().Add(c.Patience)
+		a.next = c.Clock.Now().Add(c.Waits.Poll)
 	}
 	return nil
 }
@@ -154,7 +140,8 @@ func (c *Controller) nodeIsComing(ctx context.Context, p *pod) bool {
 		return false
 	}
 	options := metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(p.UID)}
-	events, _ := cluster.List[*corev1.Event](ctx, c.lower, options, c.lower.Client.CoreV1().Events(p.Namespace).List) // The next look asks again.
+	// The next look asks again.
+	events, _ := cluster.List[*corev1.Event](ctx, c.lower, options, c.lower.Client.CoreV1().Events(p.Namespace).List)
 	for _, event := range events {
 		if event.InvolvedObject.UID == p.UID && (event.Reason == "TriggeredScaleUp" || event.Reason == "Nominated") {
 			return true

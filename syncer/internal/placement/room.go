@@ -64,7 +64,7 @@ func (r room) outdates(shown room) bool {
 	return r.largest > shown.largest || far(r.largest, shown.largest) || far(r.total, shown.total)
 }
 
-// longestPause is in units of Options.Patience.
+// longestPause is a multiple of the first.
 const longestPause = 4
 
 // pause is the latest time in which a class showed no room because of a refusal.
@@ -75,26 +75,26 @@ type pause struct {
 	length time.Duration
 }
 
-// turnLeft is how much longer room is shown whatever is refused. Each pause is followed by one patience of that.
-func (p pause) turnLeft(now time.Time, patience time.Duration) time.Duration {
+// turnLeft is how much longer room is shown whatever is refused. Each pause is followed by as long as the first lasted.
+func (p pause) turnLeft(now time.Time, first time.Duration) time.Duration {
 	if now.Before(p.until) {
 		return 0
 	}
-	return max(p.until.Add(patience).Sub(now), 0)
+	return max(p.until.Add(first).Sub(now), 0)
 }
 
 // refused returns the pause after one more refusal.
-func (p pause) refused(now time.Time, patience time.Duration) pause {
+func (p pause) refused(now time.Time, first time.Duration) pause {
 	switch {
 	case now.Before(p.until):
 		// The scheduler needs time to place this claim's pod too.
-		p.until = p.until.Add(max(0, min(now.Add(patience).Sub(p.until), p.latest.Sub(p.until))))
+		p.until = p.until.Add(max(0, min(now.Add(first).Sub(p.until), p.latest.Sub(p.until))))
 		return p
-	case p.turnLeft(now, patience) > 0:
+	case p.turnLeft(now, first) > 0:
 		return p // It is the turn of the claims that were kept away, whose namespaces may have quota.
-	case now.After(p.until.Add(2 * longestPause * patience)):
+	case now.After(p.until.Add(2 * longestPause * first)):
 		p.length = 0
 	}
-	length := min(max(2*p.length, patience), longestPause*patience)
-	return pause{until: now.Add(length), latest: now.Add(length + patience), length: length}
+	length := min(max(2*p.length, first), longestPause*first)
+	return pause{until: now.Add(length), latest: now.Add(length + first), length: length}
 }

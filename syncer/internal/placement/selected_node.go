@@ -28,7 +28,8 @@ func (c *Controller) HandBack(ctx context.Context, s plan.Standing, d plan.Decis
 		}
 		c.Volumes.HandedBack(other.Volume)
 		if d.Notice.Message != "" {
-			c.say(other, corev1.EventTypeWarning, d.Notice.Reason, "it goes back to the scheduler with claim %s: %s", s.Claim.Name, d.Notice.Message)
+			c.say(other, corev1.EventTypeWarning, d.Notice.Reason,
+				"it goes back to the scheduler with claim %s: %s", s.Claim.Name, d.Notice.Message)
 		}
 	}
 	return c.handBack(ctx, s.Claim, d.RefusedBelow())
@@ -105,5 +106,6 @@ func selectNode(ctx context.Context, in *cluster.Cluster, claim *pvc, node strin
 
 // say records an Event on a claim. Under the volume's key, it is forgotten when the volume is.
 func (c *Controller) say(s plan.Standing, eventType, reason, format string, args ...any) {
-	c.events.Say(s.Volume, engine.Event{About: *record.IDOf(s.Claim).Ref(), Type: eventType, Reason: reason, Message: fmt.Sprintf(format, args...)})
+	c.events.Say(s.Volume,
+		engine.Event{About: *record.IDOf(s.Claim).Ref(), Type: eventType, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }

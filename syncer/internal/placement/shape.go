@@ -46,13 +46,15 @@ func (c *Controller) shapeFor(ctx context.Context, g Group, claims []plan.Standi
 	shape := &pod{ObjectMeta: metav1.ObjectMeta{Labels: upper.Labels}, Spec: corev1.PodSpec{
 		InitContainers: c.shapesOf(upper.Spec.InitContainers), Containers: c.shapesOf(upper.Spec.Containers),
 		ImagePullSecrets: upper.Spec.ImagePullSecrets, Resources: upper.Spec.Resources, Tolerations: upper.Spec.Tolerations,
-		NodeSelector: upper.Spec.NodeSelector, Affinity: upper.Spec.Affinity, TopologySpreadConstraints: upper.Spec.TopologySpreadConstraints,
+		NodeSelector: upper.Spec.NodeSelector, Affinity: upper.Spec.Affinity,
+		TopologySpreadConstraints: upper.Spec.TopologySpreadConstraints,
 	}}
 	if c.Place == nil {
 		dropMatchLabelKeys(&shape.Spec)
 		return shape, c.dropVirtualRules(ctx, &shape.Spec)
 	}
-	p, err := engine.CallHook(ctx, "PlaceholderOptions.Place", func(ctx context.Context) (Placement, error) { return c.Place(ctx, g.pod.DeepCopy()) })
+	p, err := engine.CallHook(ctx,
+		"PlaceholderOptions.Place", func(ctx context.Context) (Placement, error) { return c.Place(ctx, g.pod.DeepCopy()) })
 	spec := &shape.Spec
 	shape.Labels, spec.NodeSelector, spec.Affinity, spec.Tolerations = p.Labels, p.NodeSelector, p.Affinity, p.Tolerations
 	spec.TopologySpreadConstraints, spec.SchedulerName = p.TopologySpreadConstraints, p.SchedulerName
@@ -82,7 +84,8 @@ func dropMatchLabelKeys(spec *corev1.PodSpec) {
 		drop(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil {
-		drop(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+		drop(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+			a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 }
 

@@ -22,19 +22,19 @@ func describe(t *testing.T, d plan.Decision, usual *world) string {
 	switch {
 	case rule.Verb == 0:
 		return ""
-	case rule.Object == 0:
-		return d.Claim.Namespace
-	case d.Claim != nil:
-		return describeWrite(t, d, d.Claim, &pvc{ObjectMeta: usual.Lower.ObjectMeta, Spec: usual.Lower.Spec})
+	case rule.Object == plan.TheLowerNamespace:
+		return d.Object.GetName()
+	case rule.Object&(plan.TheUpperClaim|plan.TheLowerClaim) != 0:
+		return describeWrite(t, d, d.Object.(*pvc), &pvc{ObjectMeta: usual.Lower.ObjectMeta, Spec: usual.Lower.Spec})
 	case rule.Object == plan.TheLowerVolume:
-		return describeWrite(t, d, d.Volume, &pv{ObjectMeta: usual.Disk.ObjectMeta, Spec: usual.Disk.Spec})
+		return describeWrite(t, d, d.Object.(*pv), &pv{ObjectMeta: usual.Disk.ObjectMeta, Spec: usual.Disk.Spec})
 	}
-	return describeWrite(t, d, d.Volume, &pv{ObjectMeta: usual.Volume.ObjectMeta, Spec: usual.Volume.Spec})
+	return describeWrite(t, d, d.Object.(*pv), &pv{ObjectMeta: usual.Volume.ObjectMeta, Spec: usual.Volume.Spec})
 }
 
 func describeWrite[T metav1.Object](t *testing.T, d plan.Decision, obj, usual T) string {
 	before, after := fieldsOf(t, obj, ""), fieldsOf(t, obj, d.Patch)
-	if d.Step.Rule().Verb == plan.Create {
+	if d.Step.Rule().Verb == record.Create {
 		usual.SetUID("")
 		before = fieldsOf(t, usual, "")
 	}

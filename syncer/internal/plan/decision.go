@@ -5,11 +5,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// State is where an upper volume stands, for Stats.
+// State is where an upper volume or an upper snapshot content stands, for Stats.
 type State uint8
 
 // The states.
@@ -17,18 +18,22 @@ const (
 	Unknown State = iota // Not reconciled yet.
 	NotOurs
 	Pending
-	Bound
+	Bound // Of a snapshot: ready.
 	BoundWithoutDisk
 	Releasing
 	Retained
 	Lost
 	Projected
 	Orphaned
+	Failed // Only snapshots fail.
 	StateCount
 )
 
-// HoldsItsName reports whether a lower claim in this state stays until a person acts.
-func (s State) HoldsItsName() bool { return s == Orphaned || s == Retained || s == Lost }
+// KeepsItsName reports whether a lower claim in this state stays until a person acts.
+func (s State) KeepsItsName() bool { return s == Orphaned || s == Retained || s == Lost }
+
+// Served reports whether a user has what they asked for.
+func (s State) Served() bool { return s == Bound || s == BoundWithoutDisk || s == Projected }
 
 // The reasons of our Events, each explained in docs/events.md. A claim that is served without trouble gets none.
 const (
@@ -63,15 +68,11 @@ type Notice struct{ Type, Reason, Message string }
 // Decision is the next step, or the reason why there is none.
 type Decision struct {
 	Step Step
-	// Read is what ReadLive reads.
-	Read Objects
-	// Claim or Volume is the object to create or delete, or the one that Patch applies to.
-	Claim  *pvc
-	Volume *pv
+	// Object is the one to create or delete, or the one that Patch applies to.
+	Object metav1.Object
 	// Patch is a merge patch without its preconditions.
 	Patch string
-
-	// State holds if there is no step, or it cannot be taken for now.
+	// State applies if there is no step, or it cannot be taken for now.
 	State State
 	// Notice is recorded once the step is done.
 	Notice Notice
@@ -110,18 +111,10 @@ func (d Decision) After(wait time.Duration) Decision {
 	return d
 }
 
-// PatchClaim is the step that makes a change to a claim, or no step if that changes nothing.
-func PatchClaim(step Step, claim *pvc, change func(*pvc)) Decision {
-	if patch := record.Diff(claim, change); patch != "" {
-		return Decision{Step: step, Claim: claim, Patch: patch}
-	}
-	return Decision{}
-}
-
-// PatchVolume is PatchClaim for a volume.
-func PatchVolume(step Step, volume *pv, change func(*pv)) Decision {
-	if patch := record.Diff(volume, change); patch != "" {
-		return Decision{Step: step, Volume: volume, Patch: patch}
+// Edit is the step that makes a change to an object, or no step if that changes nothing.
+func Edit[T record.Patchable[T]](step Step, obj T, change func(T)) Decision {
+	if patch := record.Diff(obj, change); patch != "" {
+		return Decision{Step: step, Object: obj, Patch: patch}
 	}
 	return Decision{}
 }
@@ -132,4 +125,21 @@ func (d Decision) or(other Decision) Decision {
 		d.Notice = other.Notice
 	}
 	return d.After(other.Recheck)
+}
+
+// Damaged is the decision for an object whose record cannot be read.
+func Damaged(why error) Decision {
+	return Resting(Lost).Warn(ReasonDamagedRecord, "%v: nothing is changed until it is restored, or a release that can read it runs", why)
+}
+
+// NewNamespace is the step that creates a lower namespace.
+func NewNamespace(name, owner string) Decision {
+	return Decision{Step: CreateNamespace, Object: record.NewNamespace(name, owner), State: Pending}
+}
+
+// MayDestroyDisk reports whether the step can lead to a disk's destruction. Undoing our Retain can: it destroys a Released
+// disk, and leaves any other unprotected.
+func (d Decision) MayDestroyDisk() bool {
+	endsClaim := d.Step == DestroyLowerClaim || d.Step == LetDiskGo
+	return endsClaim && d.Object.(*pvc).Spec.VolumeName != "" || d.Step == RestoreDiskPolicy
 }

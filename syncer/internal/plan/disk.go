@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
@@ -16,32 +14,43 @@ func (w *World) DiskBound() bool {
 	return w.Lower != nil && w.Disk != nil && w.Lower.Spec.VolumeName == w.Disk.Name && w.Lower.ID().Is(w.Disk.Spec.ClaimRef)
 }
 
-// DiskReplaced reports whether the volume of the recorded name is not the recorded disk.
-func (w *World) DiskReplaced() bool {
+// diskReplaced reports whether the volume of the recorded name is not the recorded disk.
+func (w *World) diskReplaced() bool {
 	return w.Record != nil && w.Record.LowerVolume.Name != "" && !w.Record.LowerVolume.Is(w.Disk)
 }
 
 // diskOurs reports whether the disk is bound to our lower claim, or has had no other claim since it last was.
 func (w *World) diskOurs() bool {
-	switch {
-	case w.DiskBound():
+	if w.DiskBound() {
 		return true
-	case w.Disk == nil || w.Record == nil || w.DiskReplaced(), w.DiskTaken, w.Record.WrongDisk, w.Unmarked != nil:
+	}
+	if w.Disk == nil || w.Record == nil {
 		return false
-	case w.Record.Offered && w.DiskRecord == nil:
-		return false // The offered claim has gone before we marked it, and its consent with it.
+	}
+	// The offered claim has gone before we marked it, and its consent with it.
+	consentGone := w.Record.Offered && w.DiskRecord == nil
+	if w.diskReplaced() || w.DiskTaken || w.Record.WrongDisk || w.Unmarked != nil || consentGone {
+		return false
 	}
 	ref, last := w.Disk.Spec.ClaimRef, w.Record.LowerClaim
 	if last.Is(ref) || w.DiskRecord != nil && w.DiskRecord.LowerClaim.Is(ref) {
 		return true
 	}
-	// Somebody has cleared the claimRef or its UID, so it no longer says who used the disk last. It is not ours if it
-	// may have been scrubbed, was made again without our mark, has another's mark, or was seen with another claim.
-	remade := w.Record.LowerVolume.UID != w.Disk.UID
-	if !record.Retained(w.Disk) || w.DiskRecord == nil && (remade || record.DiskOwnerOf(w.Disk) != "") || w.Volume.Annotations[record.AnnLost] != "" {
+	// Somebody has cleared the claimRef or its UID, so it no longer says who used the disk last.
+	freed := ref == nil || ref.UID == "" && cache.NewObjectName(ref.Namespace, ref.Name) == last.ObjectName()
+	mayBeScrubbed := !record.Retained(w.Disk)
+	remadeOrAnothers := w.DiskRecord == nil && (w.Record.LowerVolume.UID != w.Disk.UID || record.DiskOwnerOf(w.Disk) != "")
+	return freed && !mayBeScrubbed && !remadeOrAnothers && !w.markedLost()
+}
+
+// diskArrived reports whether a volume that records no disk has one to record.
+func (w *World) diskArrived() bool {
+	if !w.diskOurs() || w.Record.WrongDisk {
 		return false
 	}
-	return ref == nil || ref.UID == "" && cache.NewObjectName(ref.Namespace, ref.Name) == last.ObjectName()
+	// A disk that was finished after its lower claim had gone is being deleted, and no pod has used it.
+	tooLate := w.Lower == nil && w.Record.NeverHadData() && (!record.Retained(w.Disk) || record.Terminating(w.Disk))
+	return !tooLate
 }
 
 // retainIsOurs reports whether the disk has a note from us of the policy to go back to.
@@ -52,91 +61,8 @@ func (w *World) lowerRetains() bool {
 	return w.diskOurs() && record.Retained(w.Disk) && !w.retainIsOurs()
 }
 
-// syncDiskPolicy passes Retain down as soon as it is set, so that the disk also survives a deletion below, and takes
-// it back when the upper volume does.
-func syncDiskPolicy(w *World) Decision {
-	switch {
-	case !w.diskOurs() || !w.mayProtect() || w.Disk.Status.Phase == corev1.VolumePending:
-		// The binder is about to write a pending volume, and its event will bring us back.
-	case record.Keeps(w.Volume) && !record.Retained(w.Disk):
-		return Retain(w)
-	case !record.Keeps(w.Volume) && w.retainIsOurs() && w.settled():
-		return restore(w)
-	case w.Shared() && w.Lower != nil && w.DiskRecord != nil && record.Retained(w.Disk) && !slices.Equal(w.DiskRecord.Holders, w.Holders()):
-		return Retain(w) // This also makes the other holder's request to undo the Retain fail, should one be on its way.
-	}
-	return Decision{}
-}
-
-// settled reports whether the disk is bound for the claim of its only holder, so that nothing but the policy of that
-// volume calls for Retain. The phase counts, since Released and Delete are all that a provisioner looks for.
-func (w *World) settled() bool {
-	// The mark may be an earlier lower claim's: a person, or the next syncer of a chain, can bind the disk before we do.
-	leaving := w.DiskRecord.Leaving && w.diskMarked()
-	return w.InUse() && w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound && !record.Terminating(w.Lower) && !leaving && !w.Lower.Record.Binding &&
-		w.Lower.Record.UpperClaim == record.IDOf(w.Claim) && w.Holds() && !w.Shared()
-}
-
 func (w *World) diskMarked() bool {
 	return w.DiskRecord != nil && (w.Disk.Spec.ClaimRef == nil || w.DiskRecord.LowerClaim.Is(w.Disk.Spec.ClaimRef))
-}
-
-// claimOfDisk returns the claim that the disk names, if any.
-func (w *World) claimOfDisk() record.ClaimID {
-	if ref := w.Disk.Spec.ClaimRef; ref != nil {
-		return record.ClaimID{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}
-	}
-	return record.ClaimID{}
-}
-
-// Retain sets the disk to Retain, with our mark.
-func Retain(w *World) Decision {
-	return PatchVolume(RetainDisk, w.Disk, func(v *pv) { markDisk(w, v, w.claimOfDisk()) })
-}
-
-// diskRecordFor is the disk's record, brought up to date with what must outlast its lower claim.
-func (w *World) diskRecordFor(claim record.ClaimID) record.Disk {
-	stored := ptr.Deref(w.DiskRecord, record.Disk{})
-	stored.Leaving = stored.Leaving && stored.LowerClaim == claim
-	stored.UpperVolume, stored.LowerClaim = w.Name, claim
-	if w.Lower != nil {
-		stored.Holders = w.Lower.Record.Holders
-		// A stale cache may show a deleted claim whose successor has the disk, and is not leaving.
-		if record.Terminating(w.Lower) && (claim.UID == "" || claim == w.Lower.ID()) {
-			stored.Leaving = true
-		}
-	}
-	return stored
-}
-
-// markDisk sets Retain, and notes the policy that this replaces.
-func markDisk(w *World, v *pv, claim record.ClaimID) {
-	stored := w.diskRecordFor(claim)
-	if !record.Retained(v) {
-		stored.FormerPolicy = v.Spec.PersistentVolumeReclaimPolicy
-	}
-	v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-	stored.Mark(&v.ObjectMeta, w.Owner)
-}
-
-// restore undoes our Retain. If somebody else has undone it, the note still has to go, or we would take their next
-// Retain for ours.
-func restore(w *World) Decision {
-	return PatchVolume(RestoreDiskPolicy, w.Disk, func(v *pv) {
-		if record.Retained(v) {
-			v.Spec.PersistentVolumeReclaimPolicy = w.DiskRecord.FormerPolicy
-		}
-		record.UnmarkDisk(&v.ObjectMeta)
-	})
-}
-
-// Reserve points the disk at the lower claim that was made for it. The claim comes first so that the reference has a
-// UID: by name alone, any claim of that name could take the disk.
-func Reserve(w *World) Decision {
-	return PatchVolume(ReserveDisk, w.Disk, func(v *pv) {
-		v.Spec.ClaimRef = w.Lower.ID().Ref()
-		markDisk(w, v, w.Lower.ID())
-	}).In(Pending)
 }
 
 // DiskMadeForClaim reports whether a provisioner made the bound disk for the lower claim. Any other was free, or was reserved
@@ -153,4 +79,31 @@ func (w *World) diskUnderWay() bool {
 	provisionable := class != nil && class.Provisioner != volumehelper.NotSupportedProvisioner && lower.Spec.Selector == nil
 	begun := !ClassWaits(class) || SelectedNode(lower) != ""
 	return lower.Spec.VolumeName == "" && provisionable && begun && !w.Failing && w.Source.State == Intact
+}
+
+// hasNoDisk reports whether the lower claim is unbound, and no upper volume is known to wait for it. The delete carries
+// the claim's version, so it fails if the claim has been bound since.
+func (w *World) hasNoDisk() bool {
+	return w.Lower.Spec.VolumeName == "" && !w.Holders().NameAVolume() && !w.Shared()
+}
+
+// AwaitsRecordedDisk reports whether the recorded disk was made for this claim, which a restore of etcd has left unbound.
+// The provisioner may find that disk again at any moment, and would destroy it if the claim had gone.
+func (c *LowerClaim) AwaitsRecordedDisk(stored *record.UpperVolume) bool {
+	return stored != nil && c.Spec.VolumeName == "" && record.ProvisionedName(c.ID()) == stored.LowerVolume.Name
+}
+
+// wouldInherit reports whether the lower claim is in the midst of a change that an earlier upper claim asked for, and
+// the present one does not. Such a request cannot always be taken back.
+func (w *World) wouldInherit() bool {
+	lower := w.Lower
+	served := lower.Status.Phase == corev1.ClaimBound && w.DiskBound() && !w.diskReplaced()
+	if lower.Record.UpperClaim.UID == w.Claim.UID || !served || w.Shared() {
+		return false
+	}
+	request := lower.Spec.Resources.Requests.Storage()
+	resizing := request.Cmp(*lower.Status.Capacity.Storage()) > 0 && !request.Equal(*w.Claim.Spec.Resources.Requests.Storage())
+	modifying := record.AttributeClassOf(&lower.Spec) != ptr.Deref(lower.Status.CurrentVolumeAttributesClassName, "") &&
+		lower.Record.Sent.AttributeClass != record.AttributeClassOf(&w.Claim.Spec)
+	return resizing || modifying
 }

@@ -28,9 +28,6 @@ func dropLowerClaim(w *World, keep bool) Decision {
 				"if the disk is gone for good, delete the claim and remove its finalizer %s",
 			w.Lower.ID().ObjectName(), w.Record.LowerVolume.Name, record.ClaimFinalizer)
 	}
-	if keep && w.Record != nil && w.Record.Old() {
-		return rewriteVolume(w).In(Releasing)
-	}
 	return endLowerClaim(w, keep)
 }
 
@@ -57,7 +54,7 @@ func endLowerClaim(w *World, keep bool) Decision {
 	}
 	switch {
 	case !record.Terminating(w.Lower):
-		return Decision{Step: deletion, Claim: w.Lower.PersistentVolumeClaim, State: Releasing}
+		return Decision{Step: deletion, Object: w.Lower.PersistentVolumeClaim, State: Releasing}
 	case slices.Contains(w.Lower.Finalizers, inUseFinalizer):
 		return Resting(Releasing) // While a pod still has the disk, a change of mind upstairs is in time.
 	}
@@ -82,5 +79,5 @@ func keepDisk(w *World, keep bool) Decision {
 }
 
 func unprotectClaim(step Step, claim *pvc) Decision {
-	return PatchClaim(step, claim, func(c *pvc) { record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, false) }).In(Releasing)
+	return Edit(step, claim, func(c *pvc) { record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, false) }).In(Releasing)
 }

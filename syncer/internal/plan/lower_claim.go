@@ -4,18 +4,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
-
-// Requesting is a request for storage of a size.
-func Requesting(size resource.Quantity) corev1.VolumeResourceRequirements {
-	return corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}}
-}
 
 // newLowerClaim describes a claim for a new disk, or says why there cannot be one yet. A data source that only the
 // host can translate is still the upper one.
@@ -46,14 +40,16 @@ func newLowerClaim(w *World) (*pvc, Decision) {
 	case w.Source.Snapshot && w.Source.Why != "":
 		return nil, awaitSteering(w, pending.Warn(ReasonUnservable, "%s", w.Source.Why))
 	case w.Source.Snapshot && w.Source.Lower.Namespace != w.Target.Name.Namespace:
-		return nil, pending.Warn(ReasonUnservable, "lower snapshot %s is not in namespace %s: restore the host's namespace mapping", w.Source.Lower, w.Target.Name.Namespace)
+		return nil, pending.Warn(ReasonUnservable,
+			"lower snapshot %s is not in namespace %s: restore the host's namespace mapping", w.Source.Lower, w.Target.Name.Namespace)
 	case w.Source.Snapshot:
 		SetDataSource(&spec, corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: w.Source.Lower.Name})
 	case w.leftToPopulator():
 		return nil, waiting(w, "waiting for a populator of kind %s to fill this claim: check that one runs in this cluster", source.Kind)
 	case w.sourceUnmapped():
 		return nil, cannotServe(w, pending.Warn(ReasonUnservable,
-			"data source %s %s has no counterpart in the lower cluster of %q: the host must set Options.SnapshotClasses or Options.MapDataSource", source.Kind, source.Name, w.Owner))
+			"data source %s %s has no counterpart in the lower cluster of %q: "+
+				"the host must set Options.SnapshotClasses or Options.MapDataSource", source.Kind, source.Name, w.Owner))
 	case clone == "":
 		SetDataSource(&spec, *source)
 	case w.Source.Pending:
@@ -66,16 +62,12 @@ func newLowerClaim(w *World) (*pvc, Decision) {
 		SetDataSource(&spec, corev1.TypedObjectReference{Kind: source.Kind, Name: w.Source.Lower.Name})
 	}
 	if spec.DataSourceRef != nil && w.LowerMatch {
-		return nil, cannotServe(w, pending.After(w.Patience).Warn(ReasonUnservable,
+		return nil, cannotServe(w, pending.After(w.Waits.Poll).Warn(ReasonUnservable,
 			"Kubernetes would bind lower claim %s to a lower volume that exists, in place of filling a new one: "+
-				"create this claim again, with a class that has no free volumes below, and a name that none is reserved for", w.Target.Name))
+				"create this claim again, with a class that has no free volumes below, and a name that none is reserved for",
+			w.Target.Name))
 	}
-	return LowerClaimWith(w, "", spec), Decision{}
-}
-
-func unmappedAttributeClass(w *World) Decision {
-	return Decision{}.Warn(ReasonUnservable, "%q has no lower attribute class for %q: use another, or add it to the host's Options.AttributeClasses",
-		w.Owner, record.AttributeClassOf(&w.Claim.Spec))
+	return lowerClaimWith(w, "", spec), Decision{}
 }
 
 // newReboundClaim describes a claim that fits the kept disk and can bind to no other. What the upper claim asks
@@ -85,7 +77,7 @@ func newReboundClaim(w *World) (*pvc, Decision) {
 	if capacity := *w.Disk.Spec.Capacity.Storage(); capacity.Cmp(size) < 0 {
 		size = capacity
 	}
-	return LowerClaimWith(w, record.OriginRebound, corev1.PersistentVolumeClaimSpec{
+	return lowerClaimWith(w, record.OriginRebound, corev1.PersistentVolumeClaimSpec{
 		AccessModes:               slices.Clone(w.Claim.Spec.AccessModes),
 		Resources:                 Requesting(size),
 		VolumeMode:                w.Disk.Spec.VolumeMode,
@@ -95,8 +87,8 @@ func newReboundClaim(w *World) (*pvc, Decision) {
 	}), Decision{}
 }
 
-// LowerClaimWith describes a lower claim at the target, with our marks.
-func LowerClaimWith(w *World, from record.Origin, spec corev1.PersistentVolumeClaimSpec) *pvc {
+// lowerClaimWith describes a lower claim at the target, with our marks.
+func lowerClaimWith(w *World, from record.Origin, spec corev1.PersistentVolumeClaimSpec) *pvc {
 	claim := &pvc{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:   w.Target.Name.Namespace,
@@ -112,7 +104,8 @@ func LowerClaimWith(w *World, from record.Origin, spec corev1.PersistentVolumeCl
 		Origin:     from,
 		Retain:     classRetains(w.UpperClass),
 		Binding:    spec.VolumeName != "",
-		Sent:       record.Sent{Request: spec.Resources.Requests.Storage().String(), AttributeClass: record.AttributeClassOf(&w.Claim.Spec)},
+		Sent: record.Sent{Request: spec.Resources.Requests.Storage().String(),
+			AttributeClass: record.AttributeClassOf(&w.Claim.Spec)},
 	}
 	if from == "" {
 		stored.Class = new(volumehelper.GetPersistentVolumeClaimClass(w.Claim))

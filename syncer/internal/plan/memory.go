@@ -1,35 +1,42 @@
 package plan
 
 import (
-	"hash/crc32"
 	"math"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Memory is what this process has witnessed about one upper volume. A restart loses it, so it may save a request or
 // call for more care, and is never proof.
 type Memory struct {
+	// ClaimName leads to the upper claim while neither a volume nor a lower claim does.
+	ClaimName cache.ObjectName
 	// Since is when the claim began to wait for this lower cluster, not counting earlier attempts, or when the volume
 	// began to wait for its disk to be deleted.
 	Since time.Time
 	// Deleted is the latest objects that a watch showed being deleted.
 	Deleted struct{ Claim, LowerClaim, Disk types.UID }
-	// Refusals is never changed in place, so that worlds can share it.
-	Refusals map[Step]Refusal
-	// LastPatch is the checksum of the latest patch that this process has sent, or zero.
-	LastPatch uint32
 	// HandBacks counts the times that the claim was given back to the scheduler.
-	HandBacks uint8
-
+	HandBacks    uint8
 	SawPublished bool // Our upper volume was seen, so making one takes live reads.
 	Failing      bool // The lower cluster's latest warning says that provisioning has failed.
 	ForPod       bool // The host has passed a pod that uses the claim.
 }
 
 // Witness adds what a world shows.
-func (m *Memory) Witness(w *World) { m.SawPublished = m.SawPublished || w.Record != nil }
+func (m *Memory) Witness(w *World) {
+	m.SawPublished, m.ForPod, m.Since = m.SawPublished || w.Record != nil, w.ForPod, time.Time{}
+	lowerClaimGone := w.Lower == nil && w.Volume != nil
+	diskBeingDeleted := w.Disk != nil && !record.Retained(w.Disk)
+	if w.ClaimWaits() || w.diskOverdue() || lowerClaimGone && (w.Claim != nil || diskBeingDeleted) {
+		m.Since = w.Since
+	}
+}
 
 // NoteHandBack adds that the claim has gone back to the scheduler.
 func (m *Memory) NoteHandBack() {
@@ -46,27 +53,32 @@ func (m *Memory) NoteDone(step Step) {
 	}
 }
 
-// NotePatch adds the patch, if any, of a step that has succeeded.
-func (m *Memory) NotePatch(patch string) { m.LastPatch = checksum(patch) }
-
-// repeats reports whether a patch is the one that this process sent last, which somebody must have undone.
-func (m *Memory) repeats(patch string) bool { return patch != "" && m.LastPatch == checksum(patch) }
-
-// checksum is zero for no patch. A collision only costs reads.
-func checksum(patch string) uint32 { return crc32.ChecksumIEEE([]byte(patch)) }
-
-// Refusal is an answer that says a request is wrong, rather than unlucky.
-type Refusal struct {
-	// Patch is the refused change. Another change for the same purpose is tried at once.
-	Patch   string
-	Message string
-	Since   time.Time
-	// RetryAt is zero for a write that was accepted and changed nothing, which it is no use to repeat.
-	RetryAt time.Time
+// ClaimWaits reports whether the claim is not Bound, and waits for this syncer.
+func (w *World) ClaimWaits() bool {
+	if w.Claim == nil || w.Claim.Status.Phase == corev1.ClaimBound {
+		return false
+	}
+	if w.Record != nil {
+		return w.InUse()
+	}
+	return w.WantedHere() || w.Lower != nil || w.Placement == PlacedOnMissingNode
 }
 
-// seenDeleted returns the objects that the upper volume refers to, and that a watch showed being deleted.
-func (w *World) seenDeleted() (gone Objects) {
+// diskOverdue reports whether a claim that has its upper volume and a pod still lacks its disk.
+func (w *World) diskOverdue() bool {
+	diskless := w.Record != nil && w.InUse() && w.Lower != nil && w.Lower.Spec.VolumeName == ""
+	return diskless && (w.ForPod || SelectedNode(w.Claim) != "" || SelectedNode(w.Lower.PersistentVolumeClaim) != "")
+}
+
+// WorthRemembering reports whether a volume that is not ours has to be followed all the same.
+func (w *World) WorthRemembering() bool {
+	// A claim that the cache still shows as unbound must not be taken for one that never had a volume.
+	looksNew := w.Claim != nil && w.Claim.Spec.VolumeName == "" && record.VolumeNameOf(w.Claim) == w.Name
+	return len(w.Offers) > 0 || w.SawPublished && looksNew
+}
+
+// SeenDeleted returns the objects that the upper volume refers to, and that a watch showed being deleted.
+func (w *World) SeenDeleted() (gone Objects) {
 	if w.Record == nil {
 		return 0
 	}
@@ -80,4 +92,15 @@ func (w *World) seenDeleted() (gone Objects) {
 		gone |= TheLowerVolume
 	}
 	return gone
+}
+
+// timeLeft is the time until the present wait has lasted for so long.
+func (w *World) timeLeft(wait time.Duration) time.Duration { return w.Since.Add(wait).Sub(w.Now) }
+
+// waiting says why a claim waits, once it has waited for longer than is usual.
+func waiting(w *World, format string, args ...any) Decision {
+	if left := w.timeLeft(w.Waits.Usual); left > 0 {
+		return Resting(Pending).After(left)
+	}
+	return Resting(Pending).After(w.Waits.Poll).Tell(ReasonWaiting, format, args...)
 }

@@ -3,10 +3,8 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
@@ -16,42 +14,34 @@ import (
 // An offer is taken in two writes. First the upper volume records the offered claim, and then that claim is marked. In
 // the other order, a crash would leave a lower claim of ours that no upper volume accounts for.
 
-// Offer is a lower claim that somebody has offered to the upper claim.
-type Offer struct {
-	Claim *pvc
-	// Record is set if the claim has our marks, and Damage if those cannot be read.
-	Record *record.LowerClaim
-	Damage error
-	// Serves is the other upper volume that those marks name, if it exists.
-	Serves *pv
-	// Disk is the volume that the claim names.
-	Disk *pv
-}
-
-func (o Offer) name() cache.ObjectName { return cache.MetaObjectToName(o.Claim) }
-
 // orOffer returns what an offer calls for, or else d, the phase's own decision.
 func orOffer(w *World, phase Phase, d Decision) Decision {
 	if len(w.Offers) == 0 || phase == OfferTaken || record.Terminating(w.Claim) {
 		return d
 	}
 	offer := w.Offers[0]
-	var take func(*World, Offer) Decision
+	diskLost := w.Record != nil && w.InUse() && d.State == Lost
+	needsConsent := phase == Unmarked && w.Record != nil && !w.Unlabelled
+	getsConsent := needsConsent && (w.UnmarkedInDoubt() || offer.Claim.UID == w.Unmarked.UID)
+	nothingToServeIt := w.Volume == nil && (phase == NewClaim && !w.StaticMatch || phase == VolumeMissing && d.State == Orphaned)
+	unpublished := phase == Unpublished || phase == ServedElsewhere && w.Volume == nil && w.Claim.Spec.VolumeName == ""
+	hasVolume := d.State == Bound || d.State == BoundWithoutDisk || needsConsent || w.Record == nil && w.Volume != nil
+
+	take := acceptOffer
 	switch {
-	case w.Record != nil && w.InUse() && d.State == Lost, w.Record == nil && w.retired(),
-		phase == LowerUnmarked && (w.UnmarkedInDoubt() || offer.Claim.UID == w.Unmarked.UID):
-		take = acceptOffer
-	case w.Volume == nil && (phase == NothingMade && !w.StaticMatch || phase == VolumeMissing && d.State == Orphaned):
+	case diskLost, getsConsent, w.Record == nil && w.retired():
+	case nothingToServeIt:
 		take, d = publishOffer, Resting(max(d.State, Pending)) // The claim waits, rather than get an empty disk.
-	case (phase == Unpublished || phase == ClaimMoved && w.Claim.Spec.VolumeName == "") && w.Lower.UID != offer.Claim.UID:
+	case unpublished && w.Lower.UID != offer.Claim.UID:
 		take, d = publishOffer, Resting(Pending) // The lower claim that was made for it becomes a stray.
-	case d.State == Bound, d.State == BoundWithoutDisk, phase == LowerUnmarked, w.Record == nil && w.Volume != nil:
+	case hasVolume:
 		return refuseOffer(d, offer, "this claim has volume "+w.Name+" already: offer it to a new claim")
 	default:
 		return d // It has yet to show whether the claim needs a disk.
 	}
 	if len(w.Offers) > 1 {
-		return refuseOffer(d, offer, fmt.Sprintf("%s is offered to this claim too: remove the annotation %s from one of them", w.Offers[1].name(), record.AnnOffer))
+		return refuseOffer(d, offer,
+			fmt.Sprintf("%s is offered to this claim too: remove the annotation %s from one of them", w.Offers[1].name(), record.AnnOffer))
 	}
 	if why := offer.misfit(w); why != "" {
 		return refuseOffer(d, offer, why)
@@ -82,7 +72,8 @@ func (o Offer) misfit(w *World) string {
 	markedFor := o.Claim.Annotations[record.AnnUpperVolume]
 	switch owner := record.OwnerOf(o.Claim); {
 	case w.Volume == nil && !w.Serves(w.Claim):
-		return fmt.Sprintf("%q does not serve class %q: give this claim a class that it serves", w.Owner, volumehelper.GetPersistentVolumeClaimClass(w.Claim))
+		return fmt.Sprintf("%q does not serve class %q: give this claim a class that it serves", w.Owner,
+			volumehelper.GetPersistentVolumeClaimClass(w.Claim))
 	case owner != "" && owner != w.Owner:
 		return fmt.Sprintf("it is owned by %q: retire that owner first", owner)
 	case o.Damage != nil:
@@ -90,19 +81,22 @@ func (o Offer) misfit(w *World) string {
 	case o.Serves != nil:
 		return "it serves upper volume " + o.Serves.Name + ": bind a claim to that volume instead"
 	case o.Record != nil && markedFor != w.Name && o.Record.Holders.Outside(w.UpperCluster):
-		return fmt.Sprintf("another upper cluster holds it: to share its disk, create claim %s with volumeName %s", o.Record.UpperClaim.ObjectName(), markedFor)
+		return fmt.Sprintf("another upper cluster holds it: to share its disk, create claim %s with volumeName %s",
+			o.Record.UpperClaim.ObjectName(), markedFor)
 	case o.Record != nil && o.Record.Origin == record.OriginProjected:
 		return "it only stands for shared storage of the upper cluster: bind a claim to that storage instead"
 	case record.Terminating(o.Claim) || o.Disk != nil && record.Terminating(o.Disk):
 		return "it or its volume is being deleted: set the lower volume to Retain, bind the disk to a new lower claim, and offer that"
 	case o.Disk == nil || !id.Is(o.Disk.Spec.ClaimRef) || o.Claim.Status.Phase != corev1.ClaimBound:
 		return "it is not Bound: if its class waits for a consumer, run a pod that uses it in the lower cluster"
-	case !slices.Contains([]string{"", w.Owner}, record.DiskOwnerOf(o.Disk)):
+	case !w.ownOrNobodys(record.DiskOwnerOf(o.Disk)):
 		return fmt.Sprintf("its volume is owned by %q: retire that owner first", record.DiskOwnerOf(o.Disk))
 	case o.Disk.Spec.Capacity.Storage().Cmp(*upper.Resources.Requests.Storage()) < 0:
-		return fmt.Sprintf("it has %s, and this claim asks for %s: expand it, or offer it to a smaller claim", o.Disk.Spec.Capacity.Storage(), upper.Resources.Requests.Storage())
+		return fmt.Sprintf("it has %s, and this claim asks for %s: expand it, or offer it to a smaller claim",
+			o.Disk.Spec.Capacity.Storage(), upper.Resources.Requests.Storage())
 	case !volumehelper.CheckAccessModes(w.Claim, o.Disk):
-		return fmt.Sprintf("it has access modes %v, and this claim asks for %v: offer it to a claim that matches", o.Disk.Spec.AccessModes, upper.AccessModes)
+		return fmt.Sprintf("it has access modes %v, and this claim asks for %v: offer it to a claim that matches", o.Disk.Spec.AccessModes,
+			upper.AccessModes)
 	case ptr.Deref(o.Disk.Spec.VolumeMode, corev1.PersistentVolumeFilesystem) != mode:
 		return fmt.Sprintf("its volume mode is not %s: offer it to a claim that matches", mode)
 	}
@@ -114,58 +108,16 @@ func publishOffer(w *World, offer Offer) Decision {
 	volume, stored := describeVolume(withDisk(w, offer.Claim, offer.Disk))
 	stored.Offered = true
 	stored.Mark(&volume.ObjectMeta, w.Owner)
-	return Decision{Step: PublishOffer, Volume: volume, State: Pending}
-}
-
-// lastRecord is the upper volume's record, ours or a retired owner's. It is empty if there is none.
-func (w *World) lastRecord() record.UpperVolume {
-	return *cmp.Or(w.Record, w.ForeignRecord, &record.UpperVolume{})
+	return Decision{Step: PublishOffer, Object: volume, State: Pending}
 }
 
 func acceptOffer(w *World, offer Offer) Decision {
-	stored := w.lastRecord()
+	stored := *cmp.Or(w.Record, w.ForeignRecord, &record.UpperVolume{})
 	stored.UpperCluster, stored.LowerCluster, stored.UpperClaimUID = w.UpperCluster, w.LowerCluster, w.Claim.UID
 	stored.LowerClaim, stored.LowerVolume = record.IDOf(offer.Claim), record.DiskOf(offer.Disk)
 	stored.Source, stored.Unprovisioned, stored.WrongDisk, stored.Offered = "", false, false, true
-	return PatchVolume(AcceptOffer, w.Volume, func(v *pv) {
+	return Edit(AcceptOffer, w.Volume, func(v *pv) {
 		stored.TakeOver(v, w.Owner)
 		delete(v.Annotations, record.AnnLost)
 	}).In(Pending)
-}
-
-// takenOffer returns the offer that the upper volume has recorded, unless another has taken the claim since.
-func (w *World) takenOffer() *Offer {
-	for i, o := range w.Offers {
-		switch {
-		case record.IDOf(o.Claim) != w.Record.LowerClaim, o.Serves != nil, o.Damage != nil:
-		case !slices.Contains([]string{"", w.Owner}, record.OwnerOf(o.Claim)):
-		case o.Record != nil && w.Unmarked != nil && o.Record.Holders.Outside(w.UpperCluster):
-		case o.Disk != nil && w.Record.LowerVolume.Is(o.Disk):
-			return &w.Offers[i]
-		}
-	}
-	return nil
-}
-
-func planOfferTaken(w *World) Decision {
-	offer := w.takenOffer()
-	stored := record.LowerClaim{Holders: w.Holders(), Route: w.Route}
-	if offer.Record != nil {
-		stored = *offer.Record
-	}
-	stored.Origin, stored.Binding, stored.UpperClaim = record.OriginOffered, false, record.IDOf(w.Claim)
-	stored.Holders, stored.Retain = stored.Holders.With(w.asHolder()), record.Keeps(w.Volume)
-	stored.Sent.AttributeClass = ""
-	if class := record.AttributeClassOf(&w.Claim.Spec); w.AttributeClasses[class] == record.AttributeClassOf(&offer.Claim.Spec) && w.AttributeClasses[class] != "" {
-		stored.Sent.AttributeClass = class
-	}
-	return PatchClaim(MarkOffered, offer.Claim, func(c *pvc) {
-		record.MetadataOf(w.Claim, w.CopyKey).ApplyTo(&c.ObjectMeta, &stored.Sent)
-		stored.TakeOver(c, w.Owner, w.Name, !w.DisableLowerFinalizer)
-	}).In(Pending).Tell(ReasonOfferAccepted, "this claim is served from lower claim %s, which was offered to it", offer.name())
-}
-
-// offerCommand is the command that offers a lower claim to the upper one.
-func (w *World) offerCommand(lower cache.ObjectName) string {
-	return record.Offer{Owner: w.Owner, To: cache.MetaObjectToName(w.Claim)}.Command(lower)
 }

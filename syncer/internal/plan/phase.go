@@ -3,197 +3,126 @@ package plan
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	volumehelper "k8s.io/component-helpers/storage/volume"
-
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Phase is where an upper volume is in its life. It follows from the objects alone, and exactly one holds.
 type Phase uint8
 
-// The phases. Each needs a row in phases.
+// The phases. Each has a condition in Phases, a function in planFor, and a file.
 const (
-	Damaged       Phase = iota // A record of ours cannot be read.
-	DeletePending              // The informer has not seen our delete of the upper volume yet.
+	Paused     Phase = iota // A record of ours cannot be read, or the informer has not seen our delete of the upper volume.
+	Projection              // The upper volume is somebody else's network storage.
+	Unmarked                // The upper volume or the lower claim was ours, and has lost our marks.
 
 	// There is no upper volume of ours.
-	NothingMade   // Nor is there a lower claim.
-	OnlyDiskLeft  // Nor is there a lower claim, but a disk was retained for this very claim.
-	Withdrawing   // The lower claim is being deleted.
-	MarksLost     // The upper volume was ours, and its marks have been removed or overwritten.
-	NameLost      // The upper volume is somebody else's.
-	VolumeMissing // The claim names or once had the upper volume, which does not exist.
-	ClaimGone     // The claim that the lower claim was made for does not exist.
-	ClaimMoved    // That claim is to be served elsewhere.
-	Unpublished   // That claim waits for its upper volume.
 
-	// The upper volume is ours, and the lower claim that it records has everything but our label.
-	LabelLost
+	NewClaim        // Nor is there a lower claim.
+	Unpublished     // The claim waits for its upper volume.
+	ClaimGone       // The claim that the lower claim was made for does not exist.
+	ServedElsewhere // That claim has, or is to get, its volume from somebody else.
+	Withdrawing     // The lower claim is being deleted, and no claim needs it.
+	VolumeMissing   // The claim names or once had the upper volume, which does not exist.
 
-	// The upper volume is ours, and records no disk. The three phases that follow come first all the same, and so does ClaimRestored.
-	AwaitingDisk
+	// The upper volume is ours.
 
-	// The upper volume is ours, and has a claim.
-	DeletedUnbound // The volume was deleted before the binder had bound it.
-	OfferTaken     // The volume records a lower claim that still has its offer.
-	LowerUnmarked  // The volume records a lower claim that has neither our marks nor an offer.
-	LowerGone      // There is no lower claim.
-	LowerDeleted   // The lower claim is being deleted.
-	Reassigned     // The lower claim was made for a claim of another name, or is in the midst of an earlier claim's change.
-	Serving
-
-	// The upper volume is ours, and has no claim.
-	ClaimRestored  // A claim names it, and it names that claim but for the UID.
-	AwaitingBinder // Its claim has gone, and the binder has yet to say Released.
-	Released       // The binder has said so, or the volume was deleted while it was free.
-	Spare          // It is free for a later claim.
-
+	Binding      // The binder passes it over: it was deleted before it was bound, or its claim was restored.
+	OfferTaken   // It records a lower claim that still has its offer.
+	AwaitingDisk // It records no disk. In the phases that follow, it does.
+	Rebinding    // It has a claim, and needs a new lower claim.
+	Serving      // It has a claim, and a lower claim.
+	Unclaimed    // It has no claim.
 	phaseCount
 )
 
-var phases = [phaseCount]func(*World) Decision{
-	Damaged:       planDamaged,
-	DeletePending: func(*World) Decision { return Resting(Releasing) },
+// Phases says of each phase whether its condition holds. No condition depends on the order of the others, and the search
+// checks that exactly one holds in every state that it reaches.
+func Phases(w *World) (holds [phaseCount]bool) {
+	holds[Paused] = w.Damage != nil || w.DeletePending
+	holds[Projection] = !holds[Paused] && w.projecting()
+	switch {
+	case holds[Paused], holds[Projection]:
+	case w.Record == nil && w.Lower == nil:
+		holds[VolumeMissing], holds[NewClaim] = w.diskKeptForClaim(), !w.diskKeptForClaim()
+	case w.Record == nil:
+		phasesWithoutVolume(w, &holds)
+	default:
+		phasesWithVolume(w, &holds)
+	}
+	return holds
+}
 
-	NothingMade:   planFirstLowerClaim,
-	OnlyDiskLeft:  planOnlyDiskLeft,
-	Withdrawing:   planWithdrawing,
-	MarksLost:     planMarksLost,
-	NameLost:      planNameLost,
-	VolumeMissing: planVolumeMissing,
-	ClaimGone:     planClaimGone,
-	ClaimMoved:    planClaimMoved,
-	Unpublished:   planUnpublished,
+func phasesWithoutVolume(w *World, holds *[phaseCount]bool) {
+	noVolume, deleted := w.Volume == nil, record.Terminating(w.Lower)
+	marksLost := !noVolume && w.marksLost()
+	namesVolume := w.Claim != nil && w.Claim.Spec.VolumeName == w.Name
+	// A restore of etcd can take a claim back to before it had the volume. Its data is here, wherever it is placed,
+	// and even if the volume had gone on to a later claim.
+	firstClaim := w.sameClaim() || w.Claim != nil && record.VolumeNameOf(w.Claim) == w.Name
+	hadVolume := firstClaim && w.Claim.Spec.VolumeName == "" && w.Lower.Record.Holders.NameAVolume()
+	missing := noVolume && (namesVolume || hadVolume)
+	mayHaveData := w.Lower.Spec.VolumeName != "" && !w.Lower.Record.NeverHeld()
+	needed := missing && !record.Terminating(w.Claim) && w.Lower.protected() && mayHaveData
+	firstAttempt := noVolume && !missing && !deleted
+	// A disk that exists settles the place, unless the pod's other claims may be getting their disks elsewhere by now.
+	staysHere := w.sameClaim() && w.Claim.Spec.VolumeName == "" && (w.WantedHere() || w.DiskBound() && !w.Pod.Siblings)
 
-	LabelLost: planLabelLost,
+	holds[Unmarked] = marksLost
+	holds[Withdrawing] = deleted && !needed && !marksLost
+	holds[VolumeMissing] = missing && (!deleted || needed)
+	holds[ClaimGone] = firstAttempt && !w.sameClaim()
+	holds[Unpublished] = firstAttempt && staysHere
+	holds[ServedElsewhere] = firstAttempt && w.sameClaim() && !staysHere || !noVolume && !deleted && !marksLost
+}
 
-	AwaitingDisk: protected(planAwaitingDisk),
+func phasesWithVolume(w *World, holds *[phaseCount]bool) {
+	inUse, hasDisk := w.InUse(), w.Record.LowerVolume.Name != ""
+	passedOver := inUse && w.deletedUnbound() || !inUse && claimRestored(w)
+	offerTaken := inUse && w.takenOffer() != nil
+	needsConsent := inUse && w.Unmarked != nil && !offerTaken
+	inOrder := !w.Unlabelled && !passedOver && !offerTaken && !needsConsent
+	lowerClaimFits := inUse && w.HasLiveLowerClaim() && w.madeForThisName() && !w.wouldInherit()
 
-	DeletedUnbound: planDeletedUnbound,
-	OfferTaken:     protected(planOfferTaken),
-	LowerUnmarked:  protected(planLowerUnmarked),
-	LowerGone:      protected(planRebind),
-	LowerDeleted:   protected(holding(planLowerDeleted)),
-	Reassigned:     protected(holding(planReassigned)),
-	Serving:        protected(holding(planServing)),
-
-	ClaimRestored:  protected(planClaimRestored),
-	AwaitingBinder: protected(planAwaitingBinder),
-	Released:       protected(planRelease),
-	Spare:          protected(planSpare),
+	holds[Unmarked] = w.Unlabelled || needsConsent && !passedOver
+	holds[Binding] = passedOver && !w.Unlabelled
+	holds[OfferTaken] = offerTaken && !passedOver && !w.Unlabelled
+	holds[AwaitingDisk] = inOrder && !hasDisk
+	holds[Rebinding] = inOrder && hasDisk && inUse && !lowerClaimFits
+	holds[Serving] = inOrder && hasDisk && lowerClaimFits
+	holds[Unclaimed] = inOrder && hasDisk && !inUse
 }
 
 // PhaseOf names a world's phase.
 func PhaseOf(w *World) Phase {
-	switch {
-	case w.Damage != nil:
-		return Damaged
-	case w.DeletePending:
-		return DeletePending
-	case w.Record == nil:
-		return phaseWithoutVolume(w)
-	case w.Unlabelled:
-		return LabelLost
-	case w.InUse():
-		return phaseWithClaim(w)
-	}
-	return phaseWithoutClaim(w)
+	holds := Phases(w)
+	return Phase(slices.Index(holds[:], true))
 }
 
-func phaseWithoutVolume(w *World) Phase {
-	if w.Lower == nil && w.diskKeptForClaim() {
-		return OnlyDiskLeft
-	} else if w.Lower == nil {
-		return NothingMade
-	}
-	namesVolume := w.Claim != nil && w.Claim.Spec.VolumeName == w.Name
-	sameClaim := w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim
-	// A restore of etcd can take a claim back to before it had the volume. Its data is here, wherever it is placed,
-	// and even if the volume had gone on to a later claim.
-	firstClaim := sameClaim || w.Claim != nil && record.VolumeNameOf(w.Claim) == w.Name
-	hadVolume := firstClaim && w.Claim.Spec.VolumeName == "" && w.Lower.Record.Holders.NameAVolume()
-	mayHaveData := w.Lower.Spec.VolumeName != "" && !w.Lower.Record.NeverHeld()
-	needed := w.Volume == nil && (namesVolume || hadVolume) && !record.Terminating(w.Claim) && w.Lower.protected() && mayHaveData
-	switch {
-	case w.Volume != nil && w.marksLost():
-		return MarksLost
-	case record.Terminating(w.Lower) && !needed:
-		return Withdrawing
-	case w.Volume != nil:
-		return NameLost
-	case namesVolume, hadVolume:
-		return VolumeMissing
-	case !sameClaim:
-		return ClaimGone
-	case w.Claim.Spec.VolumeName != "" || !w.WantedHere() && !w.diskSettlesPlace():
-		return ClaimMoved
-	}
-	return Unpublished
+var planFor = [phaseCount]func(*World) Decision{
+	Paused:          planPaused,
+	Projection:      planProjection,
+	Unmarked:        planUnmarked,
+	NewClaim:        planNewClaim,
+	Unpublished:     planUnpublished,
+	ClaimGone:       planClaimGone,
+	ServedElsewhere: planServedElsewhere,
+	Withdrawing:     planWithdrawing,
+	VolumeMissing:   planVolumeMissing,
+	Binding:         planBinding,
+	OfferTaken:      func(w *World) Decision { return protected(w, planOfferTaken) },
+	AwaitingDisk:    func(w *World) Decision { return protected(w, planAwaitingDisk) },
+	Rebinding:       func(w *World) Decision { return protected(w, planRebinding) },
+	Serving:         func(w *World) Decision { return protected(w, planServing) },
+	Unclaimed:       func(w *World) Decision { return protected(w, planUnclaimed) },
 }
 
-func phaseWithClaim(w *World) Phase {
-	switch {
-	case record.Terminating(w.Volume) && w.Claim.Spec.VolumeName == "" && w.Volume.Status.Phase != corev1.VolumeBound &&
-		slices.Contains(w.Volume.Finalizers, record.VolumeFinalizer):
-		return DeletedUnbound
-	case w.takenOffer() != nil:
-		return OfferTaken
-	case w.Unmarked != nil:
-		return LowerUnmarked
-	case w.Record.LowerVolume.Name == "":
-		return AwaitingDisk
-	case w.Lower == nil:
-		return LowerGone
-	case record.Terminating(w.Lower):
-		return LowerDeleted
-	case !w.madeForThisName(), w.WouldInherit():
-		return Reassigned
-	}
-	return Serving
-}
-
-func phaseWithoutClaim(w *World) Phase {
-	switch {
-	case claimRestored(w):
-		return ClaimRestored
-	case w.Record.LowerVolume.Name == "":
-		return AwaitingDisk
-	case w.released(), record.Terminating(w.Volume) && !w.reserved():
-		return Released
-	case w.reserved():
-		return AwaitingBinder
-	}
-	return Spare
-}
-
-// claimRestored reports whether the claim and the volume name each other but for the UID. Once the lower claim has
-// been given up, binding the volume again is for an administrator to allow, as with any released volume.
-func claimRestored(w *World) bool {
-	if w.Claim == nil || w.Claim.Spec.VolumeName != w.Name || record.Terminating(w.Volume) {
+// MayGiveUpLowerClaim reports whether the lower claim is unbound, and is not simply waiting for its disk.
+func (w *World) MayGiveUpLowerClaim() bool {
+	if w.Lower == nil || w.Lower.Spec.VolumeName != "" {
 		return false
 	}
-	if !w.reserved() {
-		// The binder fills in a missing UID itself, but not for a claim that says it is bound already.
-		return w.Claim.Annotations[volumehelper.AnnBindCompleted] != ""
+	if w.Record != nil {
+		return record.Terminating(w.Lower) || !w.InUse() || !w.madeForThisName()
 	}
-	if w.Lower == nil {
-		// That gives the claim no disk. It is then reported lost, and can be offered the stray.
-		return !w.diskOurs() && w.strayServesName()
-	}
-	return !record.Terminating(w.Lower) && w.madeForThisName()
-}
-
-func planDamaged(w *World) Decision {
-	return Resting(Lost).Warn(ReasonDamagedRecord, "%v: nothing is changed until it is restored, or a release that can read it runs", w.Damage)
-}
-
-// protected puts our finalizer back on the upper volume before anything else is decided.
-func protected(decide func(*World) Decision) func(*World) Decision {
-	return func(w *World) Decision {
-		if record.Terminating(w.Volume) || slices.Contains(w.Volume.Finalizers, record.VolumeFinalizer) {
-			return decide(w)
-		}
-		return PatchVolume(ProtectUpperVolume, w.Volume, func(v *pv) { record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, true) }).In(Pending)
-	}
+	return PhaseOf(w) != Unpublished || w.Source.State != Intact || len(w.Offers) > 0
 }

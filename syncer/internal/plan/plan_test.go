@@ -2,17 +2,15 @@ package plan_test
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/projection"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -49,11 +47,6 @@ const (
 	firstHolder = "db record.holders.0.claim=uc record.holders.0.volume=uv record.uid=lc"
 )
 
-func oldUpperRecord(w *world) {
-	w.Volume.Annotations[record.AnnRecord] = strings.Replace(w.Volume.Annotations[record.AnnRecord], `"version":2`, `"version":1`, 1)
-	w.Record, _ = record.NewReader().UpperVolume(w.Volume)
-}
-
 func occupied(w *world) { w.Target.Occupant = &pvc{} }
 
 func withSource(group, kind string) func(*world) {
@@ -77,13 +70,25 @@ func unprovisioned(w *world) { upperRecord(func(r *record.UpperVolume) { r.Unpro
 func withSelector(w *world) { w.Lower.Spec.Selector = &metav1.LabelSelector{} }
 
 var rows = map[plan.Phase][]row{
-	plan.Damaged: {
+	plan.Paused: {
 		{name: "released", edits: edits{noClaim, func(w *world) { w.Damage = errors.New("unreadable") }}, state: plan.Lost, reason: plan.ReasonDamagedRecord},
-	},
-	plan.DeletePending: {
 		{name: "released", edits: edits{noClaim, func(w *world) { w.DeletePending = true }}, state: plan.Releasing},
 	},
-	plan.NothingMade: {
+	plan.Projection: {
+		{name: "converged", state: plan.Projected},
+		{name: "wanted", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations = nil }}, step: plan.LockClaim, writes: "db projected-to=edge"},
+		{name: "locked by another", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations[record.AnnProjectedTo] = "other" }}, state: plan.NotOurs},
+		{name: "locked", edits: edits{notProjectedYet}, step: plan.CreateLowerClaim, writes: "db record.binding=true"},
+		{name: "claim made", edits: edits{noDisk, func(w *world) { w.DiskRecord = nil }}, reads: lowerClaim, step: plan.CreateProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
+		{name: "policy changed", edits: edits{func(w *world) { w.Disk.Spec.PersistentVolumeReclaimPolicy = "Delete" }}, step: plan.RetainDisk,
+			writes: record.ProjectedVolumeName("edge", "pvc-uc") + " disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper policy=Retain"},
+		{name: "upper volume missing", edits: edits{noVolume}, state: plan.Projected},
+		{name: "unwanted", edits: edits{noClaim}, reads: above | lowerVolume, step: plan.DeleteProjectedClaim, writes: "db"},
+		{name: "volume given to another claim", edits: edits{func(w *world) { w.Volume.Spec.ClaimRef.Name = "other" }}, reads: above | lowerVolume, step: plan.DeleteProjectedClaim, writes: "db"},
+		{name: "leaving", edits: edits{noClaim, lowerDeleted}, state: plan.Releasing},
+		{name: "volume left", edits: edits{noClaim, noLower}, reads: lowerClaim, step: plan.DeleteProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
+	},
+	plan.NewClaim: {
 		{name: "no object", edits: edits{fresh, noClaim}, state: plan.NotOurs},
 		{name: "new claim", edits: edits{fresh}, step: plan.CreateLowerClaim, writes: newLower},
 		{name: "looks new after its volume", edits: edits{fresh, func(w *world) { w.SawPublished = true }}, reads: above | lowerClaim, step: plan.RecreateLowerClaim, writes: newLower},
@@ -127,10 +132,6 @@ var rows = map[plan.Phase][]row{
 		{name: "retired, offered", edits: edits{retired, offered}, reads: above | below, step: plan.AcceptOffer,
 			writes: "pvc-uc finalizers.0=lower-claim labels.owner=edge " + namesOffer + " -retired-by"},
 	},
-	plan.OnlyDiskLeft: {
-		{name: "etcd restored", edits: edits{ourRetain, noLower, noVolume, claimPending},
-			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRecovered},
-	},
 	plan.Unpublished: {
 		{name: "the binder is giving the claim another volume", edits: edits{unpublished, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
 		{name: "disk made", edits: edits{unpublished}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
@@ -139,7 +140,7 @@ var rows = map[plan.Phase][]row{
 		{name: "no disk for long", edits: edits{unpublished, lowerPending, later}, state: plan.Pending, reason: plan.ReasonWaiting},
 		{name: "failing for long", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Failing = true }}, reads: lowerClaim, step: plan.HandBack, writes: handsBack},
 		{name: "failing while its room must be shown", edits: edits{unpublished, lowerPending, scheduled, later,
-			func(w *world) { w.Failing, w.RoomShownFor = true, w.Patience }}, state: plan.Pending},
+			func(w *world) { w.Failing, w.RoomShownFor = true, time.Minute }}, state: plan.Pending},
 		{name: "lower class waits", edits: edits{unpublished, lowerPending, lowerWaits}, step: plan.CreateUpperVolume, writes: noDiskYet},
 		{name: "placeholder, no disk", edits: edits{unpublished, scheduled, lowerPending, lowerWaits, emptyClaimsWait}, state: plan.Pending},
 		{name: "another disk of its pod is missing", edits: edits{unpublished, scheduled, emptyClaimsWait, itsPod(plan.Pod{Failure: "no room", Siblings: true}), later},
@@ -176,26 +177,31 @@ var rows = map[plan.Phase][]row{
 			state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "old orphan of another cluster", edits: edits{noVolume, noClaim, collecting, later, shared}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	},
-	plan.ClaimMoved: {
+	plan.ServedElsewhere: {
 		{name: "no disk", edits: edits{unpublished, lowerPending, moved}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "its disk is under way", edits: edits{unpublished, lowerPending, lowerImmediate, moved}, state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "disk, and its pod has other claims", edits: edits{unpublished, moved, itsPod(plan.Pod{Siblings: true})}, state: plan.Pending},
 		{name: "node missing", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Placement = plan.PlacedOnMissingNode }},
 			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
+		{name: "no disk", edits: edits{noHolderYet, lowerPending, volumeOf("other")}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "a disk", edits: edits{noHolderYet, volumeOf("other")}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "once published", edits: edits{volumeOf("other")}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 	},
 	plan.VolumeMissing: {
 		{name: "removed by force", edits: edits{noVolume}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
 		{name: "etcd restored, and moved", edits: edits{noVolume, claimPending, moved}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc", reason: plan.ReasonRecovered},
 		{name: "the volume may have been another syncer's", edits: edits{noVolume, noHolderYet}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
 		{name: "two lower claims", edits: edits{noVolume, stray()}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
+		{name: "etcd restored", edits: edits{ourRetain, noLower, noVolume, claimPending},
+			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRecovered},
 	},
-	plan.NameLost: {
-		{name: "no disk", edits: edits{noHolderYet, lowerPending, volumeOf("other")}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
-		{name: "a disk", edits: edits{noHolderYet, volumeOf("other")}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
-		{name: "once published", edits: edits{volumeOf("other")}, state: plan.Orphaned, reason: plan.ReasonOrphaned},
-	},
-	plan.MarksLost: {
+	plan.Unmarked: {
 		{name: "label removed", edits: edits{labelRemovedAbove}, reads: lowerClaim, step: plan.RemarkUpperVolume, writes: "pvc-uc labels.owner=edge", reason: plan.ReasonRecovered},
+		{name: "in use", edits: edits{func(w *world) {
+			w.Lower.Labels, w.Unmarked, w.Lower, w.Unlabelled = nil, w.Lower.PersistentVolumeClaim, nil, true
+		}},
+			step: plan.RelabelLowerClaim, writes: "db labels.owner=edge", reason: plan.ReasonRecovered},
+		{name: "no offer", edits: edits{marksRemovedBelow}, state: plan.Pending, reason: plan.ReasonNameTaken},
 	},
 	plan.Withdrawing: {
 		{name: "orphan deleted", edits: edits{noVolume, noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
@@ -203,23 +209,15 @@ var rows = map[plan.Phase][]row{
 			writes: "disk-lc disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper disk-record.leaving=true " + marksDisk},
 		{name: "another cluster holds it", edits: edits{noVolume, noClaim, lowerDeleted, shared}, state: plan.Releasing, reason: plan.ReasonShared},
 	},
-	plan.LabelLost: {
-		{name: "in use", edits: edits{func(w *world) {
-			w.Lower.Labels, w.Unmarked, w.Lower, w.Unlabelled = nil, w.Lower.PersistentVolumeClaim, nil, true
-		}},
-			step: plan.RelabelLowerClaim, writes: "db labels.owner=edge", reason: plan.ReasonRecovered},
-	},
-	plan.LowerUnmarked: {
-		{name: "no offer", edits: edits{marksRemovedBelow}, state: plan.Pending, reason: plan.ReasonNameTaken},
-	},
 	plan.OfferTaken: {
 		{name: "import", edits: edits{upperRetain, offerRecorded}, reads: above, step: plan.MarkOffered, reason: plan.ReasonOfferAccepted,
 			writes: "old finalizers.0=holder labels.owner=edge -offer record.holders.0.claim=uc record.holders.0.cluster=upper record.holders.0.volume=uv record.origin=offered " +
 				"record.retain=true record.self=ns/old record.sent.request=1Gi record.uid=oc record.upperClaim.name=db record.upperClaim.namespace=ns record.upperClaim.uid=uc record.version=2 upper-volume=pvc-uc"},
 	},
-	plan.DeletedUnbound: {
+	plan.Binding: {
 		{name: "before the binder", edits: edits{claimPending, volumeDeleted, func(w *world) { w.Volume.Status.Phase = corev1.VolumeAvailable }},
 			reads: upperClaim | below, step: plan.UnprotectUpperVolume, writes: "pvc-uc" + unprotects},
+		{name: "new UID", edits: edits{func(w *world) { w.Claim.UID = "uc2" }}, reads: upperClaim, step: plan.RepairClaimRef, writes: "pvc-uc claimRef.uid=uc2"},
 	},
 	plan.AwaitingDisk: {
 		{name: "no disk and no pod", edits: edits{lowerPending, unrecorded, later}, state: plan.BoundWithoutDisk},
@@ -270,7 +268,6 @@ var rows = map[plan.Phase][]row{
 		}}},
 		{name: "attribute class", edits: edits{func(w *world) { w.Claim.Spec.VolumeAttributesClassName = new("gold") }},
 			step: plan.SendAttributeClass, writes: "db record.sent.attributeClass=gold volumeAttributesClassName=fast"},
-		{name: "our last write undone", edits: edits{upperRetain, func(w *world) { w.NotePatch(plan.Retain(w).Patch) }}, reads: above | below, step: plan.RetainDisk, writes: retains + marksDisk},
 		{name: "disk gone", edits: edits{noDisk}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc lost=lower volume disk-lc was deleted", reason: plan.ReasonLost},
 		{name: "disk gone, Pending again", edits: edits{lowerPending}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower volume disk-lc is gone, and its claim is Pending again", reason: plan.ReasonLost},
@@ -285,14 +282,12 @@ var rows = map[plan.Phase][]row{
 			w.Duplicates = []*pvc{{ObjectMeta: metav1.ObjectMeta{Name: "copy", Finalizers: w.Lower.Finalizers, DeletionTimestamp: new(metav1.Unix(1, 0))}}}
 		}}},
 	},
-	plan.LowerDeleted: {
+	plan.Rebinding: {
 		{name: "policy Delete", edits: edits{lowerDeleted}, reads: above, step: plan.KeepDisk, writes: retains + "disk-record.leaving=true " + marksDisk},
 		{name: "disk kept", edits: edits{lowerDeleted, ourRetain, leaving}, reads: above | below, step: plan.LetLowerClaimGo, writes: "db" + unprotects},
 		{name: "Pending again after a restore", edits: edits{lowerDeleted, lowerPending}, state: plan.Pending, reason: plan.ReasonDeletedBelow},
 		{name: "a pod uses it", state: plan.Pending, reason: plan.ReasonDeletedBelow,
 			edits: edits{lowerDeleted, ourRetain, leaving, func(w *world) { w.Lower.Finalizers = append(w.Lower.Finalizers, "kubernetes.io/pvc-protection") }}},
-	},
-	plan.LowerGone: {
 		{name: "disk kept", edits: edits{ourRetain, noLower}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,
 			writes: "db record.binding=true -record.class record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
 		{name: "disk gone", edits: edits{noLower, noDisk}, reads: below, step: plan.RecordDiskFate,
@@ -302,8 +297,6 @@ var rows = map[plan.Phase][]row{
 			state: plan.Lost, reason: plan.ReasonLost},
 		{name: "disk taken by another volume", edits: edits{lowerRetain, noLower, func(w *world) { w.DiskTaken = true }}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept record.wrongDisk=true", reason: plan.ReasonLost},
-	},
-	plan.Reassigned: {
 		{name: "the binder has not written the next claim yet", reads: above | below, step: plan.DeleteLowerClaim, writes: "db", edits: edits{ourRetain, claimPending, func(w *world) {
 			w.Claim.Name, w.Claim.UID = "other", "uc2"
 			w.Volume.Spec.ClaimRef = record.IDOf(w.Claim).Ref()
@@ -312,13 +305,7 @@ var rows = map[plan.Phase][]row{
 		{name: "the predecessor's resize", edits: edits{nextClaim("db"), ourRetain, func(w *world) { w.Lower.Spec.Resources.Requests = size("9Gi") }},
 			reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
 	},
-	plan.ClaimRestored: {
-		{name: "new UID", edits: edits{func(w *world) { w.Claim.UID = "uc2" }}, reads: upperClaim, step: plan.RepairClaimRef, writes: "pvc-uc claimRef.uid=uc2"},
-	},
-	plan.AwaitingBinder: {
-		{name: "still Bound", edits: edits{func(w *world) { w.Claim = nil }}, state: plan.Releasing},
-	},
-	plan.Released: {
+	plan.Unclaimed: {
 		{name: "the holder", edits: edits{noClaim}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "the claim's deletion was seen", edits: edits{noClaim, func(w *world) { w.Deleted.Claim = "uc" }}, reads: plan.TheUpperVolume, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "lower claim deleted", edits: edits{noClaim, lowerDeleted}, reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
@@ -336,9 +323,6 @@ var rows = map[plan.Phase][]row{
 		{name: "upper Retain, disk kept", edits: edits{noClaim, upperRetain, ourRetain}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
 		{name: "lower Retain", edits: edits{noClaim, lowerRetain}, step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
 		{name: "retained", edits: edits{noClaim, upperRetain, ourRetain, noLower}, state: plan.Retained},
-		{name: "upper Retain, record of version 1", edits: edits{noClaim, upperRetain, ourRetain, oldUpperRecord}, step: plan.UpdateUpperVolume, writes: "pvc-uc record.version=2"},
-		{name: "retained, record of version 1", step: plan.UpdateUpperVolume, writes: "pvc-uc record.version=2",
-			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, oldUpperRecord, func(w *world) { w.Unhurried = true }}},
 		{name: "retained, then Delete", edits: edits{noClaim, ourRetain, noLower}, reads: above | lowerClaim, step: plan.RestoreDiskPolicy, writes: unmarksDisk},
 		{name: "retained before holders were stored", reads: above, step: plan.RecordDiskHolder, writes: "disk-lc disk-record.holders.0.claim=uc disk-record.holders.0.volume=uv",
 			edits: edits{noClaim, upperRetain, noHolderYet, ourRetain, noLower, func(w *world) { w.Unhurried = true }}},
@@ -348,8 +332,7 @@ var rows = map[plan.Phase][]row{
 		{name: "one of two holders of a retained disk, deleted", edits: edits{noClaim, shared, ourRetain, noLower, volumeDeleted}, reads: above | lowerClaim, step: plan.RemoveDiskHolder,
 			writes: "disk-lc disk-record.holders.0.claim=sc disk-record.holders.0.cluster=second disk-record.holders.0.volume=sv " +
 				"-disk-record.holders.1.claim -disk-record.holders.1.cluster -disk-record.holders.1.volume"},
-	},
-	plan.Spare: {
+		{name: "still Bound", edits: edits{func(w *world) { w.Claim = nil }}, state: plan.Releasing},
 		{name: "disk kept", edits: edits{upperRetain, ourRetain, noLower, available}, state: plan.Retained},
 		{name: "freed before its lower claim had gone", edits: edits{upperRetain, ourRetain, leaving, lowerDeleted, available},
 			reads: above | below, step: plan.LetLowerClaimGo, writes: "db" + unprotects},
@@ -357,22 +340,6 @@ var rows = map[plan.Phase][]row{
 		{name: "disk gone", edits: edits{upperRetain, noLower, noDisk, available}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=the lower volume that pvc-uc kept is gone, or is another claim's", reason: plan.ReasonLost},
 	},
-}
-
-// projectionRows are edits of a projected claim, with a row for each phase of a projection.
-var projectionRows = []row{
-	{name: "converged", state: plan.Projected},
-	{name: "wanted", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations = nil }}, step: plan.LockClaim, writes: "db projected-to=edge"},
-	{name: "locked by another", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations[record.AnnProjectedTo] = "other" }}, state: plan.NotOurs},
-	{name: "locked", edits: edits{notProjectedYet}, step: plan.CreateLowerClaim, writes: "db record.binding=true"},
-	{name: "claim made", edits: edits{noDisk, func(w *world) { w.DiskRecord = nil }}, reads: lowerClaim, step: plan.CreateProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
-	{name: "policy changed", edits: edits{func(w *world) { w.Disk.Spec.PersistentVolumeReclaimPolicy = "Delete" }}, step: plan.RetainDisk,
-		writes: record.ProjectedVolumeName("edge", "pvc-uc") + " disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper policy=Retain"},
-	{name: "upper volume missing", edits: edits{noVolume}, state: plan.Projected},
-	{name: "unwanted", edits: edits{noClaim}, reads: above | lowerVolume, step: plan.DeleteProjectedClaim, writes: "db"},
-	{name: "volume given to another claim", edits: edits{func(w *world) { w.Volume.Spec.ClaimRef.Name = "other" }}, reads: above | lowerVolume, step: plan.DeleteProjectedClaim, writes: "db"},
-	{name: "leaving", edits: edits{noClaim, lowerDeleted}, state: plan.Releasing},
-	{name: "volume left", edits: edits{noClaim, noLower}, reads: lowerClaim, step: plan.DeleteProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
 }
 
 func build(all ...edits) *world {
@@ -391,12 +358,9 @@ func (r row) check(t *testing.T, base edits, next func(*world) plan.Decision) {
 	if textOf(t, *w) != textOf(t, *build(base, r.edits)) {
 		t.Error("the plan changed its world")
 	}
-	if d.Read != r.reads {
-		t.Errorf("reads %04b live, want %04b", d.Read, r.reads)
-	}
-	if d.Step == plan.ReadLive {
-		w.Live = d.Read
-		d = next(w)
+	rule := d.Step.Rule()
+	if reads := rule.Reads &^ (rule.OrSeenDeleted & w.SeenDeleted()); reads != r.reads {
+		t.Errorf("reads %b live, want %b", reads, r.reads)
 	}
 	if writes := describe(t, d, build(base)); d.Step != r.step || writes != r.writes {
 		t.Errorf("\n got %q: %s\nwant %q: %s", d.Step, writes, r.step, r.writes)
@@ -420,26 +384,20 @@ func TestEachPhaseHasItsSteps(t *testing.T) {
 		if len(rows[phase]) == 0 {
 			t.Errorf("phase %d has no row", phase)
 		}
+		var base edits
+		if phase == plan.Projection {
+			base = edits{projected}
+		}
 		for _, r := range rows[phase] {
 			t.Run(r.name, func(t *testing.T) {
-				if got := plan.PhaseOf(build(r.edits)); got != phase {
-					t.Errorf("the phase is %d, want %d", got, phase)
+				for other, holds := range plan.Phases(build(base, r.edits)) {
+					if holds != (plan.Phase(other) == phase) {
+						t.Errorf("phase %d holds: %t, want only %d to", other, holds, phase)
+					}
 				}
-				r.check(t, nil, plan.Next)
+				r.check(t, base, plan.Next)
 			})
 		}
-	}
-}
-
-func TestEachPhaseOfAProjectionHasItsSteps(t *testing.T) {
-	projector := projection.Projector{Enabled: true}
-	for _, r := range projectionRows {
-		t.Run(r.name, func(t *testing.T) {
-			if !projector.Covers(build(edits{projected}, r.edits)) {
-				t.Error("it is not taken for a projection")
-			}
-			r.check(t, edits{projected}, projector.Next)
-		})
 	}
 }
 
@@ -453,18 +411,18 @@ func TestHolderThatLeavesWithRetainChangesOnlyTheFormerPolicy(t *testing.T) {
 
 func TestEachStepHasARuleAndARow(t *testing.T) {
 	tested := map[plan.Step]bool{}
-	for _, some := range append(slices.Collect(maps.Values(rows)), projectionRows) {
+	for _, some := range rows {
 		for _, r := range some {
 			tested[r.step] = true
 		}
 	}
-	for step := plan.ReadLive + 1; step < plan.StepCount; step++ {
+	for step := plan.NoStep + 1; step < plan.StepCount; step++ {
 		switch rule := step.Rule(); {
 		case rule.Text == "" || rule.Verb == 0:
 			t.Errorf("step %d is missing from the table of rules", step)
-		case rule.Verb == plan.Delete && rule.Reads&^rule.Object == 0:
+		case rule.Verb == record.Delete && rule.Reads&^rule.Object == 0:
 			t.Errorf("step %d, to %s, needs no live read of the objects that it rests on", step, step)
-		case !tested[step]:
+		case !tested[step] && step < plan.MarkContent: // Package snapshot has the rows of the others.
 			t.Errorf("step %d, to %s, has no row", step, step)
 		}
 	}

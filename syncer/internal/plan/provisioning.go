@@ -3,11 +3,9 @@ package plan
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -62,12 +60,31 @@ type Target struct {
 	OccupantRecord *record.LowerClaim
 }
 
+// Pod is what the pod that waits for a claim means for that claim. The zero value puts nothing in its way.
+type Pod struct {
+	// Wait says why the claim must not get a lower claim or a volume yet.
+	Wait string
+	// Failure says why the claim's placeholder has no disk made.
+	Failure string
+	// Stays is set if another claim of the pod has its disk or its source here, or that disk is being made.
+	Stays bool
+	// Siblings is set if the pod has other claims that another lower cluster may be serving.
+	Siblings bool
+}
+
 // RestoredWithoutVolume reports whether the claim is a backup of the one that the occupant served. Velero leaves out a
 // volume whose policy is Delete, and takes its name off the claim.
 func (w *World) RestoredWithoutVolume(t Target) bool {
 	restored := w.Volume == nil && w.Claim.Labels[record.LabelVeleroRestore] != "" && DataSourceOf(&w.Claim.Spec) == nil
 	earlier := t.OccupantRecord
-	return restored && earlier.UpperClaim.ObjectName() == record.IDOf(w.Claim).ObjectName() && earlier.Holders.NameAVolume()
+	sameName := earlier != nil && earlier.UpperClaim.ObjectName() == record.IDOf(w.Claim).ObjectName()
+	return restored && sameName && earlier.Holders.NameAVolume()
+}
+
+// KeepsLowerName reports whether a lower claim that is made again in a namespace gets the name of the last one, which
+// the same claim's pods know.
+func (w *World) KeepsLowerName(namespace string) bool {
+	return w.Record != nil && w.Record.LowerClaim.Namespace == namespace && w.Record.UpperClaimUID == w.Claim.UID
 }
 
 // WantedHere reports whether the claim, which has no volume, is to get one from this lower cluster.
@@ -85,22 +102,26 @@ func (w *World) WantedHere() bool {
 	return (free || w.Source.Here()) && w.topologyAllowed()
 }
 
-// diskSettlesPlace reports whether the claim is served here because its disk exists, though it has been handed back or moved
-// since. Its pod's other claims may be getting their disks elsewhere by then, and the pod would fit nowhere.
-func (w *World) diskSettlesPlace() bool { return w.DiskBound() && !w.Pod.Siblings }
-
-func servedBySyncer(class *storagev1.StorageClass) bool {
-	return class.Provisioner == record.StandInDriver || class.Provisioner == record.Provisioner
+// turnLeft is how much longer the claim is another syncer's. That one may have stopped, or lost its lower cluster. A turn
+// lasts at least as long as the claim had waited before it, so the turns double, and a slow disk gets finished in one.
+func (w *World) turnLeft() time.Duration {
+	owner, since := record.ServerOf(w.Claim)
+	if w.ownOrNobodys(owner) {
+		return 0
+	}
+	return since.Add(max(w.Waits.Turn, since.Sub(w.Claim.CreationTimestamp.Time))).Sub(w.Now)
 }
 
-func classRetains(class *storagev1.StorageClass) bool {
-	return class != nil && class.ReclaimPolicy != nil && *class.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+// claimAwaitsThisVolume reports whether the claim is an unbound one of a served class, which this volume is named after.
+func (w *World) claimAwaitsThisVolume() bool {
+	unbound := w.Claim != nil && w.Volume == nil && w.Claim.Spec.VolumeName == ""
+	return unbound && record.VolumeNameOf(w.Claim) == w.Name && !record.Terminating(w.Claim) && w.Serves(w.Claim)
 }
 
-// ClassWaits takes a class that does not exist to bind at once, as the binder does.
-func ClassWaits(class *storagev1.StorageClass) bool {
-	return class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+func (w *World) lowerAwaitsPod() bool {
+	return w.Lower.Spec.VolumeName == "" && ClassWaits(w.LowerClass)
 }
 
-// SelectedNode returns the node that a scheduler has chosen for a claim, or "".
-func SelectedNode(claim *pvc) string { return claim.Annotations[volumehelper.AnnSelectedNode] }
+func (w *World) lowerAwaitsMatch() bool {
+	return w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector != nil && !w.LowerMatch
+}

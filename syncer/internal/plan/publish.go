@@ -4,62 +4,10 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
-
-// planUnpublished makes the upper volume for a claim that waits for it.
-func planUnpublished(w *World) Decision {
-	if record.Terminating(w.Claim) {
-		return Resting(Pending)
-	}
-	if w.StaticMatch {
-		// Of two volumes that name a claim the binder takes either, and releases the other.
-		return Resting(Pending).After(w.Patience)
-	}
-	return publishWhenReady(w)
-}
-
-// planVolumeMissing makes an upper volume again that was removed by force, or left out of a restore.
-func planVolumeMissing(w *World) Decision {
-	if w.rebindUnfinished() {
-		return Reserve(w)
-	}
-	if len(w.Strays) > 0 || record.Terminating(w.Claim) {
-		return Orphan(w) // Of two lower claims, either may have the data.
-	}
-	if w.Lower.Record.NeverHeld() {
-		return Orphan(w) // It may have lost the race for the volume, whose data is then in another lower cluster.
-	}
-	d := publishWhenReady(w)
-	if !d.Step.Creates(TheUpperVolume) {
-		return d
-	}
-	d.Step = RecreateUpperVolume
-	return d.Tell(ReasonRecovered, "volume %s was missing, and is made again for lower claim %s", w.Name, w.Lower.ID().ObjectName())
-}
-
-// diskKeptForClaim reports whether the disk is on record as held for this very claim, which has no volume. A restore
-// of etcd can bring a claim back from before it had one.
-func (w *World) diskKeptForClaim() bool {
-	if w.Volume != nil || w.Claim == nil || record.Terminating(w.Claim) || record.VolumeNameOf(w.Claim) != w.Name || w.DiskRecord == nil {
-		return false
-	}
-	return w.DiskRecord.Holders.HeldFor(w.UpperCluster, w.Claim.UID) && w.diskMarked() && record.Retained(w.Disk) && !record.Terminating(w.Disk)
-}
-
-// planOnlyDiskLeft makes the upper volume again. planRebind then makes the lower claim.
-func planOnlyDiskLeft(w *World) Decision {
-	last := w.DiskRecord.LowerClaim
-	claim := &pvc{ObjectMeta: metav1.ObjectMeta{Namespace: last.Namespace, Name: last.Name, UID: last.UID}}
-	claim.Spec.VolumeName = w.Disk.Name
-	disk := w.Disk.DeepCopy()
-	disk.Spec.ClaimRef = last.Ref()
-	return Decision{Step: RecreateUpperVolume, Volume: newUpperVolume(withDisk(w, claim, disk)), State: Pending}.
-		Tell(ReasonRecovered, "volume %s was missing, and is made again for lower volume %s, which was kept for this claim", w.Name, w.Disk.Name)
-}
 
 // publishWhenReady makes the upper volume once the lower claim has its disk, or may go without one.
 func publishWhenReady(w *World) Decision {
@@ -101,32 +49,26 @@ func (w *World) mayGoWithoutDisk() bool {
 	return w.ForPod || w.lowerAwaitsPod() && (wasBound || !w.EmptyClaimsWait && w.Pod.Wait == "")
 }
 
-func (w *World) lowerAwaitsPod() bool {
-	return w.Lower.Spec.VolumeName == "" && ClassWaits(w.LowerClass)
-}
-
-func (w *World) lowerAwaitsMatch() bool {
-	return w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector != nil && !w.LowerMatch
-}
-
 // awaitDisk gives the first reason that holds, and hands the claim back in time if waiting may not help.
 func awaitDisk(w *World) Decision {
 	lower := w.Lower.ID().ObjectName()
 	switch {
 	case w.lowerAwaitsMatch():
-		return cannotServeForLong(w, waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", lower))
+		return cannotServeForLong(w,
+			waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", lower))
 	case w.Failing:
 		return cannotServeForLong(w, Resting(Pending)) // The lower cluster's own warning has said why.
 	case w.diskUnderWay():
-	case w.Pod.Failure != "" && w.patienceLeft() <= 0:
+	case w.Pod.Failure != "" && w.timeLeft(w.Waits.Usual) <= 0:
 		return cannotServeForLong(w, Resting(Pending).Warn(ReasonPlaceholder, "%s", w.Pod.Failure))
 	case w.Pod.Wait != "":
 		return awaitSiblings(w)
 	case w.lowerAwaitsPod():
-		return waiting(w, "waiting for a placeholder to be scheduled for lower claim %s. An empty claim gets one only once a pod uses it", lower)
+		return waiting(w,
+			"waiting for a placeholder to be scheduled for lower claim %s. An empty claim gets one only once a pod uses it", lower)
 	}
 	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", lower)
-	if w.Now.Sub(w.Progress.Last) < w.Patience && w.Progress.Newest.Sub(w.Since) < w.Patience {
+	if w.Now.Sub(w.Progress.Last) < w.Waits.Usual && w.Progress.Newest.Sub(w.Since) < w.Waits.Usual {
 		// It waits its turn in a backlog that is moving. An Event for each such claim would only slow that down.
 		d.Notice = Notice{}
 	}
@@ -139,7 +81,7 @@ func publish(w *World) Decision {
 	if !w.Lower.Record.NeverHeld() || w.SawPublished || w.lowerHasSource() {
 		step = RecreateUpperVolume
 	}
-	return Decision{Step: step, Volume: newUpperVolume(w), State: Pending}
+	return Decision{Step: step, Object: newUpperVolume(w), State: Pending}
 }
 
 // unfit says how the lower claim, as the lower cluster admitted it, falls short of the upper one.

@@ -8,37 +8,45 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// planRelease decides once the upper volume has lost its claim, or was deleted without having one.
-func planRelease(w *World) Decision {
+// release decides once the upper volume has lost its claim, or was deleted without having one.
+func release(w *World) Decision {
 	keep := record.Keeps(w.Volume) || !w.released() || w.lowerRetains() || w.Record.WrongDisk && w.DiskBound()
 	switch {
 	case w.wrongLowerCluster():
 		return warnOfWrongCluster(w)
 	case w.firstVolume() && !w.Record.GivenToPod:
 		return setHolders(w, RecordFirstHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Releasing)
-	case w.Lower != nil && w.keepsAsHolder():
-		return setHolders(w, RecordHolder, RecordDiskHolder, w.Holders().With(w.asHolder())).In(Releasing)
+	case w.Lower != nil && w.becomesHolderWithoutClaim():
+		return AddHolder(w).In(Releasing)
 	case w.Shared():
 		return releaseShared(w, keep)
-	case keep && w.Lower != nil && !w.volumeIsHolder(), !keep && !w.Holds() && (w.Lower != nil || w.diskOurs() && w.retainIsOurs()):
-		return releaseUnproven(w)
-	case keep:
+	case keep && (w.Lower == nil || w.volumeIsHolder()):
 		return releaseKeeping(w)
-	case w.DiskBound() && w.DiskReplaced():
-		return releaseUnproven(w) // The proof is for the recorded disk, and another has taken its place.
+	case !keep && w.mayDestroy():
+		return releaseDestroying(w)
 	}
-	return releaseDestroying(w)
+	return releaseUnproven(w)
+}
+
+// mayDestroy reports whether a volume that is Released with policy Delete has the proof that it needs.
+func (w *World) mayDestroy() bool {
+	nothingToDestroy := w.Lower == nil && (!w.diskOurs() || !w.retainIsOurs())
+	// The proof is for the recorded disk, and not for one that has taken its place.
+	otherDisk := w.DiskBound() && w.diskReplaced()
+	return nothingToDestroy || w.IsHolder() && !otherDisk
 }
 
 // releaseDestroying is for the only holder, Released with policy Delete, or for a volume that has nothing left below.
 func releaseDestroying(w *World) Decision {
+	// A disk that is not Bound would go at once, while its lower claim could still take on another holder.
+	boundOrAlone := w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound
+	// No provisioner has deleted the data of a lower volume that was removed while it was bound, and none ever will.
+	diskRemoved := w.Lower != nil && w.Lower.Status.Phase == corev1.ClaimLost && w.Disk == nil
 	switch {
-	case w.diskOurs() && w.retainIsOurs() && (w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound):
-		// A disk that is not Bound would go at once, while its lower claim could still take on another holder.
-		return restore(w).In(Releasing)
-	case w.Lower != nil && w.Lower.Status.Phase == corev1.ClaimLost && w.Disk == nil && !record.Terminating(w.Volume):
-		// The lower volume was removed while it was bound, so no provisioner has deleted its data, or ever will.
-		return PatchVolume(RecordDiskFate, w.Volume, func(v *pv) { v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain }).
+	case w.diskOurs() && w.retainIsOurs() && boundOrAlone:
+		return undoRetain(w).In(Releasing)
+	case diskRemoved && !record.Terminating(w.Volume):
+		return Edit(RecordDiskFate, w.Volume, func(v *pv) { v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain }).
 			In(Releasing).Tell(ReasonRetained, "volume %s is set to Retain because only its record leads to the data of lower volume %s",
 			w.Name, w.Lower.Spec.VolumeName)
 	case w.Lower != nil:
@@ -51,8 +59,7 @@ func releaseDestroying(w *World) Decision {
 
 // awaitDiskDeletion keeps the upper volume until the lower one has gone, as the sign of a disk that may be left.
 func awaitDiskDeletion(w *World) Decision {
-	const patiences = 4 // Deleting a cloud's disk can take most of a minute.
-	if left := w.Since.Add(patiences * w.Patience).Sub(w.Now); left > 0 && w.Disk.Status.Phase != corev1.VolumeFailed {
+	if left := w.timeLeft(w.Waits.DiskDeletion); left > 0 && w.Disk.Status.Phase != corev1.VolumeFailed {
 		return Resting(Releasing).After(left)
 	}
 	d := Resting(Releasing)
@@ -65,7 +72,7 @@ func awaitDiskDeletion(w *World) Decision {
 
 // releaseKeeping gives up the lower claim, and keeps the disk.
 func releaseKeeping(w *World) Decision {
-	switch d := FirstOf(w, Releasing, syncDiskPolicy, syncVolume); {
+	switch d := firstOf(w, Releasing, syncDiskPolicy, syncVolume); {
 	case d.Step != NoStep:
 		return d
 	case w.Lower != nil:
@@ -73,7 +80,7 @@ func releaseKeeping(w *World) Decision {
 	case w.diskOurs() && !record.Terminating(w.Disk) && (!record.Retained(w.Disk) || !w.diskMarked()):
 		return Retain(w).In(Releasing)
 	case !record.Terminating(w.Volume):
-		return planSpare(w)
+		return keepSpare(w)
 	}
 	return removeVolume(w)
 }
@@ -81,7 +88,7 @@ func releaseKeeping(w *World) Decision {
 // releaseUnproven is for a volume that is not on record as the holder. It may have been restored ahead of its claim,
 // which looks the same as Released. So nothing below is given up, even if the volume is deleted.
 func releaseUnproven(w *World) Decision {
-	switch d := FirstOf(w, Orphaned, syncDiskPolicy); {
+	switch d := firstOf(w, Orphaned, syncDiskPolicy); {
 	case d.Step != NoStep:
 		return d
 	case w.Lower != nil && record.Terminating(w.Lower):
@@ -89,12 +96,13 @@ func releaseUnproven(w *World) Decision {
 	case record.Terminating(w.Volume):
 		return removeVolume(w)
 	}
-	return holdForClaim(w)
+	return keepForClaim(w)
 }
 
-func holdForClaim(w *World) Decision {
+func keepForClaim(w *World) Decision {
 	return Resting(Orphaned).Warn(ReasonOrphaned,
-		"volume %s is not the recorded holder of its disk, as if restored without its claim %s/%s, and the disk is kept: restore the claim, or delete the volume, which leaves the disk as an orphan",
+		"volume %s is not the recorded holder of its disk, as if restored without its claim %s/%s, and the disk is kept: "+
+			"restore the claim, or delete the volume, which leaves the disk as an orphan",
 		w.Name, w.Volume.Spec.ClaimRef.Namespace, w.Volume.Spec.ClaimRef.Name)
 }
 
@@ -103,43 +111,43 @@ func holdForClaim(w *World) Decision {
 func releaseShared(w *World, keep bool) Decision {
 	standsForDisk := keep && (w.Listed() || w.Lower == nil)
 	if standsForDisk {
-		if d := FirstOf(w, Releasing, syncDiskPolicy, syncVolume); d.Step != NoStep {
+		if d := firstOf(w, Releasing, syncDiskPolicy, syncVolume); d.Step != NoStep {
 			return d
 		}
 	}
 	switch deleted := record.Terminating(w.Volume); {
-	case deleted && !w.Listed(), !deleted && !keep && w.Holds():
+	case deleted && !w.Listed(), !deleted && !keep && w.IsHolder():
 		return removeVolume(w)
 	case deleted && keep && w.diskOurs() && (w.retainIsOurs() || !record.Retained(w.Disk)):
 		// Retain wins. Without the note of the former policy, the holder that stays cannot undo it.
-		return PatchVolume(KeepDisk, w.Disk, func(v *pv) {
+		return Edit(KeepDisk, w.Disk, func(v *pv) {
 			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 			stored := w.diskRecordFor(w.claimOfDisk())
 			stored.FormerPolicy = ""
 			stored.Mark(&v.ObjectMeta, w.Owner)
 		}).In(Releasing)
 	case deleted:
-		return Leave(w)
+		return leave(w)
 	case w.Listed() && w.Lower != nil && record.Terminating(w.Lower):
 		return dropLowerClaim(w, true)
 	case standsForDisk:
 		return Resting(Retained)
 	}
-	return holdForClaim(w)
+	return keepForClaim(w)
 }
 
-// planSpare looks after an upper volume that keeps a disk for some later claim.
-func planSpare(w *World) Decision {
+// keepSpare looks after an upper volume that keeps a disk for some later claim.
+func keepSpare(w *World) Decision {
 	switch {
 	case w.wrongLowerCluster():
 		return warnOfWrongCluster(w)
 	case w.Lower != nil && record.Terminating(w.Lower) && w.Lower.protected():
-		if d := FirstOf(w, Retained, syncDiskPolicy, syncVolume); d.Step != NoStep {
+		if d := firstOf(w, Retained, syncDiskPolicy, syncVolume); d.Step != NoStep {
 			return d
 		}
 		return dropLowerClaim(w, true)
-	case w.diskOurs() && !w.DiskReplaced():
-		return FirstOf(w, Retained, syncDiskPolicy, syncVolume)
+	case w.diskOurs() && !w.diskReplaced():
+		return firstOf(w, Retained, syncDiskPolicy, syncVolume)
 	}
 	// The volume stays. Deleting a retained lower volume leaves its data, and only this record then has the handle.
 	return lost(w, "the lower volume that "+w.Name+" kept is gone, or is another claim's")
@@ -148,13 +156,7 @@ func planSpare(w *World) Decision {
 // removeVolume lets the upper volume go. Its live reads are the last chance to find a lower claim, or a disk to keep.
 func removeVolume(w *World) Decision {
 	if !record.Terminating(w.Volume) {
-		return Decision{Step: DeleteUpperVolume, Volume: w.Volume, State: Releasing}
+		return Decision{Step: DeleteUpperVolume, Object: w.Volume, State: Releasing}
 	}
-	return unprotectVolume(w).In(Releasing)
+	return setVolumeFinalizer(w, UnprotectUpperVolume).In(Releasing)
 }
-
-func unprotectVolume(w *World) Decision {
-	return PatchVolume(UnprotectUpperVolume, w.Volume, func(v *pv) { record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, false) })
-}
-
-func planAwaitingBinder(w *World) Decision { return FirstOf(w, Releasing, syncDiskPolicy, syncVolume) }

@@ -9,29 +9,6 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-func TestVolumeThatRecordsNoDiskFollowsTheDiskOfItsLowerClaim(t *testing.T) {
-	for _, test := range []struct {
-		name, disk       string
-		restored, chosen bool
-	}{
-		{name: "bound again to that disk", disk: "pvc-lc", chosen: true},
-		{name: "restored with a volume of that name", disk: "pvc-lc", restored: true},
-		{name: "with a disk of its own", disk: "pvc-lc2"},
-		{name: "without a disk"},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			w := build(edits{unrecorded})
-			w.Lower.UID, w.Lower.Spec.VolumeName = "lc2", test.disk
-			if !test.restored {
-				w.Lower.Record.UID = w.Lower.UID
-			}
-			if chosen, _ := plan.ChooseLowerClaim([]*plan.LowerClaim{w.Lower}, w.Record, nil); (chosen != nil) != test.chosen {
-				t.Errorf("chosen is %t, want %t", chosen != nil, test.chosen)
-			}
-		})
-	}
-}
-
 func TestLostVolumeThatSaysRetainStays(t *testing.T) {
 	checkRows(t, edits{unrecorded, upperRetain, markedLost, noClaim, noLower, noDisk}, []row{
 		{name: "held for it", edits: edits{stray()}, state: plan.Lost, reason: plan.ReasonLost},
@@ -47,10 +24,10 @@ func TestRestoredClaimIsBoundToAVolumeWhoseLowerClaimWasReplaced(t *testing.T) {
 		edits edits
 		want  plan.Phase
 	}{
-		{"replaced", edits{unrecorded, noLower, noDisk, stray()}, plan.ClaimRestored},
+		{"replaced", edits{unrecorded, noLower, noDisk, stray()}, plan.Binding},
 		{"by a claim that never had a volume", edits{unrecorded, noLower, noDisk, stray(noHolderYet)}, plan.AwaitingDisk},
 		{"by a claim for another name", edits{unrecorded, noLower, noDisk, stray(forAnotherName)}, plan.AwaitingDisk},
-		{"a kept disk is for an administrator to give", edits{upperRetain, ourRetain, noLower, stray()}, plan.Released},
+		{"a kept disk is for an administrator to give", edits{upperRetain, ourRetain, noLower, stray()}, plan.Unclaimed},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			if got := plan.PhaseOf(build(edits{volumeRestored, claimRestored}, test.edits)); got != test.want {

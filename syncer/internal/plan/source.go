@@ -78,14 +78,22 @@ func SetDataSource(spec *corev1.PersistentVolumeClaimSpec, source corev1.TypedOb
 	}
 }
 
-// CloneSourceOf returns the name of the claim, in the same namespace, that a claim is to be a clone of.
-func CloneSourceOf(claim *pvc) string {
+// CloneSourceOf returns the name of the claim, in the same namespace, that a claim is to be a clone of, or "".
+func CloneSourceOf(claim *pvc) string { return localSource(claim, "", "PersistentVolumeClaim") }
+
+// SnapshotSourceOf returns the name of the snapshot, in the same namespace, that a claim is to be filled from, or "".
+func SnapshotSourceOf(claim *pvc) string { return localSource(claim, SnapshotGroup, "VolumeSnapshot") }
+
+func localSource(claim *pvc, group, kind string) string {
 	source := DataSourceOf(&claim.Spec)
-	if source == nil || ptr.Deref(source.APIGroup, "") != "" || source.Kind != "PersistentVolumeClaim" ||
-		!slices.Contains([]string{"", claim.Namespace}, ptr.Deref(source.Namespace, "")) {
+	if source == nil || ptr.Deref(source.APIGroup, "") != group || source.Kind != kind || namespaceOf(source, claim) != claim.Namespace {
 		return ""
 	}
 	return source.Name
+}
+
+func namespaceOf(source *corev1.TypedObjectReference, claim *pvc) string {
+	return cmp.Or(ptr.Deref(source.Namespace, ""), claim.Namespace)
 }
 
 // MappedSource names the claim's data source if that is the host's to translate.
@@ -94,5 +102,5 @@ func (w *World) MappedSource() string {
 	if source == nil || !w.MapsDataSources || w.Source.Snapshot || CloneSourceOf(w.Claim) != "" {
 		return ""
 	}
-	return strings.Join([]string{ptr.Deref(source.APIGroup, ""), source.Kind, cmp.Or(ptr.Deref(source.Namespace, ""), w.Claim.Namespace), source.Name}, "/")
+	return strings.Join([]string{ptr.Deref(source.APIGroup, ""), source.Kind, namespaceOf(source, w.Claim), source.Name}, "/")
 }

@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -25,17 +24,20 @@ func comesUp(condition corev1.PersistentVolumeClaimCondition) bool {
 
 // atRest reports whether a status has no trace of a resize or an attribute class.
 func atRest(s *corev1.PersistentVolumeClaimStatus) bool {
-	return len(s.Conditions)+len(s.AllocatedResources)+len(s.AllocatedResourceStatuses) == 0 && s.ModifyVolumeStatus == nil && s.CurrentVolumeAttributesClassName == nil
+	resized := len(s.Conditions)+len(s.AllocatedResources)+len(s.AllocatedResourceStatuses) > 0
+	return !resized && s.ModifyVolumeStatus == nil && s.CurrentVolumeAttributesClassName == nil
 }
 
 // syncStatus shows the lower claim's size and the progress of its changes on the upper claim. Phase and access modes
 // are the upper binder's.
 func syncStatus(w *World) Decision {
 	// The volume is updated first, as a resizer does it, and that waits while it is pending.
-	if w.Claim.Status.Phase != corev1.ClaimBound || w.Lower.Status.Phase != corev1.ClaimBound || w.Volume.Status.Phase == corev1.VolumePending {
+	bothBound := w.Claim.Status.Phase == corev1.ClaimBound && w.Lower.Status.Phase == corev1.ClaimBound
+	if !bothBound || w.Volume.Status.Phase == corev1.VolumePending {
 		return Decision{}
 	}
-	if atRest(&w.Claim.Status) && atRest(&w.Lower.Status) && len(w.Refusals) == 0 && w.Claim.Status.Capacity.Storage().Equal(*w.Lower.Status.Capacity.Storage()) {
+	sameSize := w.Claim.Status.Capacity.Storage().Equal(*w.Lower.Status.Capacity.Storage())
+	if sameSize && atRest(&w.Claim.Status) && atRest(&w.Lower.Status) && len(w.Refusals) == 0 {
 		return Decision{} // This is nearly every claim, and copying its status would be a tenth of a restart's work.
 	}
 	lower, status := w.Lower.Status.DeepCopy(), w.Claim.Status.DeepCopy()
@@ -55,7 +57,8 @@ func syncStatus(w *World) Decision {
 		status.CurrentVolumeAttributesClassName = &class
 	}
 	status.ModifyVolumeStatus = nil
-	if modify := lower.ModifyVolumeStatus; modify != nil && modify.TargetVolumeAttributesClassName == record.AttributeClassOf(&w.Lower.Spec) {
+	modify := lower.ModifyVolumeStatus
+	if modify != nil && modify.TargetVolumeAttributesClassName == record.AttributeClassOf(&w.Lower.Spec) {
 		status.ModifyVolumeStatus = &corev1.ModifyVolumeStatus{
 			TargetVolumeAttributesClassName: w.Lower.Record.Sent.AttributeClass,
 			Status:                          modify.Status,
@@ -67,18 +70,12 @@ func syncStatus(w *World) Decision {
 	if equality.Semantic.DeepEqual(status, &w.Claim.Status) {
 		return Decision{}
 	}
-	d := PatchClaim(UpdateStatus, w.Claim, func(c *pvc) { c.Status = *status })
-	if r, found := w.Refusals[UpdateStatus]; found && r.Patch == d.Patch && r.RetryAt.IsZero() && sameButForAllocation(*status, w.Claim.Status) {
+	d := Edit(UpdateStatus, w.Claim, func(c *pvc) { c.Status = *status })
+	r, found := w.Refusals[UpdateStatus]
+	if dropped := found && r.Patch == d.Patch && r.RetryAt.IsZero(); dropped && sameButForAllocation(*status, w.Claim.Status) {
 		return Decision{} // A server before Kubernetes 1.32 drops those fields, which is no fault.
 	}
 	return d
-}
-
-// AllocationDropped reports whether the upper server has dropped the allocation of a resize. That refusal gives no
-// warning, and has to be remembered all the same, or each reconcile would send the status again.
-func (w *World) AllocationDropped() bool {
-	_, refused := w.Refusals[UpdateStatus]
-	return refused && w.Claim != nil && w.Lower != nil && w.Claim.Status.AllocatedResources == nil && w.Lower.Status.AllocatedResources != nil
 }
 
 func sameButForAllocation(a, b corev1.PersistentVolumeClaimStatus) bool {
@@ -101,16 +98,4 @@ func showRefusal(w *World, status *corev1.PersistentVolumeClaimStatus, change De
 		condition.LastTransitionTime = w.Claim.Status.Conditions[i].LastTransitionTime
 	}
 	status.Conditions = append(slices.DeleteFunc(status.Conditions, sameKind), condition)
-}
-
-// currentAttributeClass is the upper name of the attribute class that was last sent, once the disk has it.
-func currentAttributeClass(w *World) string {
-	if w.Lower == nil {
-		return ""
-	}
-	current := ptr.Deref(w.Lower.Status.CurrentVolumeAttributesClassName, "")
-	if current == "" || current != record.AttributeClassOf(&w.Lower.Spec) {
-		return ""
-	}
-	return w.Lower.Record.Sent.AttributeClass
 }

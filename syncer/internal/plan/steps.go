@@ -2,27 +2,39 @@ package plan
 
 import "github.com/tandem/tandem/syncer/internal/record"
 
-// Objects is a set of the four objects that make up a served claim.
-type Objects uint8
+// Objects is a set of kinds of object, each in one of the two clusters.
+type Objects uint16
 
-// The members of Objects.
+// The members of Objects, in the order of live reads. The upper objects come last, so that they are the freshest: they
+// decide whether data is destroyed.
 const (
-	TheUpperClaim Objects = 1 << iota
-	TheUpperVolume
+	TheLowerContent Objects = 1 << iota // An alias counts as one.
+	TheLowerSnapshot
 	TheLowerClaim
 	TheLowerVolume
+	TheUpperClaim
+	TheUpperVolume
+	TheUpperContent
+	TheUpperSnapshot
+	TheLowerNamespace
+	TheLowerClass
+	TheUpperClass
 
-	bothUpper = TheUpperClaim | TheUpperVolume
-	bothLower = TheLowerClaim | TheLowerVolume
+	bothUpper       = TheUpperClaim | TheUpperVolume
+	bothLower       = TheLowerClaim | TheLowerVolume
+	allButVolume    = TheUpperClaim | bothLower
+	lowerSnapshots  = TheLowerContent | TheLowerSnapshot
+	snapshotObjects = lowerSnapshots | TheUpperContent
+	// andRestores adds the lower claims, which may have yet to be filled from a snapshot.
+	andRestores = snapshotObjects | TheLowerClaim
 )
 
-// Step is something that the syncer can do. Each is one request, but for ReadLive, which is one for each object.
+// Step is something that the syncer can do, in one request.
 type Step uint8
 
 // The steps. Each needs a row in rules.
 const (
 	NoStep Step = iota
-	ReadLive
 
 	CreateNamespace
 	CreateLowerClaim
@@ -72,27 +84,37 @@ const (
 	DeleteProjectedClaim
 	DeleteProjection
 
+	// The rest are package snapshot's.
+	MarkContent
+	TakeSnapshot
+	RetainNewContent // The first write to a lower content, which retains it and records its first holder.
+	RetainContent    // Retain the lower content or the alias, or record a holder.
+	ReportStatus
+	ReportLoss
+	CreateAlias
+	BindAlias
+	DeleteLowerSnapshot
+	AbandonAlias
+	DeleteAlias
+	RemoveContentHolder
+	RestoreContentPolicy
+	DestroyContent
+	LetContentGo
+	LetUnmarkedContentGo
 	stepCount
 )
 
-// Verb is the kind of request that a step makes.
-type Verb = record.Verb
-
-// The verbs.
 const (
-	Create       = record.Create
-	Patch        = record.Patch
-	PatchStatus  = record.PatchStatus
-	PatchAndWake = record.PatchAndWake
-	Delete       = record.Delete
+	create, patch, remove     = record.Create, record.Patch, record.Delete
+	patchStatus, patchAndWake = record.PatchStatus, record.PatchAndWake
 )
 
 // Rule says how a step is carried out.
 type Rule struct {
 	// Text completes "cannot ..." in an Event.
 	Text string
-	Verb Verb
-	// Object is what the step writes to. It is zero for the lower namespace.
+	Verb record.Verb
+	// Object is what the step writes to.
 	Object Objects
 	// Reads must have been read live, since the last write, for the step to be taken.
 	Reads Objects
@@ -103,56 +125,73 @@ type Rule struct {
 // rules is the one place that says which live reads a step needs. A write also carries its own object's UID and
 // version, so that object needs no read for the write's sake.
 var rules = [stepCount]Rule{
-	NoStep:   {Text: "rest"},
-	ReadLive: {Text: "read live"},
+	NoStep:          {Text: "rest"},
+	CreateNamespace: {"create the lower namespace", record.Ensure, TheLowerNamespace, 0, 0},
 
-	CreateNamespace:    {"create the lower namespace", Create, 0, 0, 0},
-	CreateLowerClaim:   {"create the lower claim", Create, TheLowerClaim, 0, 0},
-	RecreateLowerClaim: {"create the lower claim", Create, TheLowerClaim, bothUpper | TheLowerClaim, 0},
-	SendMetadata:       {"update the lower claim's labels and annotations", Patch, TheLowerClaim, 0, 0},
-	SendRequest:        {"resize the lower claim", Patch, TheLowerClaim, 0, 0},
-	SendAttributeClass: {"change the lower claim's attribute class", Patch, TheLowerClaim, 0, 0},
-	DestroyLowerClaim:  {"delete the lower claim", Delete, TheLowerClaim, bothUpper, TheUpperClaim},
-	DeleteLowerClaim:   {"delete the lower claim", Delete, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
-	LetDiskGo:          {"remove the lower claim's finalizer", PatchAndWake, TheLowerClaim, bothUpper, TheUpperClaim},
-	LetLowerClaimGo:    {"remove the lower claim's finalizer", PatchAndWake, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
-	LetDuplicateGo:     {"remove a copied finalizer", PatchAndWake, TheLowerClaim, 0, 0},
+	CreateLowerClaim:   {"create the lower claim", create, TheLowerClaim, 0, 0},
+	RecreateLowerClaim: {"create the lower claim", create, TheLowerClaim, bothUpper | TheLowerClaim, 0},
+	SendMetadata:       {"update the lower claim's labels and annotations", patch, TheLowerClaim, 0, 0},
+	SendRequest:        {"resize the lower claim", patch, TheLowerClaim, 0, 0},
+	SendAttributeClass: {"change the lower claim's attribute class", patch, TheLowerClaim, 0, 0},
+	DestroyLowerClaim:  {"delete the lower claim", remove, TheLowerClaim, bothUpper, TheUpperClaim},
+	DeleteLowerClaim:   {"delete the lower claim", remove, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
+	LetDiskGo:          {"remove the lower claim's finalizer", patchAndWake, TheLowerClaim, bothUpper, TheUpperClaim},
+	LetLowerClaimGo:    {"remove the lower claim's finalizer", patchAndWake, TheLowerClaim, bothUpper | bothLower, TheUpperClaim},
+	LetDuplicateGo:     {"remove a copied finalizer", patchAndWake, TheLowerClaim, 0, 0},
 
-	RecordFirstHolder: {"record the lower claim's holder", Patch, TheLowerClaim, 0, 0},
-	RecordHolder:      {"record the lower claim's holder", Patch, TheLowerClaim, bothUpper, 0},
-	RemoveHolder:      {"take a holder off the lower claim", Patch, TheLowerClaim, bothUpper, TheUpperClaim},
-	ProtectLowerClaim: {"add the lower claim's finalizer", Patch, TheLowerClaim, 0, 0},
-	RelabelLowerClaim: {"label the lower claim again", PatchAndWake, TheLowerClaim, 0, 0},
+	RecordFirstHolder: {"record the lower claim's holder", patch, TheLowerClaim, 0, 0},
+	RecordHolder:      {"record the lower claim's holder", patch, TheLowerClaim, bothUpper, 0},
+	RemoveHolder:      {"take a holder off the lower claim", patch, TheLowerClaim, bothUpper, TheUpperClaim},
+	ProtectLowerClaim: {"add the lower claim's finalizer", patch, TheLowerClaim, 0, 0},
+	RelabelLowerClaim: {"label the lower claim again", patchAndWake, TheLowerClaim, 0, 0},
 
-	PublishOffer: {"create the upper volume", Create, TheUpperVolume, bothUpper | bothLower, 0},
-	AcceptOffer:  {"record the offered claim on the upper volume", PatchAndWake, TheUpperVolume, bothUpper | bothLower, 0},
-	MarkOffered:  {"mark the offered claim", PatchAndWake, TheLowerClaim, bothUpper, 0},
+	PublishOffer: {"create the upper volume", create, TheUpperVolume, bothUpper | bothLower, 0},
+	AcceptOffer:  {"record the offered claim on the upper volume", patchAndWake, TheUpperVolume, bothUpper | bothLower, 0},
+	MarkOffered:  {"mark the offered claim", patchAndWake, TheLowerClaim, bothUpper, 0},
 
-	RetainDisk:        {"retain the lower volume", Patch, TheLowerVolume, 0, 0},
-	KeepDisk:          {"retain the lower volume", Patch, TheLowerVolume, bothUpper, TheUpperClaim},
-	RestoreDiskPolicy: {"restore the lower volume's reclaim policy", Patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
-	ReserveDisk:       {"bind the lower volume again", Patch, TheLowerVolume, bothLower, 0},
-	RecordDiskHolder:  {"record the lower volume's holder", Patch, TheLowerVolume, bothUpper, 0},
-	RemoveDiskHolder:  {"take a holder off the lower volume", Patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
+	RetainDisk:        {"retain the lower volume", patch, TheLowerVolume, 0, 0},
+	KeepDisk:          {"retain the lower volume", patch, TheLowerVolume, bothUpper, TheUpperClaim},
+	RestoreDiskPolicy: {"restore the lower volume's reclaim policy", patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
+	ReserveDisk:       {"bind the lower volume again", patch, TheLowerVolume, bothLower, 0},
+	RecordDiskHolder:  {"record the lower volume's holder", patch, TheLowerVolume, bothUpper, 0},
+	RemoveDiskHolder:  {"take a holder off the lower volume", patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
 
-	CreateUpperVolume:    {"create the upper volume", Create, TheUpperVolume, 0, 0},
-	RecreateUpperVolume:  {"create the upper volume", Create, TheUpperVolume, bothUpper | TheLowerClaim, 0},
-	UpdateUpperVolume:    {"update the upper volume", Patch, TheUpperVolume, 0, 0},
-	RecordDiskFate:       {"update the upper volume", PatchAndWake, TheUpperVolume, bothLower, 0},
-	RepairClaimRef:       {"update the upper volume", Patch, TheUpperVolume, TheUpperClaim, 0},
-	RemarkUpperVolume:    {"mark the upper volume again", Patch, TheUpperVolume, TheLowerClaim, 0},
-	ProtectUpperVolume:   {"update the upper volume's finalizer", Patch, TheUpperVolume, 0, 0},
-	DeleteUpperVolume:    {"delete the upper volume", Delete, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
-	UnprotectUpperVolume: {"update the upper volume's finalizer", PatchAndWake, TheUpperVolume, TheUpperClaim | bothLower, TheUpperClaim | bothLower},
+	CreateUpperVolume:    {"create the upper volume", create, TheUpperVolume, 0, 0},
+	RecreateUpperVolume:  {"create the upper volume", create, TheUpperVolume, bothUpper | TheLowerClaim, 0},
+	UpdateUpperVolume:    {"update the upper volume", patch, TheUpperVolume, 0, 0},
+	RecordDiskFate:       {"update the upper volume", patchAndWake, TheUpperVolume, bothLower, 0},
+	RepairClaimRef:       {"update the upper volume", patch, TheUpperVolume, TheUpperClaim, 0},
+	RemarkUpperVolume:    {"mark the upper volume again", patch, TheUpperVolume, TheLowerClaim, 0},
+	ProtectUpperVolume:   {"update the upper volume's finalizer", patch, TheUpperVolume, 0, 0},
+	DeleteUpperVolume:    {"delete the upper volume", remove, TheUpperVolume, allButVolume, allButVolume},
+	UnprotectUpperVolume: {"update the upper volume's finalizer", patchAndWake, TheUpperVolume, allButVolume, allButVolume},
 
-	UpdateStatus: {"update the upper claim's status", PatchStatus, TheUpperClaim, 0, 0},
-	HandBack:     {"hand the upper claim back", Patch, TheUpperClaim, TheLowerClaim, 0},
-	Settle:       {"take the upper claim for this syncer", Patch, TheUpperClaim, 0, 0},
+	UpdateStatus: {"update the upper claim's status", patchStatus, TheUpperClaim, 0, 0},
+	HandBack:     {"hand the upper claim back", patch, TheUpperClaim, TheLowerClaim, 0},
+	Settle:       {"take the upper claim for this syncer", patch, TheUpperClaim, 0, 0},
 
-	LockClaim:            {"mark the upper claim as projected", Patch, TheUpperClaim, 0, 0},
-	CreateProjection:     {"create the lower volume", Create, TheLowerVolume, TheLowerClaim, 0},
-	DeleteProjectedClaim: {"delete the lower claim", Delete, TheLowerClaim, bothUpper | TheLowerVolume, 0},
-	DeleteProjection:     {"delete the lower volume", Delete, TheLowerVolume, TheLowerClaim, 0},
+	LockClaim:            {"mark the upper claim as projected", patch, TheUpperClaim, 0, 0},
+	CreateProjection:     {"create the lower volume", create, TheLowerVolume, TheLowerClaim, 0},
+	DeleteProjectedClaim: {"delete the lower claim", remove, TheLowerClaim, bothUpper | TheLowerVolume, 0},
+	DeleteProjection:     {"delete the lower volume", remove, TheLowerVolume, TheLowerClaim, 0},
+
+	MarkContent:  {"mark the upper content", patch, TheUpperContent, 0, 0},
+	TakeSnapshot: {"create the lower snapshot", create, TheLowerSnapshot, TheUpperContent, 0},
+	// The sidecar writes to a content each time that it polls the driver, so a cached version would often be too old.
+	RetainNewContent:     {"retain the lower content", patchAndWake, TheLowerContent, TheLowerContent, 0},
+	RetainContent:        {"retain the lower content", patchAndWake, TheLowerContent, TheUpperContent, 0},
+	ReportStatus:         {"update the upper content's status", patchStatus, TheUpperContent, 0, 0},
+	ReportLoss:           {"update the upper content's status", patchStatus, TheUpperContent, TheLowerContent, 0},
+	CreateAlias:          {"create a second lower content", create, TheLowerContent, andRestores, 0},
+	BindAlias:            {"create the lower snapshot", create, TheLowerSnapshot, TheLowerContent, 0},
+	DeleteLowerSnapshot:  {"delete the lower snapshot", remove, TheLowerSnapshot, andRestores, 0},
+	AbandonAlias:         {"annotate the second lower content", patchAndWake, TheLowerContent, TheLowerSnapshot, 0},
+	DeleteAlias:          {"delete the second lower content", remove, TheLowerContent, TheLowerSnapshot, 0},
+	RemoveContentHolder:  {"take a holder off the lower content", patchAndWake, TheLowerContent, andRestores, 0},
+	RestoreContentPolicy: {"restore the lower content's deletion policy", patchAndWake, TheLowerContent, andRestores, 0},
+	DestroyContent:       {"delete the lower content", remove, TheLowerContent, snapshotObjects, 0},
+	LetContentGo:         {"remove the upper content's finalizers", patchAndWake, TheUpperContent, lowerSnapshots, 0},
+	LetUnmarkedContentGo: {"remove the upper content's finalizers", patchAndWake, TheUpperContent, 0, 0},
 }
 
 // Rule returns the step's row of the table.
@@ -160,12 +199,7 @@ func (s Step) Rule() Rule { return rules[s] }
 
 func (s Step) String() string { return rules[s].Text }
 
-// MissingReads returns the objects that must still be read live before the step may be taken.
-func (s Step) MissingReads(w *World) Objects {
-	return rules[s].Reads &^ w.Live &^ (rules[s].OrSeenDeleted & w.seenDeleted())
-}
-
 // Creates reports whether the step creates that object.
 func (s Step) Creates(object Objects) bool {
-	return rules[s].Verb == Create && rules[s].Object == object
+	return rules[s].Verb == create && rules[s].Object == object
 }

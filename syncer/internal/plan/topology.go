@@ -23,7 +23,8 @@ type VirtualNodes struct {
 // matching returns the registered nodes that any of the terms matches.
 func (v VirtualNodes) matching(terms []term) []*corev1.Node {
 	return slices.DeleteFunc(slices.Clone(v.Registered), func(node *corev1.Node) bool {
-		matches, _ := nodehelper.MatchNodeSelectorTerms(node, &corev1.NodeSelector{NodeSelectorTerms: terms}) // An API server has checked them.
+		// An API server has checked them.
+		matches, _ := nodehelper.MatchNodeSelectorTerms(node, &corev1.NodeSelector{NodeSelectorTerms: terms})
 		return !matches
 	})
 }

@@ -53,7 +53,7 @@ func TestVolumeIsPinnedToTheVirtualNodesThatMayAndCanHaveIt(t *testing.T) {
 		"a class that allows only south": {classAllows("south"), south},
 	} {
 		w := build(edits{unpublished, twoZones, test.edit})
-		volume := plan.Next(w).Volume
+		volume := plan.Next(w).Object.(*pv)
 		var got []string
 		for _, node := range w.Nodes.Registered {
 			if volumehelper.CheckNodeAffinity(volume, node.Labels) == nil {

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
-	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -92,66 +91,24 @@ func mirror(volume, disk *pv) {
 	}
 }
 
-// syncVolume brings the upper volume up to date with what is below, in one write.
-func syncVolume(w *World) Decision {
-	first := w.Record.LowerVolume.Name == ""
-	found := w.diskOurs() && !w.DiskReplaced() && (!first || w.diskArrived())
-	if w.Volume.Status.Phase == corev1.VolumePending && !record.Terminating(w.Volume) || w.Lower == nil && !found {
-		return Decision{} // The binder is about to write a pending volume, and its event will bring us back.
-	}
+// EditRecord is the step that changes the upper volume's record, or no step if that changes nothing.
+func EditRecord(w *World, step Step, change func(*record.UpperVolume)) Decision {
 	stored := *w.Record
-	stored.LowerCluster, stored.Offered = w.LowerCluster, false
-	if w.Lower != nil && (w.DiskBound() || first) {
-		stored.LowerClaim = w.Lower.ID()
-	}
-	// A Released volume seems to be in use while the cache still shows its claim. If it is, the binder is about to write.
-	if w.InUse() && w.Volume.Status.Phase != corev1.VolumeReleased && w.Lower != nil && !record.Terminating(w.Lower) {
-		stored.UpperCluster, stored.UpperClaimUID, stored.Unprovisioned = w.UpperCluster, w.Claim.UID, false
-	}
-	stored.WrongDisk = w.hasWrongDisk() && !found
-	capacity, policy := *w.Volume.Spec.Capacity.Storage(), w.Volume.Spec.PersistentVolumeReclaimPolicy
-	if found {
-		stored.LowerVolume, stored.Unprovisioned, stored.Source = record.DiskOf(w.Disk), false, ""
-		capacity = *w.Disk.Spec.Capacity.Storage()
-		if w.lowerRetains() {
-			policy = corev1.PersistentVolumeReclaimRetain
-		}
-	}
-	attributeClass := ptr.Deref(w.Volume.Spec.VolumeAttributesClassName, "")
-	if class := currentAttributeClass(w); class != "" {
-		attributeClass = class
-	}
-	// A disk that is on its way out is still lost.
-	recovered := w.Volume.Annotations[record.AnnLost] != "" && (found && record.Retained(w.Disk) && !record.Terminating(w.Disk) ||
-		w.Lower != nil && !record.Terminating(w.Lower) && (found || w.Lower.Spec.VolumeName == "" && stored.LowerVolume.Name == ""))
-
-	overruled := policy != w.Volume.Spec.PersistentVolumeReclaimPolicy
-	if stored == *w.Record && !overruled && !recovered && capacity.Equal(*w.Volume.Spec.Capacity.Storage()) &&
-		attributeClass == ptr.Deref(w.Volume.Spec.VolumeAttributesClassName, "") {
+	if change(&stored); stored == *w.Record {
 		return Decision{}
 	}
-	d := PatchVolume(UpdateUpperVolume, w.Volume, func(v *pv) {
-		stored.Mark(&v.ObjectMeta, w.Owner)
-		v.Spec.Capacity = corev1.ResourceList{corev1.ResourceStorage: capacity}
-		v.Spec.PersistentVolumeReclaimPolicy = policy
-		if attributeClass != "" {
-			v.Spec.VolumeAttributesClassName = &attributeClass
-		}
-		if found && first && w.zonesOfDisk() != "" {
-			metav1.SetMetaDataLabel(&v.ObjectMeta, corev1.LabelTopologyZone, w.zonesOfDisk())
-		}
-		if recovered {
-			delete(v.Annotations, record.AnnLost)
-		}
-	})
-	switch {
-	case recovered:
-		d.Step = RecordDiskFate
-		return d.Tell(ReasonRecovered, "volume %s has its disk again", w.Name)
-	case w.Record.Unprovisioned && !stored.Unprovisioned && !found:
-		d.Step = RecordDiskFate // The cache may still show the lower claim that we gave up.
-	case overruled:
-		return d.Tell(ReasonRetained, "volume %s is set to Retain because lower volume %s is: to have the disk deleted, set both to Delete, the lower one first", w.Name, w.Disk.Name)
+	return Edit(step, w.Volume, func(v *pv) { stored.Mark(&v.ObjectMeta, w.Owner) })
+}
+
+// protected puts our finalizer back on the upper volume before anything else is decided.
+func protected(w *World, decide func(*World) Decision) Decision {
+	if record.Terminating(w.Volume) || slices.Contains(w.Volume.Finalizers, record.VolumeFinalizer) {
+		return decide(w)
 	}
-	return d
+	return setVolumeFinalizer(w, ProtectUpperVolume).In(Pending)
+}
+
+// setVolumeFinalizer takes ProtectUpperVolume or UnprotectUpperVolume.
+func setVolumeFinalizer(w *World, step Step) Decision {
+	return Edit(step, w.Volume, func(v *pv) { record.SetFinalizer(&v.ObjectMeta, record.VolumeFinalizer, step == ProtectUpperVolume) })
 }

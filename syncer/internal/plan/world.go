@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -21,10 +22,9 @@ type (
 // the volume's name is the one thing that lasts while claims come, go, and are restored under new UIDs.
 type World struct {
 	*Settings
-	Name string
-	Now  time.Time
+	Attempts
 	Memory
-
+	Name string
 	// UpperCluster and LowerCluster are the UIDs of the two kube-system namespaces.
 	UpperCluster, LowerCluster types.UID
 
@@ -49,13 +49,12 @@ type World struct {
 	Disk       *pv
 	DiskRecord *record.Disk // Set if Disk has our mark for this volume.
 	// DiskTaken is set if Disk was marked for another volume or owner, while bound to the claim that it names now.
-	DiskTaken  bool
+	DiskTaken bool
+	// LowerClass is gathered only while the lower claim lacks its disk or its upper volume.
 	LowerClass *storagev1.StorageClass
 	// DiskComing is set if the lower claim is unbound, and a volume names it already. It is gathered only if MayGiveUpLowerClaim.
 	DiskComing bool
 
-	// Live is the objects that were read from, or written to, their API server since the last write to any other.
-	Live Objects
 	// DeletePending is set if the informer has not seen our delete of the upper volume yet.
 	DeletePending bool
 	// Unhurried is set when the volume has its turn to be brought up to the present format.
@@ -95,6 +94,20 @@ type Stray struct {
 	DiskComing bool
 }
 
+// Offer is a lower claim that somebody has offered to the upper claim.
+type Offer struct {
+	Claim *pvc
+	// Record is set if the claim has our marks, and Damage if those cannot be read.
+	Record *record.LowerClaim
+	Damage error
+	// Serves is the other upper volume that those marks name, if it exists.
+	Serves *pv
+	// Disk is the volume that the claim names.
+	Disk *pv
+}
+
+func (o Offer) name() cache.ObjectName { return cache.MetaObjectToName(o.Claim) }
+
 // InUse reports whether the upper volume is bound, or being bound, to a claim that exists.
 func (w *World) InUse() bool {
 	return w.Claim != nil && record.IDOf(w.Claim).Is(w.Volume.Spec.ClaimRef) &&
@@ -112,22 +125,23 @@ func (w *World) released() bool {
 	return w.reserved() && !w.InUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
 }
 
-// MayGiveUpLowerClaim reports whether the lower claim is unbound, and is not simply waiting for its disk.
-func (w *World) MayGiveUpLowerClaim() bool {
-	if w.Lower == nil || w.Lower.Spec.VolumeName != "" {
-		return false
-	}
-	if w.Record != nil {
-		return record.Terminating(w.Lower) || !w.InUse() || !w.madeForThisName()
-	}
-	return PhaseOf(w) != Unpublished || w.Source.State != Intact || len(w.Offers) > 0
+// HasLiveLowerClaim reports whether there is a lower claim that is not being deleted.
+func (w *World) HasLiveLowerClaim() bool { return w.Lower != nil && !record.Terminating(w.Lower) }
+
+func (w *World) lowerDeleted() bool { return w.Lower != nil && record.Terminating(w.Lower) }
+
+// sameClaim reports whether the upper claim is the very one that the lower claim serves.
+func (w *World) sameClaim() bool {
+	return w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim
 }
 
-// EditRecord is the step that changes the upper volume's record, or no step if that changes nothing.
-func EditRecord(w *World, step Step, change func(*record.UpperVolume)) Decision {
-	stored := *w.Record
-	if change(&stored); stored == *w.Record {
-		return Decision{}
-	}
-	return PatchVolume(step, w.Volume, func(v *pv) { stored.Mark(&v.ObjectMeta, w.Owner) })
+// madeForThisName reports whether the lower claim serves an upper claim of the present one's name.
+func (w *World) madeForThisName() bool {
+	return w.Lower.Record.UpperClaim.ObjectName() == record.IDOf(w.Claim).ObjectName()
 }
+
+// markedLost reports whether the upper volume says that its disk is lost.
+func (w *World) markedLost() bool { return w.Volume.Annotations[record.AnnLost] != "" }
+
+// ownOrNobodys reports whether the owner that was found on an object leaves it free for us to take.
+func (w *World) ownOrNobodys(owner string) bool { return owner == "" || owner == w.Owner }

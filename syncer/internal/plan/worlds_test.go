@@ -32,9 +32,9 @@ func served() *world {
 	w := &world{
 		Settings: &plan.Settings{
 			Owner: "edge", Classes: map[string]string{"up": "down"}, AttributeClasses: map[string]string{"gold": "fast"},
-			ServeNamespace: all, CopyKey: all, Patience: time.Minute,
+			ServeNamespace: all, CopyKey: all, Waits: plan.WaitsFor(time.Minute), Projects: true,
 		},
-		Name: "pvc-uc", Now: time.Unix(1e6, 0), UpperCluster: "upper", LowerCluster: "lower",
+		Name: "pvc-uc", Attempts: plan.Attempts{Now: time.Unix(1e6, 0)}, UpperCluster: "upper", LowerCluster: "lower",
 	}
 	w.Since, w.UpperClass, w.Target.Name = w.Now, &storagev1.StorageClass{}, cache.NewObjectName("ns", "db")
 	w.Placement = plan.PlacedHere

@@ -37,6 +37,20 @@ func (c ClaimID) Ref() *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: c.Namespace, Name: c.Name, UID: c.UID}
 }
 
+// NameIn returns the name that a reference has.
+func NameIn(ref *corev1.ObjectReference) cache.ObjectName {
+	return cache.NewObjectName(ref.Namespace, ref.Name)
+}
+
+// VolumeRef refers to an upper volume, which need not exist.
+func VolumeRef(name string, volume *pv) corev1.ObjectReference {
+	ref := corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolume", Name: name}
+	if volume != nil {
+		ref.UID = volume.UID
+	}
+	return ref
+}
+
 // DriverRef refers to the one upper object that stands for the syncer. It gets the Events that concern no other.
 func DriverRef() corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "storage.k8s.io/v1", Kind: "CSIDriver", Name: StandInDriver}

@@ -41,8 +41,9 @@ var dataKeys = regexp.MustCompile(strings.Join([]string{
 	`/manage(Volume|Backend)Name$`, // Huawei
 	`^px/snapshot-source-pvc$|^stork\.libopenstorage\.org/snapshot-source-namespace$`, // Portworx
 	`^snapshot\.alpha\.kubernetes\.io/snapshot$`,                                      // external-storage's snapshots, as in Stork
-	`^nfs\.io/storage-path$`,                                                          // nfs-subdir-external-provisioner's usual pathPattern
-	`^democratic-csi\.org/config$`,                                                    // It overrides the driver's configuration.
+	// nfs-subdir-external-provisioner's usual pathPattern
+	`^nfs\.io/storage-path$`,
+	`^democratic-csi\.org/config$`, // It overrides the driver's configuration.
 }, "|"))
 
 // OfAnotherTool reports whether a well-known tool owns, prunes, skips or fills a claim by this key. Copied, it would

@@ -54,21 +54,24 @@ func SetFinalizer(meta *metav1.ObjectMeta, name string, present bool) {
 	}
 }
 
-// Verb is a kind of write. A plan chooses it, and package cluster carries it out.
+// Verb is a kind of write. A plan chooses it, and package driver carries it out.
 type Verb uint8
 
 // The verbs.
 const (
 	Create Verb = iota + 1
+	// Ensure creates an object that several workers may want at once, unless the cache has it.
+	Ensure
 	Patch
 	PatchStatus
-	// PatchAndWake is a patch whose watch event is needed: it may remove the object, or others wait for it.
+	// PatchAndWake is a patch whose watch event is needed, as when it may remove the object.
 	PatchAndWake
 	Delete
 )
 
 // Patchable is a pointer to an API object.
 type Patchable[T any] interface {
+	metav1.Object
 	metav1.ObjectMetaAccessor
 	DeepCopy() T
 }
@@ -94,4 +97,9 @@ func Diff[T Patchable[T]](obj T, change func(T)) string {
 		return ""
 	}
 	return string(patch)
+}
+
+// NewNamespace describes a lower namespace that the syncer creates.
+func NewNamespace(name, owner string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{LabelOwner: owner}}}
 }

@@ -58,9 +58,9 @@ func (r *Reader) Disk(volume *pv) (*Disk, error) {
 }
 
 // OwnLowerClaim is LowerClaim for a caller that leaves damage to be reported elsewhere. It also returns nil for a claim
-// that is not [OwnedBy] the owner.
+// that is nil, or not [OwnedBy] the owner.
 func (r *Reader) OwnLowerClaim(claim *pvc, owner string) *LowerClaim {
-	if !OwnedBy(OwnerOf(claim), owner) {
+	if claim == nil || !OwnedBy(OwnerOf(claim), owner) {
 		return nil
 	}
 	stored, _ := r.LowerClaim(claim)
@@ -69,10 +69,19 @@ func (r *Reader) OwnLowerClaim(claim *pvc, owner string) *LowerClaim {
 
 // OwnUpperVolume is OwnLowerClaim for an upper volume.
 func (r *Reader) OwnUpperVolume(volume *pv, owner string) *UpperVolume {
-	if !OwnedBy(OwnerOf(volume), owner) {
+	if volume == nil || !OwnedBy(OwnerOf(volume), owner) {
 		return nil
 	}
 	stored, _ := r.UpperVolume(volume)
+	return stored
+}
+
+// OwnDisk is OwnLowerClaim for a lower volume.
+func (r *Reader) OwnDisk(volume *pv, owner string) *Disk {
+	if volume == nil || !OwnedBy(DiskOwnerOf(volume), owner) {
+		return nil
+	}
+	stored, _ := r.Disk(volume)
 	return stored
 }
 

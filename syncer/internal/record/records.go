@@ -98,8 +98,11 @@ type UpperVolume struct {
 // NeverHadData reports whether the volume's next lower claim may get a new disk.
 func (r *UpperVolume) NeverHadData() bool { return r.Unprovisioned && !r.GivenToPod }
 
-// AwaitsFilling reports whether the volume has yet to get the data of its Source.
-func (r *UpperVolume) AwaitsFilling() bool { return r.Source != "" && r.LowerVolume.Name == "" }
+// Unfilled reports whether the volume was Bound before it had its source's data, and still lacks it. The record may be nil.
+// Format version 1 named the source on the lower claim alone.
+func (r *UpperVolume) Unfilled(lowerClaimHasSource bool) bool {
+	return r != nil && r.LowerVolume.Name == "" && (r.Source != "" || lowerClaimHasSource)
+}
 
 // Disk is kept on a lower volume that we retained or projected.
 type Disk struct {

@@ -117,6 +117,7 @@ func (m *model) provision(s *state, claimSlot slot, c cluster, claim *pvc) {
 	}
 	next := *s
 	disk := next.ledger.diskFor(at, content)
+	next.ledger.disks[disk].retained = m.retains[c]
 	next.ledger.cloneFilled = next.ledger.cloneFilled || plan.CloneSourceOf(claim) != ""
 	m.create(&next, at, m.memoized(edit{what: "provision", with: s.objects[claimSlot], n: uint8(disk)}, func() object {
 		return volumeObject(&pv{
@@ -127,7 +128,7 @@ func (m *model) provision(s *state, claimSlot slot, c cluster, claim *pvc) {
 				AccessModes:                   claim.Spec.AccessModes,
 				StorageClassName:              className,
 				ClaimRef:                      record.IDOf(claim).Ref(),
-				PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+				PersistentVolumeReclaimPolicy: *m.class(c).ReclaimPolicy,
 			},
 		})
 	}))

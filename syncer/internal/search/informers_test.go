@@ -3,7 +3,7 @@ package search
 import (
 	"slices"
 
-	"github.com/tandem/tandem/syncer/internal/record"
+	"github.com/tandem/tandem/syncer/internal/plan"
 )
 
 // A process's caches are up to date, but for the objects that it has a lag for.
@@ -64,9 +64,6 @@ func (m *model) announce(mv move, next *state, changed slotSet, writer *job) {
 			}
 		}
 	}
-	if writer != nil {
-		m.takeAnswer(next, writer)
-	}
 	m.deliver(mv, next, due)
 }
 
@@ -82,6 +79,9 @@ func (m *model) deliver(mv move, next *state, due []delivery) {
 	m.scratch = *next
 	if lags := &m.scratch.lags; lags[0].count == 0 {
 		lags[0], lags[1] = lags[1], lags[0]
+	}
+	if m.scratch.ledger.broken == 0 && m.missedWake(&m.scratch) {
+		m.scratch.ledger.broken = eventsWake
 	}
 	if mv.forced {
 		m.forcedMoves++
@@ -107,29 +107,21 @@ func (m *model) catchUp(s *state, l *lag) {
 	}
 }
 
-// handle is volume/handlers.go: it notes in a process's tracks what only an event can tell.
+// handle has a process note what only an event can tell.
 func (m *model) handle(s *state, process uint8, at slot, before, after ref) {
-	p, old := m.places[at], m.get(before)
-	deleted := before != 0 && (after == 0 || m.get(after).UID != old.UID)
+	tell := func(j *job, what string, r ref) {
+		m.note(&s.workers[j.index], note{what: what, with: r, job: j.index}, func(of *mind) {
+			m.gatherer(j).NoteEvent(&of.Memory, j.volume, j.kindAt(m.places[at]), m.get(r).api(), what == "deleted")
+		})
+	}
 	for i := range m.jobs {
-		j, w := &m.jobs[i], &s.workers[i]
-		switch {
-		case j.process != process:
-		case p.cluster == j.upper && !p.holdsClaims():
-			if p.Name == j.volume && after != 0 {
-				m.note(w, "volume", after, func(tr *track) { tr.SawPublished = tr.SawPublished || record.OwnerOf(m.volume(after)) == j.owner })
+		if j := &m.jobs[i]; j.process == process {
+			if before != 0 && (after == 0 || m.get(after).UID != m.get(before).UID) {
+				tell(j, "deleted", before)
 			}
-		case !deleted:
-		case p.cluster == j.upper:
-			if record.VolumeNameOf(old.claim) == j.volume {
-				m.note(w, "claim deleted", before, func(tr *track) { tr.Deleted.Claim = old.UID })
+			if after != 0 && j.kindAt(m.places[at]) == plan.TheUpperVolume {
+				tell(j, "changed", after)
 			}
-		case p.holdsClaims():
-			if old.Annotations[record.AnnUpperVolume] == j.volume {
-				m.note(w, "lower claim deleted", before, func(tr *track) { tr.Deleted.LowerClaim = old.UID })
-			}
-		default:
-			m.note(w, "disk deleted", before, func(tr *track) { tr.Deleted.Disk = old.UID })
 		}
 	}
 }

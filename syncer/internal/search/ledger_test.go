@@ -22,6 +22,8 @@ const (
 	goesQuiet
 	servedOrTold
 	freedOrTold
+	exactlyOnePhase
+	eventsWake
 )
 
 func (p promise) String() string {
@@ -35,6 +37,8 @@ func (p promise) String() string {
 		goesQuiet:            "left alone, the syncer stops making requests",
 		servedOrTold:         "at rest, a claim is served, or an Event says why not",
 		freedOrTold:          "at rest, what nobody needs has gone, or is reported",
+		exactlyOnePhase:      "exactly one phase holds",
+		eventsWake:           "each event wakes the reconcile that needs it",
 	}[p]
 }
 
@@ -55,6 +59,7 @@ const (
 	secondUser             // Of its copy in the second cluster.
 	cloneUser
 	laterUser // Of a new claim db, made after the first was deleted.
+	lender    // Of the lower claim that is offered to db.
 	userCount
 )
 
@@ -156,6 +161,13 @@ func (m *model) audit(s *state) {
 	}
 }
 
+// auditCreate is told of each object that the syncer creates.
+func (m *model) auditCreate(s *state, at slot, r ref) {
+	if volume := m.volume(r); volume != nil && m.places[at].cluster == upper && m.retains != [clusterCount]bool{} && !record.Keeps(volume) {
+		s.ledger.broken = retainWins
+	}
+}
+
 // auditPatch is told of each patch of the syncer's before it is applied.
 func (m *model) auditPatch(s *state, at slot, after ref) {
 	old := m.volume(s.objects[at])
@@ -190,7 +202,7 @@ func (m *model) podClaim(s *state, j *job) string {
 	if claim == nil || claim.Status.Phase != corev1.ClaimBound || record.Terminating(claim) {
 		return ""
 	}
-	o := m.planFor(s, j, &worker{track: s.workers[j.index].track})
+	o := m.look(s, j)
 	switch {
 	case o.podOf.UID != claim.UID:
 		return ""
@@ -245,6 +257,7 @@ func (m *model) runPod(s *state) bool {
 const (
 	firstData data = iota + 1
 	laterData
+	lentData
 )
 
 // checkAtRest is for a state in which neither the syncer nor Kubernetes has anything to do.
@@ -257,7 +270,7 @@ func (m *model) checkAtRest(s *state) promise {
 	excused := !m.mustServe() || s.ledger.disks[1].destroyed || s.ledger.deletedBelow && s.ledger.users[firstUser].expects == 0
 	for i := range m.jobs {
 		j := &m.jobs[i]
-		o, claim, volume := m.planFor(s, j, &s.workers[i]), m.claimOf(s, j), m.volumeOf(s, j)
+		o, claim, volume := m.look(s, j), m.claimOf(s, j), m.volumeOf(s, j)
 		told = told || o.told
 		reported = reported || o.told || o.state == plan.Retained || o.strays
 		switch {
@@ -279,7 +292,10 @@ func (m *model) checkAtRest(s *state) promise {
 	claimed := slices.ContainsFunc(m.jobs, func(j job) bool { return m.claimOf(s, &j) != nil })
 	for at := range m.volumes[m.last()].all {
 		volume := m.volume(s.objects[at])
-		if volume != nil && !record.Keeps(volume) && !s.ledger.disks[diskOf(volume)].destroyed && !reported && !claimed {
+		if volume == nil || diskOf(volume) == s.ledger.users[lender].needs {
+			continue
+		}
+		if !record.Keeps(volume) && !s.ledger.disks[diskOf(volume)].destroyed && !reported && !claimed {
 			return freedOrTold
 		}
 	}

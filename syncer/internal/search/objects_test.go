@@ -3,15 +3,17 @@ package search
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"math/bits"
 	"slices"
+	"strconv"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/loop"
 )
 
 type (
@@ -60,8 +62,7 @@ const maxSlots = 16
 
 type slotSet uint16
 
-func (set slotSet) has(at slot) bool { return set&(1<<at) != 0 }
-func (set slotSet) first() slot      { return slot(bits.TrailingZeros16(uint16(set))) }
+func (set slotSet) first() slot { return slot(bits.TrailingZeros16(uint16(set))) }
 
 func (set slotSet) all(yield func(slot) bool) {
 	for set != 0 && yield(set.first()) {
@@ -75,8 +76,8 @@ type ref uint16
 // contents is what each place holds.
 type contents [maxSlots]ref
 
-// object is a claim or a volume. It is never changed, and has no resource version: a state says instead which copies
-// of an object have been overtaken by a write.
+// object is a claim or a volume. It is never changed. Its number is its resource version, so a version comes back
+// with its contents. That lets some writes succeed which a real server would refuse, and none fail which it would accept.
 type object struct {
 	claim  *pvc
 	volume *pv
@@ -91,6 +92,17 @@ func (o object) clone() object {
 		return claimObject(o.claim.DeepCopy())
 	}
 	return volumeObject(o.volume.DeepCopy())
+}
+
+// api returns nil for no object.
+func (o object) api() loop.Object {
+	switch {
+	case o.claim != nil:
+		return o.claim
+	case o.volume != nil:
+		return o.volume
+	}
+	return nil
 }
 
 func (o object) terminating() bool { return o.DeletionTimestamp != nil }
@@ -124,12 +136,12 @@ func must[T any](value T, err error) T {
 }
 
 // table numbers values by a key. Number zero is the zero value, with the zero key.
-type table[N ~uint16, K comparable, V any] struct {
+type table[N ~uint16 | ~uint32, K comparable, V any] struct {
 	numbers map[K]N
 	values  []V
 }
 
-func newTable[N ~uint16, K comparable, V any]() table[N, K, V] {
+func newTable[N ~uint16 | ~uint32, K comparable, V any]() table[N, K, V] {
 	var none K
 	return table[N, K, V]{map[K]N{none: 0}, make([]V, 1)}
 }
@@ -137,7 +149,7 @@ func newTable[N ~uint16, K comparable, V any]() table[N, K, V] {
 func (t *table[N, K, V]) number(key K, value V) N {
 	n, found := t.numbers[key]
 	if !found {
-		if len(t.values) > math.MaxUint16 {
+		if int(N(len(t.values))) != len(t.values) {
 			panic(fmt.Sprintf("the search has met too many values of type %T: lower its bounds", value))
 		}
 		n = N(len(t.values))
@@ -149,7 +161,6 @@ func (t *table[N, K, V]) number(key K, value V) N {
 // store holds each object once, so that a state is a few small numbers, and remembers what each edit makes of it.
 type store struct {
 	places          []place
-	readNames       [maxSlots]string
 	claims, volumes [clusterCount]slotSet
 	objects         table[ref, string, object]
 	edits           map[edit]ref
@@ -174,7 +185,6 @@ func (st *store) slotOf(p place) slot {
 	if at == maxSlots {
 		panic(fmt.Sprintf("there is no slot for %s beside %s: lower the bounds", p, st.places))
 	}
-	st.readNames[at] = "reads " + p.String()
 	if st.places = append(st.places, p); p.holdsClaims() {
 		st.claims[p.cluster] |= 1 << at
 	} else {
@@ -197,7 +207,13 @@ func (st *store) get(r ref) object { return st.objects.values[r] }
 func (st *store) claim(r ref) *pvc { return st.objects.values[r].claim }
 func (st *store) volume(r ref) *pv { return st.objects.values[r].volume }
 
-func (st *store) intern(o object) ref { return st.objects.number(string(o.encode()), o) }
+// intern takes an object that nobody else has.
+func (st *store) intern(o object) ref {
+	o.ResourceVersion = ""
+	r := st.objects.number(string(o.encode()), o)
+	o.ResourceVersion = strconv.Itoa(int(r))
+	return r
+}
 
 func (st *store) memoized(e edit, build func() object) ref {
 	r, found := st.edits[e]

@@ -24,6 +24,32 @@ func (m *model) userMoves(s *state) {
 		}
 	}
 	m.lowerMoves(s)
+	if s.left[offer] > 0 {
+		m.offerMoves(s)
+	}
+}
+
+// lend gives the lower cluster a bound claim with somebody's data.
+func (m *model) lend(s *state) {
+	m.create(s, m.slotOf(claimAt(lower, "lent")), m.intern(claimObject(newClaim("lent", ""))))
+	m.settle(s)
+	s.ledger.disks[1].content, s.ledger.users[lender].needs = lentData, 1
+}
+
+// offerMoves offer that claim to db, or withdraw the offer.
+func (m *model) offerMoves(s *state) {
+	at, next := m.slotOf(claimAt(lower, "lent")), s.spend(offer)
+	switch lent := m.claim(s.objects[at]); {
+	case lent == nil:
+	case lent.Annotations[record.AnnOffer] == "":
+		m.act(&next, at, "offers the lower claim", makeOffer)
+	default:
+		m.act(&next, at, "withdraws the offer", func(o object) { delete(o.Annotations, record.AnnOffer) })
+	}
+}
+
+func makeOffer(o object) {
+	metav1.SetMetaDataAnnotation(o.ObjectMeta, record.AnnOffer, owner+"/"+namespace+"/db")
 }
 
 // act is a move in which a person changes one object.
@@ -89,22 +115,24 @@ func setDelete(o object) {
 	o.volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
 }
 
+func newClaim(name, volume string) *pvc {
+	claim := &pvc{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:        plan.Requesting(resource.MustParse("1Gi")),
+			StorageClassName: new(className),
+			VolumeName:       volume,
+		},
+	}
+	if name == "clone" {
+		plan.SetDataSource(&claim.Spec, corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Name: "db"})
+	}
+	return claim
+}
+
 func (m *model) createClaim(s *state, name, volume string) {
-	m.create(s, m.slotOf(claimAt(upper, name)), m.memoized(edit{what: name + volume}, func() object {
-		claim := &pvc{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-			Spec: corev1.PersistentVolumeClaimSpec{
-				AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-				Resources:        plan.Requesting(resource.MustParse("1Gi")),
-				StorageClassName: new(className),
-				VolumeName:       volume,
-			},
-		}
-		if name == "clone" {
-			plan.SetDataSource(&claim.Spec, corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Name: "db"})
-		}
-		return claimObject(claim)
-	}))
+	m.create(s, m.slotOf(claimAt(upper, name)), m.memoized(edit{what: name + volume}, func() object { return claimObject(newClaim(name, volume)) }))
 	switch clone := &s.ledger.users[cloneUser]; {
 	case name == "clone":
 		clone.expects = s.ledger.users[firstUser].expects

@@ -1,32 +1,43 @@
 package search
 
 import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// sight is all that a plan depends on.
+// sight is all that a job's next request depends on.
 type sight struct {
-	objects  contents
-	answered slotSet
-	track    trackID
-	job      uint8
-	searched bool
+	objects contents
+	mind    mindID
+	job     uint8
 	// unschedulable is set if the process has a placeholder for which there is no node.
 	unschedulable bool
-	// staying has a bit for each job of the process whose lower claim is there to stay.
-	staying uint16
 }
 
-// outcome is a plan, in the model's terms.
+// outcome is a loop.Request, in the model's terms.
 type outcome struct {
-	track   trackID
+	sight
+	// next is the mind once the request is made.
+	next mindID
+	// read is the key of a live read.
+	read    loop.Key
 	request requestID
-	reading reading
-	text    string
-	state   plan.State
+	// afterRead has the mind that follows each answer.
+	afterRead map[contents]mindID
+	text      string
+	state     plan.State
+	notice    plan.Notice
+	// asked is what wakes a job that rests. It is nil if the process then forgets the job.
+	asked []loop.Key
+	// onePhase is set if exactly one phase held.
+	onePhase bool
 	// told is set if there is an Event, and strays if a lower claim is reported as a stray.
 	told, strays bool
 	// podGets is the lower claim that PreparePod would give a pod of the upper claim podOf.
@@ -35,26 +46,14 @@ type outcome struct {
 	placing
 }
 
-func (o *outcome) rests() bool { return o.request == 0 && o.reading == reading{} }
+func (o *outcome) rests() bool { return o.request == 0 && o.read == loop.Key{} }
 
-func (m *model) sightOf(s *state, j *job, w *worker) sight {
-	v := sight{answered: w.answered, track: w.track, job: j.index, searched: w.searched != 0, unschedulable: m.unschedulable(s, j)}
+// planFor runs the real loop, once for each sight.
+func (m *model) planFor(s *state, j *job, mind mindID) *outcome {
+	v := sight{mind: mind, job: j.index, unschedulable: m.unschedulable(s, j)}
 	for at := range (m.slotsIn(j.upper) | m.slotsIn(j.lower)).all {
-		if v.objects[at] = w.answers[at]; !w.answered.has(at) {
-			v.objects[at] = s.cached(j.process, at)
-		}
+		v.objects[at] = s.cached(j.process, at)
 	}
-	for i := range m.jobs {
-		if other := &m.jobs[i]; other != j && other.process == j.process && m.tracks.values[s.workers[i].track].stays {
-			v.staying |= 1 << i
-		}
-	}
-	return v
-}
-
-// planFor runs the real plan, once for each sight.
-func (m *model) planFor(s *state, j *job, w *worker) *outcome {
-	v := m.sightOf(s, j, w)
 	o := m.plans[v]
 	if o == nil {
 		o = m.makePlan(j, v)
@@ -63,73 +62,77 @@ func (m *model) planFor(s *state, j *job, w *worker) *outcome {
 	return o
 }
 
-// makePlan is one round of pass.takeSteps.
-func (m *model) makePlan(j *job, v sight) *outcome {
-	p := &pass{model: m, job: j, sight: v, track: m.tracks.values[v.track]}
-	w, tr := p.gather(), p.track
-	if tr.doubted &^= w.Live; tr.doubted&plan.TheLowerClaim == 0 {
-		tr.attempted = cache.ObjectName{}
-	}
-	tr.Witness(w)
-	o := &outcome{strays: len(w.Strays) > 0, placing: p.gatherPod(w)}
-	w.DiskComing = w.MayGiveUpLowerClaim() && p.diskNames(w.Lower)
-	if usable(w) {
-		o.podGets, o.podOf = w.Lower.Name, record.IDOf(w.Claim)
-	}
+// look is planFor for a look at the caches alone, as PreparePod and package placement take.
+func (m *model) look(s *state, j *job) *outcome {
+	return m.planFor(s, j, m.minds.values[s.workers[j.index].mind].atRest)
+}
 
-	d := plan.Decision{Step: plan.ReadLive, Read: tr.doubted}
-	if tr.doubted == 0 {
-		d = m.decision(w)
-	}
-	o.state, o.told, o.text = d.State, d.Notice != plan.Notice{}, "decides to "+d.Step.String()
-	switch d.Step {
-	case plan.NoStep:
-		o.text += " " + d.Notice.Reason
-		tr.stays = len(m.claimNames()) > 1 && (d.State.HoldsItsName() || len(w.Strays) > 0)
-	case plan.ReadLive:
-		o.reading = p.toRead(d.Read)
-	default:
-		if d.Step == plan.HandBack && len(o.goBackWith) > 0 {
-			d = plan.PatchClaim(plan.HandBack, o.goBackWith[0].Claim, record.HandBack)
+// world gathers with the real code, and adds what the lower cluster's Events and the host would have said.
+func (m *model) world(r *loop.Reader, j *job, memory plan.Memory) *plan.World {
+	w := &plan.World{Name: j.volume, Memory: memory, Unhurried: true, UpperCluster: j.upper.id(), LowerCluster: j.lower.id()}
+	w.ClaimName = cache.NewObjectName(namespace, j.claim)
+	m.gatherer(j).World(r, w)
+	w.ForPod = w.Record != nil && w.InUse() && w.Claim.Status.Phase == corev1.ClaimBound // A pod is always trying.
+	w.Failing = w.Lower != nil && m.fails(j.lower, w.Lower.PersistentVolumeClaim)
+	return w
+}
+
+func (m *model) makePlan(j *job, v sight) *outcome {
+	o, next := &outcome{sight: v}, m.minds.values[v.mind]
+	var w *plan.World
+	r := next.Next(cacheOf{m, j, v.objects}, now, func(r *loop.Reader) plan.Decision {
+		w = m.world(r, j, next.Memory)
+		o.placing = m.gatherPod(r, j, w, v.unschedulable)
+		holds := plan.Phases(w)
+		if first := slices.Index(holds[:], true); first < 0 || slices.Contains(holds[first+1:], true) {
+			return plan.Decision{}
 		}
-		r := p.requestFor(d)
-		o.request = m.requests.number(r, r)
+		if o.podOf = (record.ClaimID{}); w.Claim != nil && w.UsableBy(w.Claim) {
+			o.podGets, o.podOf = w.Lower.Name, record.IDOf(w.Claim)
+		}
+		if o.onePhase = true; m.decide != nil {
+			return m.decide(w)
+		}
+		return m.gatherer(j).Next(r, w)
+	})
+	// No time passes, and the pod is put into each world, so the rest of what a world shows would only tell states apart.
+	next.Witness(w)
+	next.Since, next.ForPod = time.Time{}, false
+	o.state, o.notice, o.told, o.strays = r.State, r.Notice, r.Notice != plan.Notice{}, len(w.Strays) > 0
+	switch o.text = "decides to " + r.Step.String(); {
+	case r.Rests():
+		o.text += " " + r.Notice.Reason
+		if next.End(r.Decision); r.State != plan.NotOurs || r.Recheck > 0 || w.WorthRemembering() {
+			o.asked = r.Asked
+		}
+	case r.Read:
+		o.afterRead = map[contents]mindID{}
+		o.read, o.text = r.Key, "reads "+place{j.clusterOf(r.Kind), r.Name}.String()
+	default:
+		sibling := r.Step == plan.HandBack && len(o.goBackWith) > 0
+		if sibling {
+			r.Decision = plan.Edit(plan.HandBack, o.goBackWith[0].Claim, record.HandBack)
+		}
+		o.request = m.requestFor(j, r, sibling)
 	}
-	o.track = m.trackID(tr)
+	o.next = m.mindID(next)
 	return o
 }
 
-func (p *pass) toRead(objects plan.Objects) reading {
-	r := reading{volume: p.find(&p.sight.objects, volumeAt(p.job.upper, p.job.volume))}
-	for object, asked := range p.asked {
-		if objects&plan.Objects(object) != 0 {
-			r.slots |= asked &^ p.sight.answered
-		}
-	}
-	if p.sought && objects&plan.TheLowerVolume != 0 {
-		r.search = 1
-	}
-	return r
-}
-
-func (p *pass) requestFor(d plan.Decision) request {
-	rule, c := d.Step.Rule(), p.job.lower
-	if rule.Object == plan.TheUpperClaim || rule.Object == plan.TheUpperVolume {
-		c = p.job.upper
-	}
+func (m *model) requestFor(j *job, sent loop.Request, sibling bool) requestID {
 	var o object
-	if d.Claim != nil {
-		o = claimObject(d.Claim)
+	if claim, isClaim := sent.Object.(*pvc); isClaim {
+		o = claimObject(claim)
 	} else {
-		o = volumeObject(d.Volume)
+		o = volumeObject(sent.Object.(*pv))
 	}
-	r := request{step: d.Step, at: p.slotOf(place{c, cache.MetaObjectToName(o.ObjectMeta)})}
-	switch rule.Verb {
-	case plan.Create:
-		r.object = p.intern(o)
-	case plan.Delete:
-	default:
-		r.object = p.memoized(edit{of: p.sight.objects[r.at], what: d.Patch}, func() object { return p.get(p.sight.objects[r.at]).patched(d.Patch) })
+	r := request{step: sent.Step, patch: sent.Patch, key: sent.Key, sibling: sibling}
+	r.at = m.slotOf(place{j.clusterOf(sent.Step.Rule().Object), cache.MetaObjectToName(o.ObjectMeta)})
+	if r.object = m.intern(o.clone()); sent.Step.Rule().Verb != record.Create {
+		r.base = r.object
 	}
-	return r
+	if sent.Patch != "" {
+		r.object = m.memoized(edit{of: r.base, what: sent.Patch}, func() object { return o.patched(sent.Patch) })
+	}
+	return m.requests.number(r, r)
 }

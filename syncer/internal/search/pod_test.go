@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/placement"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -35,14 +36,16 @@ type placing struct {
 }
 
 // gatherPod is placement.Controller.PodOf.
-func (p *pass) gatherPod(w *plan.World) placing {
+func (m *model) gatherPod(r *loop.Reader, j *job, w *plan.World, unschedulable bool) placing {
 	own := w.Standing()
 	g := placement.NewGroup(nil, own)
-	if p.pod != noPod {
-		sibling := &pass{model: p.model, job: &p.jobs[p.job.index^1], sight: p.sight}
-		g = placement.NewGroup(&corev1.Pod{}, own, sibling.gather().Standing())
+	if m.pod != noPod {
+		r.Aside(func() {
+			g = placement.NewGroup(&corev1.Pod{}, own, m.world(r, &m.jobs[j.index^1], plan.Memory{}).Standing())
+		})
+		r.SeenDeleted = w.SeenDeleted()
 	}
-	if w.Pod = g.Verdict(own); own.NeedsPlaceholder && p.sight.unschedulable {
+	if w.Pod = g.Verdict(own); own.NeedsPlaceholder && unschedulable {
 		w.Pod.Failure = "its placeholder cannot be scheduled"
 	}
 	result := placing{
@@ -74,7 +77,7 @@ func (m *model) placementMoves(s *state) {
 	var wanted [len(s.placeholders)][]string
 	for i := range m.jobs {
 		j := &m.jobs[i]
-		o := m.planFor(s, j, &worker{track: s.workers[i].track})
+		o := m.look(s, j)
 		if wanted[j.process] = append(wanted[j.process], o.placeholderFor...); o.steer && s.lags == [maxLags]lag{} {
 			m.control(s, j.name, m.slotOf(claimAt(j.upper, j.claim)), "steers to "+j.node, 0, selectNode(j.node))
 		}
@@ -152,7 +155,7 @@ func (m *model) checkPodAtRest(s *state) promise {
 		switch {
 		case claim.Status.Phase == corev1.ClaimBound:
 			nodes = append(nodes, nodeOf(record.OwnerOf(volume)))
-		case m.pod == logFails && claim.Name == "log" && m.planFor(s, &m.jobs[i], &s.workers[i]).told:
+		case m.pod == logFails && claim.Name == "log" && m.look(s, &m.jobs[i]).told:
 			nodes = append(nodes, plan.SelectedNode(claim))
 		default:
 			return podComesToRest

@@ -124,9 +124,9 @@ func (m *model) interrupt(s *state, restored cluster) {
 	for i := range m.jobs {
 		switch w := &s.workers[i]; {
 		case w.request == 0:
-			w.endPass()
+			m.endPass(w)
 		case !outlasts(w.request):
-			m.doubt(w, m.requests.values[w.request])
+			m.doubt(w)
 		}
 	}
 }

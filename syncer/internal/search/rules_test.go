@@ -14,7 +14,9 @@ type rule struct {
 	scenario
 	// without is plan.Next with the rule taken out. It misleads the plan, or changes its decision.
 	without func(*plan.World) plan.Decision
-	breaks  promise
+	// bend takes a rule out of the loop instead.
+	bend   func(*scenario)
+	breaks promise
 }
 
 // seeing is plan.Next for a world that has been changed. The world is its own, but the objects in it are shared.
@@ -36,7 +38,11 @@ var rules = []rule{{
 }, {
 	scenario: scenario{name: "the proof is read live", inUse: true, lateRetain: true, budget: budget{deleteClaim: 1, setPolicy: 1, staleCache: 1}},
 	breaks:   diskOutlivesItsUser,
-	without:  seeing(func(w *plan.World) { w.Live = ^plan.Objects(0) }),
+	bend:     func(sc *scenario) { sc.skipsReads = true },
+}, {
+	scenario: scenario{name: "what a plan has asked for wakes it", inUse: true, budget: budget{retainBelow: 1}},
+	breaks:   eventsWake,
+	bend:     func(sc *scenario) { sc.deaf = true },
 }, {
 	scenario: scenario{name: "only a lower claim that never had a holder is finished for an absent claim", inUse: true, budget: budget{loseObjects: 1}},
 	breaks:   diskOutlivesItsUser,
@@ -131,7 +137,9 @@ func TestEachRuleIsNeeded(t *testing.T) {
 			if with := explore(r.scenario); with.broken != 0 {
 				t.Fatalf("even with the rule, %s", with.counterexample())
 			}
-			r.decide = r.without
+			if r.decide = r.without; r.bend != nil {
+				r.bend(&r.scenario)
+			}
 			expectCounterexample(t, r.scenario, r.breaks)
 		})
 	}

@@ -1,6 +1,9 @@
 package search
 
 import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -29,8 +32,16 @@ type scenario struct {
 	// lateRetain has a Retain count even after the volume was Released with policy Delete, as long as the lower claim
 	// has not been deleted. A single cluster promises no such thing. It holds if one process does all the deleting.
 	lateRetain bool
-	// decide takes the place of plan.Next, to take a rule out.
-	decide func(*plan.World) plan.Decision
+	// retains says of each cluster whether its class does.
+	retains [clusterCount]bool
+	// offered starts the search with a lower claim offered to db, which must then get that one's data.
+	offered bool
+	// repeats has the loop remember its last patch from one pass to the next, which multiplies the states.
+	repeats bool
+	// The rest take a rule out. skipsReads answers live reads from the cache, deaf ignores what was asked for when it comes to waking,
+	// and decide takes the place of plan.Next.
+	skipsReads, deaf bool
+	decide           func(*plan.World) plan.Decision
 }
 
 // last is the cluster that has the disks.
@@ -54,34 +65,42 @@ func (sc *scenario) claimNames() []string {
 // mustServe reports whether nothing can happen that would excuse a claim without its disk, even with an Event.
 func (sc *scenario) mustServe() bool {
 	b := sc.budget
-	return !sc.copied && b[deleteLowerVolume]+b[loseObjects]+b[restoreObject]+b[copyObject]+b[restoreEtcd]+b[restoreLowerEtcd]+b[restoreLowerObjects]+b[createClaim] == 0
-}
-
-func (sc *scenario) decision(w *plan.World) plan.Decision {
-	if sc.decide != nil {
-		return sc.decide(w)
-	}
-	return plan.Next(w)
+	return !sc.copied && b[deleteLowerVolume]+b[loseObjects]+b[restoreObject]+b[copyObject]+b[restoreEtcd]+b[restoreLowerEtcd]+b[restoreLowerObjects]+b[createClaim]+b[offer]/2 == 0
 }
 
 // settings have no patience, so that whatever the plan would do after a wait, it may do at any time.
 func (sc *scenario) settings(owner string) *plan.Settings {
+	var waits plan.Waits
+	if sc.budget[refusal] > 0 {
+		waits.HandBack = time.Second // A claim is handed back once, and not for ever while a refusal lasts.
+	}
 	always := func(string) bool { return true }
 	return &plan.Settings{
 		Owner: owner, Classes: map[string]string{className: className}, ServeNamespace: always, CopyKey: always,
-		EmptyClaimsWait: sc.pod != noPod,
+		MapNamespace: func(upper string) string { return upper }, EmptyClaimsWait: sc.pod != noPod, Waits: waits,
 	}
 }
 
 func (sc *scenario) class(c cluster) *storagev1.StorageClass {
-	if c == sc.last() && sc.lowerWaits || sc.pod != noPod {
-		return &storagev1.StorageClass{VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)}
+	class := &storagev1.StorageClass{ReclaimPolicy: new(corev1.PersistentVolumeReclaimDelete)}
+	if sc.retains[c] {
+		class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
 	}
-	return &storagev1.StorageClass{}
+	if c == sc.last() && sc.lowerWaits || sc.pod != noPod {
+		class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
+	}
+	return class
 }
 
 func (m *model) start() state {
 	var s state
+	if m.offered || m.budget[offer] > 0 {
+		m.lend(&s)
+	}
+	if m.offered {
+		m.change(&s, m.slotOf(claimAt(lower, "lent")), "offers", 0, makeOffer)
+		s.ledger.users[firstUser].expects = lentData
+	}
 	m.createClaim(&s, "db", "")
 	if m.pod != noPod {
 		m.createClaim(&s, "log", "")

@@ -1,4 +1,4 @@
-// Package search drives the real plan through every interleaving of a few events around one disk, and checks the
+// Package search drives the real gathering, plan and loop through every interleaving of a few events around one disk, and checks the
 // syncer's promises in each state. docs/proof.md has the method, the bounds and the figures.
 package search
 
@@ -20,6 +20,8 @@ var small = []scenario{
 	{name: "a restore below", inUse: true, budget: budget{deleteLowerClaim: 1, restoreLowerObjects: 1}},
 	{name: "a clone", inUse: true, lowerWaits: true, budget: budget{createClaim: 1, deleteClaim: 1}},
 	{name: "a pod with two claims", pod: logFails, lowerWaits: true},
+	{name: "an offer", offered: true, budget: budget{deleteClaim: 1}},
+	{name: "a refusal, under a class that retains", retains: [clusterCount]bool{upper: true}, budget: budget{refusal: 1, deleteClaim: 1}},
 	{name: "two upper clusters", inUse: true, copied: true, budget: budget{deleteClaim: 2}},
 }
 
@@ -57,6 +59,13 @@ var large = []scenario{
 	{name: "pod, no room", pod: crowded, lowerWaits: true, budget: budget{crash: 1}},
 	{name: "pod, scheduled early", pod: crowded, lowerWaits: true, budget: budget{scheduleEarly: 1}},
 	{name: "pod, one disk fails", pod: logFails, lowerWaits: true, budget: budget{crash: 1}},
+	{name: "two replicas, repeated patches", replicas: 2, inUse: true, repeats: true, budget: budget{staleCache: 1, setPolicy: 2}},
+	{name: "refusals", budget: budget{refusal: 2, crash: 1, deleteClaim: 1, setPolicy: 1}},
+	{name: "refusals, deleted below", inUse: true, budget: budget{refusal: 1, deleteClaim: 1, setPolicy: 1, deleteLowerClaim: 1}},
+	{name: "upper class retains", retains: [clusterCount]bool{upper: true}, budget: budget{crash: 1, staleCache: 1, deleteClaim: 1, setPolicy: 1}},
+	{name: "lower class retains", retains: [clusterCount]bool{lower: true}, lowerWaits: true, budget: budget{crash: 1, deleteClaim: 1, setPolicy: 1}},
+	{name: "offered first", offered: true, budget: budget{crash: 1, staleCache: 1, deleteClaim: 1}},
+	{name: "offered and withdrawn", budget: budget{offer: 2, crash: 1, deleteClaim: 1}},
 	{name: "chain", inUse: true, chain: true, budget: budget{crash: 1, deleteClaim: 1, setPolicy: 2}},
 	{name: "chain, deleted below", inUse: true, chain: true, budget: budget{deleteClaim: 1, deleteLowerClaim: 1}},
 }

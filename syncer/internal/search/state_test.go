@@ -33,6 +33,7 @@ type event uint8
 const (
 	crash event = iota
 	timeout
+	refusal
 	staleCache
 
 	deleteClaim
@@ -46,6 +47,7 @@ const (
 	deleteLowerClaim
 	deleteLowerVolume
 	retainBelow
+	offer
 
 	loseObjects
 	restoreObject
@@ -58,9 +60,9 @@ const (
 )
 
 var eventNames = [eventCount]string{
-	"crash", "timeout", "staleCache", "deleteClaim", "deleteVolume", "moveClaim", "setPolicy", "reuseVolume", "createClaim", "scheduleEarly",
-	"deleteLowerClaim", "deleteLowerVolume", "retainBelow", "loseObjects", "restoreObject", "copyObject", "restoreEtcd",
-	"restoreLowerEtcd", "restoreLowerObjects",
+	"crash", "timeout", "refusal", "staleCache", "deleteClaim", "deleteVolume", "moveClaim", "setPolicy", "reuseVolume", "createClaim",
+	"scheduleEarly", "deleteLowerClaim", "deleteLowerVolume", "retainBelow", "offer", "loseObjects", "restoreObject", "copyObject",
+	"restoreEtcd", "restoreLowerEtcd", "restoreLowerObjects",
 }
 
 // budget is how often each event may happen.
@@ -128,7 +130,7 @@ func newModel(sc scenario) *model {
 // expand calls visit, always in the same order, with each state that follows s. visit must not keep the pointer.
 func (m *model) expand(s *state, visit func(move, *state)) {
 	m.from, m.visit = s, visit
-	if m.runPod(s) {
+	if m.noteResting(s); m.runPod(s) {
 		return
 	}
 	m.forcedMoves = 0

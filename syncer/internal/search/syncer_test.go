@@ -2,13 +2,14 @@ package search
 
 import (
 	"fmt"
+	"maps"
 
-	"k8s.io/client-go/tools/cache"
-
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// The syncer's part is volume/reconcile.go cut into atomic steps: making a plan, each live read, and each write.
+// The syncer's part is the real loop, with each request as one atomic step.
 
 const (
 	owner, rival = "edge", "rival"
@@ -32,69 +33,67 @@ type job struct {
 
 // worker is where a job stands.
 type worker struct {
-	track trackID
+	mind mindID
 	// request has been decided on, and has not reached the server.
 	request requestID
-	reading reading
-	// answers are what the servers have said in this pass. overtaken are those that have been written to since.
-	answers             contents
-	answered, overtaken slotSet
-	// searched is 1 after a live list of the lower volumes.
-	searched uint16
 }
 
-// reading is what is left of a ReadLive step.
-type reading struct {
-	slots slotSet
-	// volume is the upper volume that the plan saw. search is 1 while the lower volumes are to be listed.
-	volume ref
-	search uint16
-}
-
-// track is what a process remembers of a job.
-type track struct {
+// mind is all that a process remembers of a job.
+type mind struct {
+	loop.Loop
 	plan.Memory
-	doubted   plan.Objects
-	attempted cache.ObjectName
-	// stays is set if the last pass ended in a state that holds the lower claim's name.
-	stays bool
+	// atRest is the same once the pass has ended.
+	atRest mindID
 }
 
 // request is a write. One that carries a version is kept only while that version is the stored one.
 type request struct {
-	step plan.Step
-	at   slot
-	// object is what to create, or what a patch gives.
-	object ref
+	step  plan.Step
+	key   loop.Key
+	patch string
+	at    slot
+	// base is what a patch or a delete was planned on. object is what to create, or what a patch gives.
+	base, object ref
+	// sibling is set for the hand-back of another claim of the pod, of which the job's own loop hears nothing.
+	sibling bool
+}
+
+func (r request) sent() loop.Request {
+	return loop.Request{Key: r.key, Decision: plan.Decision{Step: r.step, Patch: r.patch}}
 }
 
 type (
-	trackID   uint16
-	requestID uint16
+	mindID    uint32
+	requestID uint32
 )
 
 type syncers struct {
 	processes []process
 	jobs      []job
-	tracks    table[trackID, string, track]
+	minds     table[mindID, string, mind]
 	requests  table[requestID, request, request]
-	notes     map[note]trackID
+	notes     map[note]mindID
 	plans     map[sight]*outcome
+	wakes     map[[2]*outcome]bool
+	// resting has the plan of each job that has nothing to do in the state that is being expanded.
+	resting [maxWorkers]*outcome
 }
 
-// note identifies a change to a track, which may depend on nothing but these fields.
+// note identifies a change to a mind, which may depend on nothing but these fields.
 type note struct {
-	track trackID
-	with  ref
-	what  string
+	mind    mindID
+	request requestID
+	with    ref
+	job     uint8
+	what    string
 }
 
 func newSyncers(sc scenario) syncers {
 	all := syncers{
-		tracks: newTable[trackID, string, track](), requests: newTable[requestID, request, request](),
-		notes: map[note]trackID{}, plans: map[sight]*outcome{},
+		minds: newTable[mindID, string, mind](), requests: newTable[requestID, request, request](),
+		notes: map[note]mindID{}, plans: map[sight]*outcome{}, wakes: map[[2]*outcome]bool{},
 	}
-	all.tracks.numbers[fmt.Sprint(track{})] = 0
+	all.minds.numbers[fmt.Sprint(loop.Loop{}, plan.Memory{})] = 0
 	run := func(p process, claims ...string) {
 		n := uint8(len(all.processes))
 		all.processes = append(all.processes, p)
@@ -125,37 +124,44 @@ func newSyncers(sc scenario) syncers {
 	return all
 }
 
-func (m *model) trackID(tr track) trackID { return m.tracks.number(fmt.Sprint(tr), tr) }
+// mindID relies on objects being interned: the text of a loop has their addresses.
+func (m *model) mindID(of mind) mindID {
+	text := func(of mind) string { return fmt.Sprint(of.Loop, of.Memory) }
+	if id, found := m.minds.numbers[text(of)]; found {
+		return id
+	}
+	ended := of
+	ended.End(plan.Decision{})
+	if !m.repeats {
+		ended.LastPatch = 0
+	}
+	if of.atRest = mindID(len(m.minds.values)); text(ended) != text(of) {
+		of.atRest = m.mindID(ended)
+	}
+	return m.minds.number(text(of), of)
+}
 
-func (m *model) note(w *worker, what string, with ref, change func(*track)) {
-	key := note{w.track, with, what}
+func (m *model) note(w *worker, key note, change func(*mind)) {
+	key.mind = w.mind
 	id, found := m.notes[key]
 	if !found {
-		tr := m.tracks.values[w.track]
-		change(&tr)
-		id = m.trackID(tr)
+		changed := m.minds.values[w.mind]
+		change(&changed)
+		id = m.mindID(changed)
 		m.notes[key] = id
 	}
-	w.track = id
+	w.mind = id
 }
 
-func (w *worker) endPass() { *w = worker{track: w.track} }
-
-func (w *worker) remember(at slot, answer ref) {
-	w.answers[at] = answer
-	w.answered |= 1 << at
-	w.overtaken &^= 1 << at
-}
+func (m *model) endPass(w *worker) { *w = worker{mind: m.minds.values[w.mind].atRest} }
 
 func (m *model) syncerMoves(s *state) {
 	for i := range m.jobs {
-		switch j, w := &m.jobs[i], &s.workers[i]; {
-		case w.request != 0:
+		if j := &m.jobs[i]; s.workers[i].request != 0 {
 			m.write(s, j)
-		case w.reading != reading{}:
-			m.read(s, j)
-		default:
-			m.decide(s, j)
+		} else {
+			m.decideNext(s, j)
+			m.endBackoff(s, j)
 		}
 	}
 	for i := range s.lags {
@@ -176,75 +182,63 @@ func (m *model) syncerMoves(s *state) {
 	}
 }
 
-// decide may happen at any time, since a resync can.
-func (m *model) decide(s *state, j *job) {
-	o := m.planFor(s, j, &s.workers[j.index])
-	if o.rests() && s.workers[j.index] == (worker{track: o.track}) {
-		return
+// noteResting finds the jobs that only an event would wake.
+func (m *model) noteResting(s *state) {
+	for i := range m.jobs {
+		if m.resting[i] = nil; s.workers[i].request == 0 {
+			if o := m.planFor(s, &m.jobs[i], s.workers[i].mind); o.rests() && m.minds.values[o.next].atRest == s.workers[i].mind {
+				m.resting[i] = o
+			}
+		}
 	}
-	next := *s
-	w, r := &next.workers[j.index], m.requests.values[o.request]
-	w.track, w.reading = o.track, o.reading
-	outdated := w.overtaken.has(r.at) || !w.answered.has(r.at) && s.lagOf(j.process, r.at) != nil
-	switch {
-	case o.rests():
-		w.endPass()
-	case o.request == 0:
-		m.read(&next, j) // Which objects to read could be decided no later than this.
-		return
-	case outdated && r.step.Rule().Verb != plan.Create:
-		// The write can only fail. Its retry waits for the event, or reads live.
-		w.endPass()
-		m.catchUp(&next, next.lagOf(j.process, r.at))
-		m.emit(move{j.name, "has a conflict", true}, &next)
-		return
-	default:
-		*w = worker{track: o.track, request: o.request}
-	}
-	m.emit(move{j.name, o.text, true}, &next)
 }
 
-// read makes the next request of a ReadLive step, in the order of pass.views.
-func (m *model) read(s *state, j *job) {
-	next := *s
-	w := &next.workers[j.index]
-	var at slot
-	for _, kind := range [...]slotSet{m.volumes[j.upper], m.claims[j.upper], m.volumes[j.lower], m.claims[j.lower]} {
-		if due := w.reading.slots & kind; due != 0 {
-			at = due.first()
-		}
+// decideNext may happen at any time, since a resync can. A live read is made at once: it could be decided on no later.
+func (m *model) decideNext(s *state, j *job) {
+	if o := m.resting[j.index]; o != nil && o.onePhase {
+		return
 	}
-	what := m.readNames[at]
-	if w.reading.search != 0 && w.reading.slots&m.claims[j.lower] == 0 {
-		sought := must(m.records.UpperVolume(m.volume(w.reading.volume))).LowerClaim
-		for disk := range m.volumes[j.lower].all {
-			if r := s.objects[disk]; r != 0 && sought.Is(m.volume(r).Spec.ClaimRef) {
-				w.remember(disk, r)
-			}
-		}
-		w.reading.search, w.searched, what = 0, 1, "lists the lower volumes"
-	} else {
-		for disk := range m.volumes[j.lower].all {
-			if m.claims[j.lower].has(at) && w.answers[disk] == 0 {
-				w.answered &^= 1 << disk
-			}
-		}
-		w.remember(at, s.objects[at])
-		w.reading.slots &^= 1 << at
-		if s.objects[at] != 0 || s.cached(j.process, at) != 0 { // The assume cache is told of the answer.
-			m.catchUp(&next, next.lagOf(j.process, at))
-		}
-	}
-	if w.reading.slots == 0 && w.reading.search == 0 {
-		if volume := m.sightOf(&next, j, w).objects[m.slotOf(volumeAt(j.upper, j.volume))]; volume != 0 && volume != w.reading.volume {
-			for claim := range m.claims[j.upper].all {
-				w.remember(claim, 0)
-				w.answered &^= 1 << claim
-			}
-		}
-		w.reading = reading{}
+	next, o := *s, m.planFor(s, j, s.workers[j.index].mind)
+	w, r, what := &next.workers[j.index], m.requests.values[o.request], o.text
+	switch w.mind = o.next; {
+	case !o.onePhase:
+		next.ledger.broken = exactlyOnePhase
+	case o.rests():
+		m.endPass(w)
+	case o.request == 0:
+		m.read(&next, j, o)
+	case r.base != 0 && r.base != s.objects[r.at]:
+		// The write can only fail. Its retry waits for the event, or reads live.
+		what = "has a conflict"
+		m.endPass(w)
+		m.catchUp(&next, next.lagOf(j.process, r.at))
+	default:
+		w.request = o.request
 	}
 	m.emit(move{j.name, what, true}, &next)
+}
+
+func (m *model) read(s *state, j *job, o *outcome) {
+	var answer contents
+	slots := m.slotsFor(j, o.read)
+	for at := range slots.all {
+		if answer[at] = s.objects[at]; m.skipsReads {
+			answer[at] = o.objects[at]
+		}
+	}
+	id, found := o.afterRead[answer]
+	if !found {
+		next := m.minds.values[o.next]
+		next.Read(o.read, cacheOf{m, j, answer}.Find(o.read))
+		id = m.mindID(next)
+		o.afterRead[answer] = id
+	}
+	s.workers[j.index].mind = id
+	for at := range slots.all {
+		if !m.skipsReads && o.read.Topic == "" && (s.objects[at] != 0 || o.objects[at] != 0) { // The assume cache is told of the answer.
+			m.catchUp(s, s.lagOf(j.process, at))
+		}
+	}
 }
 
 func (m *model) write(s *state, j *job) {
@@ -252,11 +246,26 @@ func (m *model) write(s *state, j *job) {
 	w := &next.workers[j.index]
 	r := m.requests.values[w.request]
 	if !m.apply(&next, r) {
-		m.doubt(w, r)
+		m.doubt(w)
 		m.emit(move{j.name, "is told that the object exists", true}, &next)
 		return
 	}
 	m.audit(&next)
+	var answer ref
+	switch verb := r.step.Rule().Verb; {
+	case verb == record.Create:
+		answer = next.objects[r.at]
+	case verb != record.Delete && r.step != plan.HandBack:
+		answer = r.object // Removing the last finalizer answers with the object too.
+	}
+	m.note(w, note{what: "wrote", request: w.request, with: answer}, func(of *mind) {
+		if r.sibling {
+			return
+		}
+		if of.Wrote(r.sent(), m.get(answer).api()); r.step == plan.HandBack && m.budget[refusal] > 0 {
+			of.HandBacks = 1
+		}
+	})
 	w.request = 0
 	m.announce(move{j.name, r.step.String(), true}, &next, 1<<r.at, j)
 }
@@ -264,12 +273,13 @@ func (m *model) write(s *state, j *job) {
 // apply reports whether the server accepts a request.
 func (m *model) apply(s *state, r request) bool {
 	switch r.step.Rule().Verb {
-	case plan.Create:
+	case record.Create:
 		if s.objects[r.at] != 0 {
 			return false
 		}
+		m.auditCreate(s, r.at, r.object)
 		m.create(s, r.at, r.object)
-	case plan.Delete:
+	case record.Delete:
 		m.delete(s, r.at)
 	default:
 		m.auditPatch(s, r.at, r.object)
@@ -278,48 +288,39 @@ func (m *model) apply(s *state, r request) bool {
 	return true
 }
 
-// takeAnswer is pass.succeeded. What that notes in the track only spaces out the hand-backs, and here no time passes.
-func (m *model) takeAnswer(s *state, j *job) {
-	w, r := &s.workers[j.index], m.requests.values[m.from.workers[j.index].request]
-	switch r.step.Rule().Verb {
-	case plan.Create:
-		w.remember(r.at, s.objects[r.at])
-	case plan.Delete:
-	default:
-		if w.remember(r.at, r.object); s.objects[r.at] == 0 {
-			w.overtaken |= 1 << r.at // Removing the last finalizer answers with the object.
-		}
-	}
+// doubt ends a pass whose request has failed.
+func (m *model) doubt(w *worker) {
+	r := m.requests.values[w.request]
+	m.note(w, note{what: "failed", request: w.request}, func(of *mind) { of.Doubt(r.sent()) })
+	m.endPass(w)
 }
 
-// stepKeys name the notes that a failed step leaves.
-var stepKeys = func() (keys [256]string) {
-	for step := range keys {
-		keys[step] = fmt.Sprint("failed ", step)
+// endBackoff lets the wait after a refusal end.
+func (m *model) endBackoff(s *state, j *job) {
+	if m.budget[refusal] == 0 {
+		return
 	}
-	return keys
-}()
-
-// doubt is pass.failed.
-func (m *model) doubt(w *worker, r request) {
-	m.note(w, stepKeys[r.step], ref(r.at), func(tr *track) {
-		if tr.doubted |= r.step.Rule().Object; r.step.Rule().Object == plan.TheLowerClaim {
-			tr.attempted = m.places[r.at].ObjectName
+	next := *s
+	m.note(&next.workers[j.index], note{what: "waited"}, func(of *mind) {
+		of.Refusals = maps.Clone(of.Refusals)
+		for step, r := range of.Refusals {
+			if r.RetryAt.After(now) {
+				r.RetryAt = now
+				of.Refusals[step] = r
+			}
 		}
 	})
-	w.endPass()
+	if next.workers != s.workers {
+		m.emit(move{j.name, "has waited after a refusal", true}, &next)
+	}
 }
 
 // overtake stands for the new resource version of a slot's object: requests that carry the old one fail.
 func (m *model) overtake(s *state, at slot) {
-	fails := func(id requestID) bool {
-		r := m.requests.values[id]
-		return id != 0 && r.at == at && r.step.Rule().Verb != plan.Create
-	}
+	fails := func(id requestID) bool { return m.requests.values[id].base != 0 && m.requests.values[id].at == at }
 	for i := range m.jobs {
-		w := &s.workers[i]
-		if w.overtaken |= w.answered & (1 << at); fails(w.request) {
-			w.endPass()
+		if w := &s.workers[i]; fails(w.request) {
+			m.endPass(w)
 		}
 	}
 	if fails(s.late) {
@@ -332,8 +333,14 @@ func (m *model) faultMoves(s *state) {
 		if id := s.workers[i].request; id != 0 && s.late == 0 && s.left[timeout] > 0 {
 			next := s.spend(timeout)
 			next.late = id
-			m.doubt(&next.workers[i], m.requests.values[id])
+			m.doubt(&next.workers[i])
 			m.emit(move{m.jobs[i].name, "times out", false}, &next)
+		}
+		if id := s.workers[i].request; id != 0 && s.left[refusal] > 0 {
+			next, r := s.spend(refusal), m.requests.values[id]
+			m.note(&next.workers[i], note{what: "refused", request: id}, func(of *mind) { of.Refused(r.sent(), "denied", now) })
+			next.workers[i].request = 0
+			m.emit(move{m.jobs[i].name, "is refused", false}, &next)
 		}
 	}
 	if s.left[crash] == 0 {

@@ -55,7 +55,8 @@ func (t typed[O, T]) Create(ctx context.Context, obj T, o metav1.CreateOptions) 
 	return t.decode(t.client.Create(ctx, &unstructured.Unstructured{Object: fields}, o))
 }
 
-func (t typed[O, T]) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, o metav1.PatchOptions, subresources ...string) (T, error) {
+func (t typed[O, T]) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, o metav1.PatchOptions,
+	subresources ...string) (T, error) {
 	return t.decode(t.client.Patch(ctx, name, pt, data, o, subresources...))
 }
 
@@ -75,7 +76,8 @@ type (
 	contentKind  = kind[content, *content]
 )
 
-func open[O volumeSnapshot | content, T pointerTo[O]](in *cluster.Cluster, client dynamic.Interface, what schema.GroupVersionResource, namespace string) (kind[O, T], error) {
+func open[O volumeSnapshot | content, T pointerTo[O]](in *cluster.Cluster, client dynamic.Interface, what schema.GroupVersionResource,
+	namespace string) (kind[O, T], error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(client, what, namespace, 0, cache.Indexers{}, nil).Informer()
 	if err := informer.SetTransform(func(obj any) (any, error) {
 		if raw, isRaw := obj.(*unstructured.Unstructured); isRaw {

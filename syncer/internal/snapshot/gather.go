@@ -1,121 +1,125 @@
 package snapshot
 
 import (
-	"context"
-	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/gather"
+	"github.com/tandem/tandem/syncer/internal/loop"
+	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// pass is one reconcile of one upper content.
-type pass struct {
-	*Controller
-	name string
+// availability stands for whether the snapshots can be read.
+var availability = loop.Key{Kind: plan.TheLowerContent, Topic: "availability"}
 
-	upperView, lowerView cluster.View[*content]
-	snapshotView         cluster.View[*volumeSnapshot]
-	// listed is the lower claims of the namespaces that were listed live.
-	listed map[string][]*corev1.PersistentVolumeClaim
+func (c *Controller) whyUnavailable(r *loop.Reader) error {
+	r.Await(availability)
+	return *c.unavailable.Load()
 }
 
-func (c *Controller) newPass(name string) *pass {
-	p := &pass{Controller: c, name: name}
-	p.upperView.Kind, p.lowerView.Kind, p.snapshotView.Kind = c.upperContents.Kind, c.lowerContents.Kind, c.lowerSnapshots.Kind
-	return p
+// The topics of contents.
+func withDataIn(lowerContent string) string        { return "with data in " + lowerContent }
+func boundToName(snapshot cache.ObjectName) string { return "bound to " + snapshot.String() }
+
+func upperTopics(c *content) []string {
+	return []string{withDataIn(record.ParseHandle(c.handle()).LowerContent)}
+}
+func lowerTopics(c *content) []string { return []string{boundToName(c.snapshotName())} }
+
+func lowerContent(r *loop.Reader, name string) *content {
+	return loop.Get[*content](r, plan.TheLowerContent, cluster.Named(name))
 }
 
-// gather builds the world from caches and earlier answers. It returns nil unless there is a content of the stand-in's.
-func (p *pass) gather() *world {
-	p.upperView.Begin()
-	p.lowerView.Begin()
-	p.snapshotView.Begin()
-	w := &world{Settings: &p.Settings, upperCluster: p.upper.ID(), lowerCluster: p.lower.ID(), lowerScope: p.lower.Namespace, now: p.Clock.Now()}
-	w.upper = p.upperView.Get(cluster.Named(p.name))
+// gather builds a content's world. It is pure, and returns nil unless there is a content of the stand-in's.
+func (c *Controller) gather(r *loop.Reader, name string) *world {
+	w := &world{settings: c.settings, Attempts: r.Attempts, upperCluster: c.upper.ID(), lowerCluster: c.lower.ID()}
+	w.upper = loop.Get[*content](r, plan.TheUpperContent, cluster.Named(name))
 	if w.upper == nil || w.upper.Spec.Driver != record.StandInDriver {
 		return nil
 	}
-	if user := p.upperSnapshots.Get(w.upper.snapshotName()); w.upper.boundTo(user) {
+	if user := loop.Peek[*volumeSnapshot](r, plan.TheUpperSnapshot, w.upper.snapshotName()); w.upper.boundTo(user) {
 		w.user = user
 	}
 	if w.upper.handle() == "" {
-		w.volume = p.volumeOf(w)
+		w.volume = volumeOf(r, w)
 	}
 	if w.owner() != w.Owner {
 		return w
 	}
 	if w.upper.Annotations[record.AnnRecord] != "" {
-		w.record, w.damage = p.records.UpperContent(w.upper)
+		w.record, w.damage = c.records.UpperContent(w.upper)
 	} else if w.volume != nil && record.OwnerOf(w.volume) == w.Owner {
-		w.volumeRecord, w.damage = p.records.UpperVolume(w.volume)
+		w.volumeRecord, w.damage = c.records.UpperVolume(w.volume)
 	}
-	if w.unavailable = p.whyUnavailable(); w.unavailable == nil && w.damage == nil {
-		p.gatherBelow(w)
+	if w.unavailable = c.whyUnavailable(r); w.unavailable == nil && w.damage == nil {
+		c.gatherBelow(r, w)
 	}
 	return w
 }
 
 // volumeOf goes by the handle, which is a stand-in's name. A mirrored volume has the lower disk's handle instead.
-func (p *pass) volumeOf(w *world) *corev1.PersistentVolume {
+func volumeOf(r *loop.Reader, w *world) *pv {
 	name := w.upper.Spec.Source.Volume
 	if w.user != nil {
-		if claim := p.upper.Claims.Get(cache.NewObjectName(w.user.Namespace, w.user.Spec.Source.Claim)); claim != nil {
+		if claim := loop.Peek[*pvc](r, plan.TheUpperClaim, cache.NewObjectName(w.user.Namespace, w.user.Spec.Source.Claim)); claim != nil {
 			name = claim.Spec.VolumeName
 		}
 	}
-	volume := p.upper.Volumes.Get(cluster.Named(name))
+	volume := loop.Peek[*pv](r, plan.TheUpperVolume, cluster.Named(name))
 	if volume == nil || volume.Spec.CSI == nil || volume.Spec.CSI.VolumeHandle != w.upper.Spec.Source.Volume {
 		return nil
 	}
 	return volume
 }
 
-func (p *pass) gatherBelow(w *world) {
+func (c *Controller) gatherBelow(r *loop.Reader, w *world) {
 	if w.record != nil {
 		name := w.ownName()
-		if w.own = p.snapshotView.Get(name); w.own != nil {
-			w.ownContent = p.lowerView.Get(cluster.Named(w.own.contentName()))
+		if w.own = loop.Get[*volumeSnapshot](r, plan.TheLowerSnapshot, name); w.own != nil {
+			w.ownContent = lowerContent(r, w.own.contentName())
 		}
-		if alias := p.lowerView.Get(cluster.Named(name.Name)); alias != nil && alias.Annotations[record.AnnUpperContent] == w.upperRef() {
+		if alias := lowerContent(r, name.Name); alias != nil && alias.Annotations[record.AnnUpperContent] == w.upperRef() {
 			w.alias = alias
 		}
 		if take := w.record.Take; w.upper.handle() == "" {
-			var disk *corev1.PersistentVolume
-			if claim := p.lower.Claims.Get(cache.NewObjectName(take.Namespace, take.Claim)); w.servesVolume(claim) {
-				disk = p.lower.Volumes.Get(cluster.Named(claim.Spec.VolumeName))
+			var disk *pv
+			if claim := loop.Peek[*pvc](r, plan.TheLowerClaim, cache.NewObjectName(take.Namespace, take.Claim)); w.servesVolume(claim) {
+				disk = loop.Peek[*pv](r, plan.TheLowerVolume, cluster.Named(claim.Spec.VolumeName))
 			}
 			w.sourceGone = disk == nil || record.DiskOf(disk).Handle != take.Disk
 		}
-		w.namespaceMissing = p.lower.Namespaces.Get(cluster.Named(name.Namespace)) == nil
+		w.namespaceMissing = loop.Peek[*corev1.Namespace](r, plan.TheLowerNamespace, cluster.Named(name.Namespace)) == nil
 	}
-	if name := p.lowerContentName(w); name != "" {
-		w.lower = p.lowerView.Get(cluster.Named(name))
+	if name := lowerContentName(r, w); name != "" {
+		w.lower = lowerContent(r, name)
 	}
 	if w.lower != nil && w.lower.Labels[record.LabelDiskOwner] == w.Owner {
-		w.lowerRecord, w.damage = p.records.LowerContent(w.lower)
+		w.lowerRecord, w.damage = c.records.LowerContent(w.lower)
 	}
 	if !record.Terminating(w.upper) {
 		return
 	}
 	if w.reaches() {
-		if first := p.snapshotView.Get(w.lower.snapshotName()); w.made(first) && w.lower.boundTo(first) {
+		if first := loop.Get[*volumeSnapshot](r, plan.TheLowerSnapshot, w.lower.snapshotName()); w.made(first) && w.lower.boundTo(first) {
 			w.first = first
 		}
-		w.awaited = slices.ContainsFunc(p.upperContents.ByIndex(indexBySource, ofLowerContent(w.lower.Name)), func(other *content) bool {
-			return other.handle() == w.handleOf(w.lower) && !record.Terminating(other) &&
-				other.Annotations[record.AnnRetiredBy] == "" && !slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.UID == other.UID })
-		})
+		w.awaited = slices.ContainsFunc(loop.Find[*content](r, plan.TheUpperContent, withDataIn(w.lower.Name)), w.aboutToHold)
 	}
-	p.gatherRestores(w)
+	c.gatherRestores(r, w)
 }
 
-func (p *pass) lowerContentName(w *world) string {
+// aboutToHold reports whether another upper content has this one's data, and has yet to become a holder.
+func (w *world) aboutToHold(other *content) bool {
+	served := other.Spec.Driver == record.StandInDriver && !record.Terminating(other) && other.Annotations[record.AnnRetiredBy] == ""
+	listed := slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.UID == other.UID })
+	return served && !listed && other.handle() == w.handleOf(w.lower)
+}
+
+func lowerContentName(r *loop.Reader, w *world) string {
 	if handle := w.upper.handle(); handle != "" {
 		return record.ParseHandle(handle).LowerContent
 	}
@@ -124,7 +128,7 @@ func (p *pass) lowerContentName(w *world) string {
 	}
 	// The lower snapshot that took it may be gone, or be an earlier content's.
 	taken := cache.NewObjectName(w.record.Take.Namespace, w.record.Take.Snapshot)
-	for _, lower := range p.lowerContents.ByIndex(indexBySnapshot, taken.String()) {
+	for _, lower := range loop.Find[*content](r, plan.TheLowerContent, boundToName(taken)) {
 		if lower.Labels[record.LabelDiskOwner] == w.Owner {
 			return lower.Name
 		}
@@ -135,42 +139,35 @@ func (p *pass) lowerContentName(w *world) string {
 	return ""
 }
 
-// live returns what this round of gathering had from an API server.
-func (p *pass) live(w *world) (live objects) {
-	for object, isLive := range map[objects]bool{
-		theUpperContent: p.upperView.Live(), theLowerContent: p.lowerView.Live(), theLowerSnapshots: p.snapshotView.Live(),
-		theRestores: !slices.ContainsFunc(w.sources(), func(name cache.ObjectName) bool { _, listed := p.listed[name.Namespace]; return !listed }),
-	} {
-		if isLive {
-			live |= object
+// gatherRestores finds what has yet to be filled from a content that is being deleted. Until then it has the only
+// copy of their data.
+func (c *Controller) gatherRestores(r *loop.Reader, w *world) {
+	w.restores = c.unfilledVolumes(r, w)
+	for _, name := range w.sources() {
+		claims := loop.Find[*pvc](r, plan.TheLowerClaim, gather.RestoredFrom(name))
+		if live, listed := loop.List[*pvc](r, plan.TheLowerClaim, name.Namespace); listed {
+			claims = live
+		}
+		for _, claim := range claims {
+			if plan.SnapshotSourceOf(claim) == name.Name && claim.Spec.VolumeName == "" {
+				w.restores = append(w.restores, cache.MetaObjectToName(claim).String())
+			}
 		}
 	}
-	return live
 }
 
-func (p *pass) readLive(ctx context.Context, w *world, read objects) (err error) {
-	if read&theLowerContent != 0 {
-		err = p.lowerView.ReadLive(ctx)
-	}
-	if read&theLowerSnapshots != 0 && err == nil {
-		err = p.snapshotView.ReadLive(ctx)
-	}
-	if read&theUpperContent != 0 && err == nil {
-		err = p.upperView.ReadLive(ctx)
-	}
-	if read&theRestores == 0 || err != nil {
-		return err
-	}
-	p.listed = map[string][]*corev1.PersistentVolumeClaim{}
-	for _, name := range w.sources() {
-		if _, listed := p.listed[name.Namespace]; listed {
+// unfilledVolumes names the upper volumes that wait for the content's data. Those of other namespaces are left to another
+// content of this cluster, if one holds the data.
+func (c *Controller) unfilledVolumes(r *loop.Reader, w *world) (names []string) {
+	relieved := slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.Cluster == w.upperCluster && !w.sameName(h) })
+	for _, volume := range loop.Find[*pv](r, plan.TheUpperVolume, gather.UnfilledFrom(w.upper.handle())) {
+		if ref := volume.Spec.ClaimRef; relieved && (ref == nil || ref.Namespace != w.upper.Spec.Ref.Namespace) {
 			continue
 		}
-		claims, err := cluster.List[*corev1.PersistentVolumeClaim](ctx, p.lower, metav1.ListOptions{}, p.lower.Client.CoreV1().PersistentVolumeClaims(name.Namespace).List)
-		if err != nil {
-			return fmt.Errorf("list the lower claims: %w", err)
+		if stored, _ := c.records.UpperVolume(volume); stored != nil { // Its own reconcile reports a damaged record.
+			names = append(names, stored.LowerClaim.ObjectName().String()+" (volume "+volume.Name+")")
 		}
-		p.listed[name.Namespace] = slices.Collect(maps.Values(claims))
 	}
-	return nil
+	slices.Sort(names)
+	return names
 }

@@ -30,7 +30,7 @@ func (c *Controller) refuseGroups(ctx context.Context) {
 	groups, err := open[content](c.upper, c.Upper, resource, "")
 	var inbox engine.Inbox
 	if err == nil {
-		err = groups.Watch(cluster.Handler[*content]{Changed: func(group *content, _ cluster.Change) { inbox.Add(group.Name) }})
+		err = groups.Watch(cluster.Handler[*content]{Changed: func(group *content, _ bool) { inbox.Add(group.Name) }})
 	}
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot watch group snapshots")
@@ -44,7 +44,8 @@ func (c *Controller) refuseGroups(ctx context.Context) {
 				_, err = groups.Patch(ctx, group, diff, cluster.Deliver)
 			}
 		case group.Status.Error.Message == "":
-			_, err = groups.Patch(ctx, group, `{"status":{"readyToUse":false,"error":{"message":"`+groupRefusal+`"}}}`, cluster.Skip, "status")
+			_, err = groups.Patch(ctx, group, `{"status":{"readyToUse":false,"error":{"message":"`+groupRefusal+`"}}}`, cluster.Skip,
+				"status")
 		}
 		return 0, err
 	}
@@ -57,7 +58,8 @@ func (c *Controller) refuseGroups(ctx context.Context) {
 
 func (c *Controller) findGroupResource(ctx context.Context) (_ schema.GroupVersionResource, found bool) {
 	for versions := []string{"v1", "v1beta2", "v1beta1"}; len(versions) > 0; {
-		resource := schema.GroupVersionResource{Group: "group" + plan.SnapshotGroup, Version: versions[0], Resource: "volumegroupsnapshotcontents"}
+		resource := schema.GroupVersionResource{Group: "group" + plan.SnapshotGroup, Version: versions[0],
+			Resource: "volumegroupsnapshotcontents"}
 		_, err := cluster.List[*unstructured.Unstructured](ctx, c.upper, metav1.ListOptions{}, c.Upper.Resource(resource).List)
 		switch {
 		case err == nil, ctx.Err() != nil:

@@ -28,7 +28,8 @@ func (c *Controller) Retire(ctx context.Context) error {
 	snapshots, listErr := c.lowerSnapshots.listLive(ctx)
 	if err = errors.Join(err, listErr); listErr == nil {
 		err = errors.Join(err, edit(ctx, c.lowerContents, func(lower *content) {
-			if lower.Labels[record.LabelDiskOwner] == c.Owner || slices.ContainsFunc(snapshots, func(s *volumeSnapshot) bool { return c.made(s) && lower.boundTo(s) }) {
+			if lower.Labels[record.LabelDiskOwner] == c.Owner ||
+				slices.ContainsFunc(snapshots, func(s *volumeSnapshot) bool { return c.made(s) && lower.boundTo(s) }) {
 				lower.Spec.Policy = policyRetain
 				delete(lower.Labels, record.LabelFormerPolicy)
 			}
@@ -55,7 +56,7 @@ func (c *Controller) DropHolder(ctx context.Context, upperCluster types.UID) err
 }
 
 // dropFrom counts the holders that it drops as having said Retain, since their policy cannot be read.
-func (s *Settings) dropFrom(lower *content, stored *record.LowerContent, upperCluster types.UID) {
+func (s settings) dropFrom(lower *content, stored *record.LowerContent, upperCluster types.UID) {
 	gone := func(h record.ContentHolder) bool { return h.Cluster == upperCluster }
 	if stored == nil || !slices.ContainsFunc(stored.Holders, gone) {
 		return

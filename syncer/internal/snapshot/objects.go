@@ -7,9 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
-
-	"github.com/tandem/tandem/syncer/internal/plan"
 )
 
 // The snapshot controller's keys. It leaves removing the finalizers to the driver's side.
@@ -18,6 +15,12 @@ const (
 	annBeingDeleted      = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
 	boundProtection      = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
 	groupBoundProtection = "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection"
+)
+
+// Short names for the two kinds that nearly every line handles.
+type (
+	pvc = corev1.PersistentVolumeClaim
+	pv  = corev1.PersistentVolume
 )
 
 type policy string
@@ -111,14 +114,4 @@ func (c *content) boundTo(s *volumeSnapshot) bool {
 // contentName is the content that a snapshot has, or that the snapshot controller will give it.
 func (s *volumeSnapshot) contentName() string {
 	return cmp.Or(s.Status.Content, s.Spec.Source.Content, "snapcontent-"+string(s.UID))
-}
-
-// restoredFrom returns the snapshot, in the same namespace, that a claim is to be filled from.
-func restoredFrom(claim *corev1.PersistentVolumeClaim) (_ cache.ObjectName, found bool) {
-	source := plan.DataSourceOf(&claim.Spec)
-	if source == nil || ptr.Deref(source.APIGroup, "") != plan.SnapshotGroup || source.Kind != "VolumeSnapshot" ||
-		cmp.Or(ptr.Deref(source.Namespace, ""), claim.Namespace) != claim.Namespace {
-		return cache.ObjectName{}, false
-	}
-	return cache.NewObjectName(claim.Namespace, source.Name), true
 }

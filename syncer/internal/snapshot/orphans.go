@@ -24,7 +24,7 @@ type Orphan struct {
 
 // Orphans lists, from the caches, the data and the lower snapshots that no upper content accounts for.
 func (c *Controller) Orphans() (all []Orphan) {
-	if c.whyUnavailable() != nil {
+	if *c.unavailable.Load() != nil {
 		return nil // Every upper content would seem to be missing.
 	}
 	listed := map[string]int{}
@@ -84,24 +84,20 @@ func (c *Controller) vanishedHolder(stored *record.LowerContent) string {
 
 // reportOrphans leaves out what was retained on purpose, as a backup tool does with each snapshot.
 func (c *Controller) reportOrphans(ctx context.Context) {
-	ticker := c.Clock.NewTicker(c.OrphanInterval)
-	defer ticker.Stop()
-	for report := c.events.NewReport(); ; {
+	report := c.events.NewReport()
+	engine.Every(ctx, c.Clock, c.OrphanInterval, nil, func() {
 		var warnings []engine.Event
 		for _, o := range c.Orphans() {
 			if o.Handle == "" && o.LowerSnapshot.Name != "" {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
-					"lower snapshot %s was made by %q for an upper content that is gone: it can be restored in the lower cluster. Deleting it may give up its data", o.LowerSnapshot, c.Owner))
+					"lower snapshot %s was made by %q for an upper content that is gone: it can be restored in the lower cluster. "+
+						"Deleting it may give up its data", o.LowerSnapshot, c.Owner))
 			} else if holder := c.vanishedHolder(c.recordOf(c.lowerContents.Get(cluster.Named(o.LowerContent)))); holder != "" {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
-					"lower content %s is kept for an upper content that is gone: to use it, create a content named %s with the handle %s", o.LowerContent, holder, o.Handle))
+					"lower content %s is kept for an upper content that is gone: to use it, create a content named %s with the handle %s",
+					o.LowerContent, holder, o.Handle))
 			}
 		}
 		report.Set(warnings)
-		select {
-		case <-ticker.C():
-		case <-ctx.Done():
-			return
-		}
-	}
+	})
 }

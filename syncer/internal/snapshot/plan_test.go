@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -21,10 +20,10 @@ type edits = []func(*world)
 // ready is a snapshot that has been taken: content "uc" above, and snapshot "ls" and content "lc" below.
 func ready() *world {
 	w := &world{
-		Settings: &Settings{
-			Owner: "edge", Classes: map[string]string{"up": "down"},
+		settings: settings{&plan.Settings{
+			Owner: "edge", SnapshotClasses: map[string]string{"up": "down"},
 			ServeNamespace: func(string) bool { return true }, MapNamespace: func(name string) string { return name },
-		},
+		}},
 		upperCluster: "upper", lowerCluster: "lower",
 		user:  &volumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "nightly", UID: "us"}},
 		upper: &content{ObjectMeta: metav1.ObjectMeta{Name: "above", UID: "uc", Finalizers: []string{boundProtection, record.ContentFinalizer}}},
@@ -91,12 +90,12 @@ func undone(w *world) {
 
 func aliased(w *world) {
 	noOwn(w)
-	w.alias = reach(w).content
+	w.alias = reach(w).Object.(*content)
 }
 
 func aliasBound(w *world) {
 	aliased(w)
-	w.own, w.ownContent = reach(w).snapshot, w.alias
+	w.own, w.ownContent = reach(w).Object.(*volumeSnapshot), w.alias
 	w.alias.Spec.Ref.UID = "as"
 }
 
@@ -137,109 +136,109 @@ func byHandle(handle string) func(*world) {
 type row struct {
 	name   string
 	edits  edits
-	step   step
+	step   plan.Step
 	writes string
-	state  State
+	state  plan.State
 	reason string
 }
 
 var rows = map[phase][]row{
 	anothers: {
-		{name: "by its handle", edits: edits{byHandle("other/below/x")}},
-		{name: "by its volume", edits: edits{fresh, func(w *world) { w.volume.Labels[record.LabelOwner] = "other" }}},
+		{name: "by its handle", edits: edits{byHandle("other/below/x")}, state: plan.NotOurs},
+		{name: "by its volume", edits: edits{fresh, func(w *world) { w.volume.Labels[record.LabelOwner] = "other" }}, state: plan.NotOurs},
 	},
 	unowned: {
-		{name: "the lower driver's handle", edits: edits{byHandle("data")}, step: reportStatus, writes: "no syncer has made", reason: reasonFailed},
-		{name: "volume gone, deleted", edits: edits{fresh, deleted, func(w *world) { w.volume = nil }}, step: letUnmarkedGo, writes: `"finalizers":null`},
-		{name: "retired", edits: edits{func(w *world) { w.upper.Annotations[record.AnnRetiredBy] = "edge" }}},
+		{name: "the lower driver's handle", edits: edits{byHandle("data")}, step: plan.ReportStatus, writes: "no syncer has made", reason: reasonFailed},
+		{name: "volume gone, deleted", edits: edits{fresh, deleted, func(w *world) { w.volume = nil }}, step: plan.LetUnmarkedContentGo, writes: `"finalizers":null`},
+		{name: "retired", edits: edits{func(w *world) { w.upper.Annotations[record.AnnRetiredBy] = "edge" }}, state: plan.NotOurs},
 	},
-	damaged:      {{name: "deleted", edits: edits{deleted, func(w *world) { w.damage = errors.New("unreadable") }}, state: Lost, reason: plan.ReasonDamagedRecord}},
-	unavailable:  {{name: "new", edits: edits{fresh, func(w *world) { w.unavailable = errors.New("no CRD") }}, step: reportStatus, writes: "no CRD", reason: reasonFailed}},
-	wrongCluster: {{name: "deleted", edits: edits{deleted, noOwn, noLower, func(w *world) { w.lowerCluster = "other" }}, state: Lost, reason: reasonLost}},
+	damaged:      {{name: "deleted", edits: edits{deleted, func(w *world) { w.damage = errors.New("unreadable") }}, state: plan.Lost, reason: plan.ReasonDamagedRecord}},
+	unavailable:  {{name: "new", edits: edits{fresh, func(w *world) { w.unavailable = errors.New("no CRD") }}, step: plan.ReportStatus, writes: "no CRD", reason: reasonFailed}},
+	wrongCluster: {{name: "deleted", edits: edits{deleted, noOwn, noLower, func(w *world) { w.lowerCluster = "other" }}, state: plan.Lost, reason: reasonLost}},
 	untaken: {
-		{name: "new", edits: edits{fresh}, step: markUpper, writes: `\"claim\":\"db\",\"disk\":\"disk\"`},
-		{name: "not protected yet", edits: edits{fresh, func(w *world) { w.upper.Finalizers = nil }}, state: Pending},
-		{name: "no disk yet", edits: edits{fresh, func(w *world) { w.volumeRecord.LowerVolume = record.DiskID{} }}, state: Pending, reason: plan.ReasonWaiting},
-		{name: "class not mapped", edits: edits{fresh, func(w *world) { w.upper.Spec.Class = "x" }}, step: reportStatus, writes: "SnapshotClasses", reason: reasonFailed},
-		{name: "another namespace's volume", edits: edits{fresh, func(w *world) { w.upper.Spec.Ref.Namespace = "x" }}, step: reportStatus, writes: "serves no volume", reason: reasonFailed},
+		{name: "new", edits: edits{fresh}, step: plan.MarkContent, writes: `\"claim\":\"db\",\"disk\":\"disk\"`},
+		{name: "not protected yet", edits: edits{fresh, func(w *world) { w.upper.Finalizers = nil }}, state: plan.Pending},
+		{name: "no disk yet", edits: edits{fresh, func(w *world) { w.volumeRecord.LowerVolume = record.DiskID{} }}, state: plan.Pending, reason: plan.ReasonWaiting},
+		{name: "class not mapped", edits: edits{fresh, func(w *world) { w.upper.Spec.Class = "x" }}, step: plan.ReportStatus, writes: "SnapshotClasses", reason: reasonFailed},
+		{name: "another namespace's volume", edits: edits{fresh, func(w *world) { w.upper.Spec.Ref.Namespace = "x" }}, step: plan.ReportStatus, writes: "serves no volume", reason: reasonFailed},
 	},
 	taking: {
-		{name: "marked", edits: edits{unreported, noOwn, noLower}, step: takeSnapshot, writes: `{"persistentVolumeClaimName":"db"},"volumeSnapshotClassName":"down"`},
-		{name: "source gone", edits: edits{unreported, noOwn, noLower, func(w *world) { w.sourceGone = true }}, step: reportStatus, writes: "ns/db is gone", reason: reasonFailed},
-		{name: "source gone since", edits: edits{unreported, noLower, func(w *world) { w.sourceGone = true }}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
-		{name: "a copy takes none", edits: edits{unreported, noOwn, noLower, restored}, step: reportStatus, writes: "is a copy", reason: reasonFailed},
-		{name: "waiting", edits: edits{unreported, noLower}, state: Pending},
-		{name: "lower error", edits: edits{unreported, noLower, func(w *world) { w.own.Status.Error.Message = "no class" }}, step: reportStatus, writes: "no class", reason: reasonFailed},
-		{name: "the sidecar is at work", edits: edits{unreported, unsecured, func(w *world) { w.lower.Annotations = map[string]string{annBeingCreated: "yes"} }}, state: Pending},
-		{name: "the driver's error", edits: edits{unreported, unsecured, func(w *world) { w.lower.Status = contentStatus{Error: failure{Message: "full"}} }}, step: reportStatus, writes: `full","time":"`, reason: reasonFailed},
-		{name: "another disk", edits: edits{unreported, unsecured, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: reportStatus, writes: "another disk", reason: reasonFailed},
+		{name: "marked", edits: edits{unreported, noOwn, noLower}, step: plan.TakeSnapshot, writes: `{"persistentVolumeClaimName":"db"},"volumeSnapshotClassName":"down"`},
+		{name: "source gone", edits: edits{unreported, noOwn, noLower, func(w *world) { w.sourceGone = true }}, step: plan.ReportStatus, writes: "ns/db is gone", reason: reasonFailed},
+		{name: "source gone since", edits: edits{unreported, noLower, func(w *world) { w.sourceGone = true }}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "a copy takes none", edits: edits{unreported, noOwn, noLower, restored}, step: plan.ReportStatus, writes: "is a copy", reason: reasonFailed},
+		{name: "waiting", edits: edits{unreported, noLower}, state: plan.Pending},
+		{name: "lower error", edits: edits{unreported, noLower, func(w *world) { w.own.Status.Error.Message = "no class" }}, step: plan.ReportStatus, writes: "no class", reason: reasonFailed},
+		{name: "the sidecar is at work", edits: edits{unreported, unsecured, func(w *world) { w.lower.Annotations = map[string]string{annBeingCreated: "yes"} }}, state: plan.Pending},
+		{name: "the driver's error", edits: edits{unreported, unsecured, func(w *world) { w.lower.Status = contentStatus{Error: failure{Message: "full"}} }}, step: plan.ReportStatus, writes: `full","time":"`, reason: reasonFailed},
+		{name: "another disk", edits: edits{unreported, unsecured, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: plan.ReportStatus, writes: "another disk", reason: reasonFailed},
 	},
 	missing: {
-		{name: "gone", edits: edits{noOwn, noLower}, step: reportLoss, writes: `"readyToUse":false`, reason: reasonLost},
-		{name: "other data under its name", edits: edits{func(w *world) { w.lower.Status.Handle = "x" }}, step: reportLoss, writes: `"readyToUse":false`, reason: reasonLost},
-		{name: "a stranger's content", edits: edits{byHandle(""), unsecured}, step: reportLoss, writes: "no snapshot of ours", reason: reasonLost},
-		{name: "being destroyed", edits: edits{byHandle(""), func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: reportLoss, writes: "no snapshot of ours", reason: reasonLost},
+		{name: "gone", edits: edits{noOwn, noLower}, step: plan.ReportLoss, writes: `"readyToUse":false`, reason: reasonLost},
+		{name: "other data under its name", edits: edits{func(w *world) { w.lower.Status.Handle = "x" }}, step: plan.ReportLoss, writes: `"readyToUse":false`, reason: reasonLost},
+		{name: "a stranger's content", edits: edits{byHandle(""), unsecured}, step: plan.ReportLoss, writes: "no snapshot of ours", reason: reasonLost},
+		{name: "being destroyed", edits: edits{byHandle(""), func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: plan.ReportLoss, writes: "no snapshot of ours", reason: reasonLost},
 	},
 	serving: {
-		{name: "converged", state: Ready},
-		{name: "taken", edits: edits{unreported, unsecured}, step: secureNew, writes: `"tandem.internal/former-policy":"Delete"`},
-		{name: "the data's handle is not on record", edits: edits{unreported, func(w *world) { w.record.Handle = ""; w.record.Mark(&w.upper.ObjectMeta, w.Owner) }}, step: markUpper, writes: `\"handle\":\"data\"`},
-		{name: "secured", edits: edits{unreported}, step: reportStatus, writes: `"creationTime":1798210000123456789,"restoreSize":1,"readyToUse":true,"error":null`},
-		{name: "marks removed below", edits: edits{unsecured}, step: secure, writes: `"labels":{"tandem.internal/disk-owner":"edge","tandem.internal/record-digest":`},
-		{name: "first record overwritten", edits: edits{unsecured, staleWrite(secured)}, step: secure, writes: `\"uid\":\"uc\"}]}"}}}`},
-		{name: "a holder overwritten", edits: edits{staleWrite(shared)}, step: secure, writes: `"tandem.internal/former-policy":null`},
-		{name: "lower snapshot taken again", edits: edits{takenAgain}, state: Ready, reason: plan.ReasonNameTaken},
-		{name: "lower snapshot going", edits: edits{func(w *world) { w.own.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, state: Ready, reason: plan.ReasonDeletedBelow},
-		{name: "lower namespace not watched", edits: edits{noOwn, func(w *world) { w.lowerScope = "other" }}, state: Ready, reason: plan.ReasonUnservable},
-		{name: "alias bound", edits: edits{aliasBound}, state: Ready},
-		{name: "alias of other data", edits: edits{aliasBound, func(w *world) { w.alias.Spec.Source.Snapshot = "x" }}, state: Ready, reason: plan.ReasonNameTaken},
-		{name: "alias gone", edits: edits{aliasBound, func(w *world) { w.alias, w.ownContent = nil, nil }}, step: createAlias, writes: `"snapshotHandle":"data"`},
-		{name: "restored", edits: edits{restored}, step: markUpper, writes: `\"uid\":\"uc2\"`},
-		{name: "taken in another namespace", edits: edits{func(w *world) { w.upper.Spec.Ref.Namespace = "new" }}, step: markUpper, writes: `\"lowerNamespace\":\"new\"`},
-		{name: "brought back", edits: edits{byHandle("")}, step: markUpper, writes: `"tandem.internal/owner":"edge"`},
-		{name: "deleted under its snapshot", edits: edits{deleted, unasked}, state: Ready},
-		{name: "lower snapshot gone", edits: edits{noOwn}, step: createAlias, writes: `"deletionPolicy":"Retain","driver":"driver","source":{"snapshotHandle":"data"}`},
-		{name: "lower namespace gone", edits: edits{noOwn, func(w *world) { w.namespaceMissing = true }}, step: createNamespace},
-		{name: "alias made", edits: edits{aliased}, step: bindAlias, writes: `"volumeSnapshotContentName":"tandem-`},
-		{name: "alias used up", edits: edits{aliasUsedUp}, step: abandonAlias, writes: "being-deleted"},
-		{name: "alias abandoned", edits: edits{aliasUsedUp, aliasAbandoned}, step: deleteAlias, writes: `"snapshotHandle":"data"`},
-		{name: "alias set to Delete", edits: edits{aliased, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: secure, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
+		{name: "converged", state: plan.Bound},
+		{name: "taken", edits: edits{unreported, unsecured}, step: plan.RetainNewContent, writes: `"tandem.internal/former-policy":"Delete"`},
+		{name: "the data's handle is not on record", edits: edits{unreported, func(w *world) { w.record.Handle = ""; w.record.Mark(&w.upper.ObjectMeta, w.Owner) }}, step: plan.MarkContent, writes: `\"handle\":\"data\"`},
+		{name: "secured", edits: edits{unreported}, step: plan.ReportStatus, writes: `"creationTime":1798210000123456789,"restoreSize":1,"readyToUse":true,"error":null`},
+		{name: "marks removed below", edits: edits{unsecured}, step: plan.RetainContent, writes: `"labels":{"tandem.internal/disk-owner":"edge","tandem.internal/record-digest":`},
+		{name: "first record overwritten", edits: edits{unsecured, staleWrite(secured)}, step: plan.RetainContent, writes: `\"uid\":\"uc\"}]}"}}}`},
+		{name: "a holder overwritten", edits: edits{staleWrite(shared)}, step: plan.RetainContent, writes: `"tandem.internal/former-policy":null`},
+		{name: "lower snapshot taken again", edits: edits{takenAgain}, state: plan.Bound, reason: plan.ReasonNameTaken},
+		{name: "lower snapshot going", edits: edits{func(w *world) { w.own.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, state: plan.Bound, reason: plan.ReasonDeletedBelow},
+		{name: "lower namespace not watched", edits: edits{noOwn, func(w *world) { w.LowerScope = "other" }}, state: plan.Bound, reason: plan.ReasonUnservable},
+		{name: "alias bound", edits: edits{aliasBound}, state: plan.Bound},
+		{name: "alias of other data", edits: edits{aliasBound, func(w *world) { w.alias.Spec.Source.Snapshot = "x" }}, state: plan.Bound, reason: plan.ReasonNameTaken},
+		{name: "alias gone", edits: edits{aliasBound, func(w *world) { w.alias, w.ownContent = nil, nil }}, step: plan.CreateAlias, writes: `"snapshotHandle":"data"`},
+		{name: "restored", edits: edits{restored}, step: plan.MarkContent, writes: `\"uid\":\"uc2\"`},
+		{name: "taken in another namespace", edits: edits{func(w *world) { w.upper.Spec.Ref.Namespace = "new" }}, step: plan.MarkContent, writes: `\"lowerNamespace\":\"new\"`},
+		{name: "brought back", edits: edits{byHandle("")}, step: plan.MarkContent, writes: `"tandem.internal/owner":"edge"`},
+		{name: "deleted under its snapshot", edits: edits{deleted, unasked}, state: plan.Bound},
+		{name: "lower snapshot gone", edits: edits{noOwn}, step: plan.CreateAlias, writes: `"deletionPolicy":"Retain","driver":"driver","source":{"snapshotHandle":"data"}`},
+		{name: "lower namespace gone", edits: edits{noOwn, func(w *world) { w.namespaceMissing = true }}, step: plan.CreateNamespace},
+		{name: "alias made", edits: edits{aliased}, step: plan.BindAlias, writes: `"volumeSnapshotContentName":"tandem-`},
+		{name: "alias used up", edits: edits{aliasUsedUp}, step: plan.AbandonAlias, writes: "being-deleted"},
+		{name: "alias abandoned", edits: edits{aliasUsedUp, aliasAbandoned}, step: plan.DeleteAlias, writes: `"snapshotHandle":"data"`},
+		{name: "alias set to Delete", edits: edits{aliased, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: plan.RetainContent, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
 	},
 	released: {
-		{name: "before anything", edits: edits{fresh, deleted, func(w *world) { w.unavailable = errors.New("no CRD") }}, step: letUnmarkedGo, writes: `"finalizers":null`},
-		{name: "upper record overwritten", edits: edits{fresh, deleted, func(w *world) { w.upper.Labels = ready().upper.Labels }}, step: markUpper, writes: `\"disk\":\"disk\"`},
-		{name: "a holder overwritten", edits: edits{deleted, noOwn, staleWrite(shared)}, step: secure, writes: `"tandem.internal/former-policy":null`},
-		{name: "another content has the handle", edits: edits{deleted, func(w *world) { w.awaited = true }}, state: Releasing},
-		{name: "lower snapshot of other data stays", edits: edits{deleted, takenAgain}, step: undoRetain, writes: `"deletionPolicy":"Delete"`},
-		{name: "of another disk", edits: edits{unreported, unsecured, deleted, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
-		{name: "alias set to Delete", edits: edits{aliasBound, deleted, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: secure, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
-		{name: "alias", edits: edits{aliasUsedUp, aliasAbandoned, deleted}, step: deleteAlias, writes: `"snapshotHandle":"data"`},
-		{name: "lower content set to Delete", edits: edits{deleted, upperRetain, func(w *world) { w.lower.Spec.Policy = policyDelete }}, step: secure, writes: `"deletionPolicy":"Retain"`},
-		{name: "while being taken", edits: edits{unreported, unsecured, deleted}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
-		{name: "while being taken, with Retain", edits: edits{unreported, unsecured, deleted, upperRetain}, step: secureNew, writes: `"deletionPolicy":"Retain"`},
-		{name: "a copy, before the marks", edits: edits{unreported, unsecured, deleted, restored}, step: secureNew, writes: `"deletionPolicy":"Retain"`},
-		{name: "first", edits: edits{deleted}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
-		{name: "a restore is unfinished", edits: edits{deleted, func(w *world) { w.restores = []string{"ns/copy"} }}, state: Releasing, reason: plan.ReasonWaiting},
-		{name: "a restore has lost its lower snapshot", edits: edits{deleted, noOwn, func(w *world) { w.restores = []string{"ns/copy"} }}, step: createAlias, writes: `"snapshotHandle":"data"`},
-		{name: "second", edits: edits{deleted, noOwn}, step: undoRetain, writes: `"deletionPolicy":"Delete"`},
-		{name: "third", edits: edits{deleted, noOwn, undone}, step: destroy, writes: `"uid":"lc"`},
-		{name: "last", edits: edits{deleted, noOwn, noLower}, step: letUpperGo, writes: `"finalizers":null`},
-		{name: "a late Retain", edits: edits{deleted, noOwn, undone, upperRetain}, step: secure, writes: `"deletionPolicy":"Retain"`},
-		{name: "taken in another namespace", edits: edits{deleted, upperRetain, func(w *world) { w.own, w.ownContent = nil, nil }}, step: deleteLowerSnapshot, writes: `"uid":"ls"`},
-		{name: "upper Retain", edits: edits{deleted, noOwn, upperRetain}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
-		{name: "lower Retain", edits: edits{deleted, noOwn, lowerRetain}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
-		{name: "nobody asked", edits: edits{deleted, unasked, noOwn, func(w *world) { w.user = nil }}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
-		{name: "one of two", edits: edits{deleted, noOwn, shared}, step: removeHolder, writes: `\"uid\":\"sc\"}]`},
-		{name: "one of two, with Retain", edits: edits{deleted, noOwn, shared, upperRetain}, step: removeHolder, writes: `\"uid\":\"sc\",\"keeps\":true`},
-		{name: "after a holder that retained", edits: edits{deleted, noOwn, func(w *world) { w.lowerRecord.Holders[0].Keeps = true }}, step: removeHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
-		{name: "the lower snapshot holds a deleted content", edits: edits{deleted, upperRetain, func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: removeHolder},
-		{name: "only the alias names the data", edits: edits{aliasBound, deleted, noLower}, step: letUpperGo, writes: `"finalizers":null`},
-		{name: "not the holder", edits: edits{deleted, noOwn, restored}, step: letUpperGo, writes: `"finalizers":null`},
+		{name: "before anything", edits: edits{fresh, deleted, func(w *world) { w.unavailable = errors.New("no CRD") }}, step: plan.LetUnmarkedContentGo, writes: `"finalizers":null`},
+		{name: "upper record overwritten", edits: edits{fresh, deleted, func(w *world) { w.upper.Labels = ready().upper.Labels }}, step: plan.MarkContent, writes: `\"disk\":\"disk\"`},
+		{name: "a holder overwritten", edits: edits{deleted, noOwn, staleWrite(shared)}, step: plan.RetainContent, writes: `"tandem.internal/former-policy":null`},
+		{name: "another content has the handle", edits: edits{deleted, func(w *world) { w.awaited = true }}, state: plan.Releasing},
+		{name: "lower snapshot of other data stays", edits: edits{deleted, takenAgain}, step: plan.RestoreContentPolicy, writes: `"deletionPolicy":"Delete"`},
+		{name: "of another disk", edits: edits{unreported, unsecured, deleted, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "alias set to Delete", edits: edits{aliasBound, deleted, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: plan.RetainContent, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
+		{name: "alias", edits: edits{aliasUsedUp, aliasAbandoned, deleted}, step: plan.DeleteAlias, writes: `"snapshotHandle":"data"`},
+		{name: "lower content set to Delete", edits: edits{deleted, upperRetain, func(w *world) { w.lower.Spec.Policy = policyDelete }}, step: plan.RetainContent, writes: `"deletionPolicy":"Retain"`},
+		{name: "while being taken", edits: edits{unreported, unsecured, deleted}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "while being taken, with Retain", edits: edits{unreported, unsecured, deleted, upperRetain}, step: plan.RetainNewContent, writes: `"deletionPolicy":"Retain"`},
+		{name: "a copy, before the marks", edits: edits{unreported, unsecured, deleted, restored}, step: plan.RetainNewContent, writes: `"deletionPolicy":"Retain"`},
+		{name: "first", edits: edits{deleted}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "a restore is unfinished", edits: edits{deleted, func(w *world) { w.restores = []string{"ns/copy"} }}, state: plan.Releasing, reason: plan.ReasonWaiting},
+		{name: "a restore has lost its lower snapshot", edits: edits{deleted, noOwn, func(w *world) { w.restores = []string{"ns/copy"} }}, step: plan.CreateAlias, writes: `"snapshotHandle":"data"`},
+		{name: "second", edits: edits{deleted, noOwn}, step: plan.RestoreContentPolicy, writes: `"deletionPolicy":"Delete"`},
+		{name: "third", edits: edits{deleted, noOwn, undone}, step: plan.DestroyContent, writes: `"uid":"lc"`},
+		{name: "last", edits: edits{deleted, noOwn, noLower}, step: plan.LetContentGo, writes: `"finalizers":null`},
+		{name: "a late Retain", edits: edits{deleted, noOwn, undone, upperRetain}, step: plan.RetainContent, writes: `"deletionPolicy":"Retain"`},
+		{name: "taken in another namespace", edits: edits{deleted, upperRetain, func(w *world) { w.own, w.ownContent = nil, nil }}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "upper Retain", edits: edits{deleted, noOwn, upperRetain}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "lower Retain", edits: edits{deleted, noOwn, lowerRetain}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "nobody asked", edits: edits{deleted, unasked, noOwn, func(w *world) { w.user = nil }}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "one of two", edits: edits{deleted, noOwn, shared}, step: plan.RemoveContentHolder, writes: `\"uid\":\"sc\"}]`},
+		{name: "one of two, with Retain", edits: edits{deleted, noOwn, shared, upperRetain}, step: plan.RemoveContentHolder, writes: `\"uid\":\"sc\",\"keeps\":true`},
+		{name: "after a holder that retained", edits: edits{deleted, noOwn, func(w *world) { w.lowerRecord.Holders[0].Keeps = true }}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "the lower snapshot holds a deleted content", edits: edits{deleted, upperRetain, func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: plan.RemoveContentHolder},
+		{name: "only the alias names the data", edits: edits{aliasBound, deleted, noLower}, step: plan.LetContentGo, writes: `"finalizers":null`},
+		{name: "not the holder", edits: edits{deleted, noOwn, restored}, step: plan.LetContentGo, writes: `"finalizers":null`},
 	},
 }
 
 func TestEachPhaseHasItsSteps(t *testing.T) {
-	tested := map[step]bool{}
+	tested := map[plan.Step]bool{}
 	for phase := range phaseCount {
 		if len(rows[phase]) == 0 {
 			t.Errorf("phase %d has no row", phase)
@@ -250,22 +249,22 @@ func TestEachPhaseHasItsSteps(t *testing.T) {
 				edit(w)
 			}
 			d := next(w)
-			writes := d.patch
+			writes := d.Patch
 			if writes == "" {
-				text, err := json.Marshal([]runtime.Object{d.content, d.snapshot})
+				text, err := json.Marshal(d.Object)
 				if writes = string(text); err != nil {
 					t.Fatal(err)
 				}
 			}
-			tested[d.step] = true
-			if phaseOf(w) != phase || d.step != r.step || !strings.Contains(writes, r.writes) || d.notice.Reason != r.reason || d.step == noStep && d.state != r.state {
-				t.Errorf("%s: got phase %d, step %q, state %d, %+v and %s", r.name, phaseOf(w), rules[d.step].text, d.state, d.notice, writes)
+			tested[d.Step] = true
+			if phaseOf(w) != phase || d.Step != r.step || !strings.Contains(writes, r.writes) || d.Notice.Reason != r.reason || d.Step == plan.NoStep && d.State != r.state {
+				t.Errorf("%s: got phase %d, step %q, state %d, %+v and %s", r.name, phaseOf(w), d.Step, d.State, d.Notice, writes)
 			}
 		}
 	}
-	for step := noStep + 1; step < stepCount; step++ {
-		if rule := rules[step]; rule.verb == 0 || !tested[step] || rule.verb == plan.Delete && rule.reads&^rule.object == 0 {
-			t.Errorf("step %d, to %s, lacks a rule, a row or a live read", step, rule.text)
+	for step := plan.MarkContent; step <= plan.LetUnmarkedContentGo; step++ {
+		if !tested[step] {
+			t.Errorf("step %d, to %s, has no row", step, step)
 		}
 	}
 }

@@ -7,18 +7,20 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Source describes the snapshot that a claim is to be filled from, from the caches. The zero Source is for any other
-// data source, which is the host's to map. mapsOthers is set if it does that.
-func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool) plan.Source {
-	name, found := restoredFrom(claim)
-	if !found {
+// data source, which is the host's to map.
+func (c *Controller) Source(r *loop.Reader, claim *pvc) plan.Source {
+	name := cache.NewObjectName(claim.Namespace, plan.SnapshotSourceOf(claim))
+	if name.Name == "" {
 		return plan.Source{}
 	}
 	s := plan.Source{Snapshot: true}
@@ -30,27 +32,29 @@ func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool
 		s.Why = fmt.Sprintf(format, args...)
 		return s
 	}
-	snapshot := c.upperSnapshots.Get(name)
-	switch err := c.whyUnavailable(); {
-	case snapshot == nil && mapsOthers, snapshot != nil && c.ofAnotherDriver(snapshot):
+	snapshot := loop.Peek[*volumeSnapshot](r, plan.TheUpperSnapshot, name)
+	switch err := c.whyUnavailable(r); {
+	case snapshot == nil && c.MapsDataSources, snapshot != nil && ofAnotherDriver(r, snapshot):
 		return plan.Source{} // ConfirmForeign makes sure that a missing one is missing.
 	case err != nil:
 		return wait("%v", err)
 	case snapshot == nil:
 		return wait("snapshot %s does not exist", name.Name)
 	}
-	w := c.newPass(snapshot.contentName()).gather()
+	var w *world
+	r.Aside(func() { w = c.gather(r, snapshot.contentName()) })
 	switch {
 	case w == nil || w.user == nil || w.user.UID != snapshot.UID || snapshot.Status.Content != w.upper.Name:
 		return wait("snapshot %s and its content are not bound to each other", name.Name)
 	case w.owner() != c.Owner:
 		s.OtherOwner = w.owner()
 		return refuse("snapshot %s is not in the lower cluster of %q: restore it where it lives", name.Name, c.Owner)
-	case !w.marked() || !w.holds() || !w.upper.Status.Ready || !snapshot.Status.Ready:
+	case !w.marked() || !w.isHolder() || !w.upper.Status.Ready || !snapshot.Status.Ready:
 		return wait("snapshot %s is not ready: see its status", name.Name)
 	}
 	s.Lower, s.Volume = w.ownName(), w.upper.handle()
-	mode, size := ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem), resource.NewQuantity(w.lower.Status.RestoreSize, resource.BinarySI)
+	mode, size := ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem),
+		resource.NewQuantity(w.lower.Status.RestoreSize, resource.BinarySI)
 	switch {
 	case claim.Spec.VolumeName == "" && (record.Terminating(snapshot) || record.Terminating(w.upper)):
 		return refuse("snapshot %s is being deleted: restore another", name.Name)
@@ -64,23 +68,48 @@ func (c *Controller) Source(claim *corev1.PersistentVolumeClaim, mapsOthers bool
 	return s
 }
 
-func (c *Controller) ofAnotherDriver(snapshot *volumeSnapshot) bool {
-	upper := c.upperContents.Get(cluster.Named(snapshot.contentName()))
+func ofAnotherDriver(r *loop.Reader, snapshot *volumeSnapshot) bool {
+	upper := loop.Peek[*content](r, plan.TheUpperContent, cluster.Named(snapshot.contentName()))
 	return upper != nil && upper.Spec.Driver != record.StandInDriver
 }
 
 // ConfirmForeign checks by a live read that a snapshot which Source has left to the host is not one of ours.
-func (c *Controller) ConfirmForeign(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	name, found := restoredFrom(claim)
-	if !found {
+func (c *Controller) ConfirmForeign(ctx context.Context, claim *pvc) error {
+	name := cache.NewObjectName(claim.Namespace, plan.SnapshotSourceOf(claim))
+	if name.Name == "" {
 		return nil
 	}
 	if snapshot := c.upperSnapshots.Get(name); snapshot == nil {
 		if late, err := c.upperSnapshots.Read(ctx, name); late == nil {
 			return err
 		}
-	} else if c.ofAnotherDriver(snapshot) {
+	} else if ofAnotherDriver(loop.Look(c.clusters, c.Clock.Now()), snapshot) {
 		return nil
 	}
 	return fmt.Errorf("the cache did not show snapshot %s yet", name)
+}
+
+// StateOfSource says, from the caches, whether the lower snapshot that a lower claim names has the data of a handle. One that
+// is created again from its manifest has the source's later data. The zero handle stands for that of the content it was made for.
+func (c *Controller) StateOfSource(r *loop.Reader, lower *pvc, from record.Handle) plan.SourceState {
+	if c.whyUnavailable(r) != nil {
+		return plan.Unseen
+	}
+	snapshot := loop.Peek[*volumeSnapshot](r, plan.TheLowerSnapshot, cache.NewObjectName(lower.Namespace, plan.SnapshotSourceOf(lower)))
+	if snapshot == nil {
+		return plan.Gone
+	}
+	_, maker := makerOf(snapshot)
+	if upper := loop.Peek[*content](r, plan.TheUpperContent, cluster.Named(maker)); upper != nil && from == (record.Handle{}) {
+		from = record.ParseHandle(upper.handle())
+	}
+	switch data := loop.Peek[*content](r, plan.TheLowerContent, cluster.Named(snapshot.contentName())); {
+	case data == nil || data.handle() == "" || from == record.Handle{}:
+		return plan.Gone
+	case record.Digest(data.Spec.Driver, data.handle()) != from.Data:
+		return plan.Replaced
+	case record.Terminating(snapshot):
+		return plan.Gone // No provisioner begins to fill a claim from it, and it is made again only once no claim waits for it.
+	}
+	return plan.Intact
 }

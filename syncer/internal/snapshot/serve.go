@@ -5,11 +5,12 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // planServing makes the data safe first, and only then says that it is ready.
-func planServing(w *world) decision {
+func planServing(w *world) plan.Decision {
 	if !w.marked() || w.takenElsewhere() || !record.Terminating(w.upper) && !slices.Contains(w.upper.Finalizers, record.ContentFinalizer) {
 		var stored record.UpperContent
 		if w.record != nil {
@@ -20,18 +21,18 @@ func planServing(w *world) decision {
 		}
 		return mark(w, stored)
 	}
-	for _, decide := range []func(*world) decision{hold, recordData, retainAlias, report} {
-		if d := decide(w); d.step != noStep {
-			return d.in(Pending)
+	for _, decide := range []func(*world) plan.Decision{addHolder, recordData, retainAlias, report} {
+		if d := decide(w); d.Step != plan.NoStep {
+			return d.In(plan.Pending)
 		}
 	}
 	switch {
 	case w.upper.Status.Ready:
-		return reach(w).in(Ready)
+		return reach(w).In(plan.Bound)
 	case w.upper.Status.Error.Message != "":
-		return decision{state: Failed}
+		return plan.Resting(plan.Failed)
 	}
-	return decision{state: Pending}
+	return plan.Resting(plan.Pending)
 }
 
 // takenElsewhere reports whether the snapshot was taken in another lower namespace than its restores go to, as when its
@@ -41,57 +42,23 @@ func (w *world) takenElsewhere() bool {
 	return w.upper.handle() != "" && w.record.LowerNamespace == taken && taken != w.MapNamespace(w.upper.Spec.Ref.Namespace)
 }
 
-// hold records the content as a holder, and retains the data, in one write.
-func hold(w *world) decision {
-	if w.holds() {
-		return retain(w, w.holders())
-	}
-	holder := record.ContentHolder{Cluster: w.upperCluster, Name: w.upper.Name, UID: w.upper.UID}
-	if i := slices.IndexFunc(w.holders(), w.sameName); i >= 0 {
-		holder.Keeps = w.holders()[i].Keeps
-	}
-	return retain(w, append(slices.DeleteFunc(slices.Clone(w.holders()), w.sameName), holder))
-}
-
-func recordData(w *world) decision {
+func recordData(w *world) plan.Decision {
 	if w.record.Handle == w.lower.handle() {
-		return decision{}
+		return plan.Decision{}
 	}
 	return mark(w, *w.record)
 }
 
-// retain sets the lower content's holders, and its policy to Retain. If holders may have been lost, that Retain is final.
-func retain(w *world, holders []record.ContentHolder) decision {
-	var stored record.LowerContent
-	if w.lowerRecord != nil {
-		if stored = *w.lowerRecord; w.lower.Spec.Policy == policyRetain && slices.Equal(holders, stored.Holders) && !w.overwritten() {
-			return decision{}
-		}
-	}
-	do := secure
-	if stored.Holders = holders; w.lowerRecord == nil && w.upper.handle() == "" {
-		do = secureNew
-	}
-	return patch(do, w.lower, func(c *content) {
-		if stored.Mark(&c.ObjectMeta, w.Owner); c.Spec.Policy != policyRetain {
-			c.Labels[record.LabelFormerPolicy], c.Spec.Policy = string(c.Spec.Policy), policyRetain
-		}
-		mended := c.Labels[record.LabelRecordDigest] == w.lower.Labels[record.LabelRecordDigest]
-		if w.overwritten() && !mended || w.lowerRecord == nil && w.upper.handle() != "" {
-			delete(c.Labels, record.LabelFormerPolicy)
-		}
-	})
-}
-
-func report(w *world) decision {
+func report(w *world) plan.Decision {
 	status := w.lower.Status
 	if status.Handle, status.Error = w.handleOf(w.lower), (failure{}); !status.Ready && lasting(w.lower.Status.Error) {
 		status.Error = w.failure("lower content " + w.lower.Name + ": " + w.lower.Status.Error.Message)
 	}
 	// A driver need not repeat these, and the patch cannot take them away.
-	status.CreationTime, status.RestoreSize = cmp.Or(status.CreationTime, w.upper.Status.CreationTime), cmp.Or(status.RestoreSize, w.upper.Status.RestoreSize)
+	status.CreationTime, status.RestoreSize = cmp.Or(status.CreationTime, w.upper.Status.CreationTime),
+		cmp.Or(status.RestoreSize, w.upper.Status.RestoreSize)
 	if status == w.upper.Status {
-		return decision{}
+		return plan.Decision{}
 	}
 	// It is not made by record.Diff, which would round the nanoseconds of the creation time.
 	var body struct {
@@ -104,5 +71,5 @@ func report(w *world) decision {
 		body.Status.Error = &status.Error
 	}
 	text, _ := json.Marshal(body) // Strings, numbers and booleans always marshal.
-	return decision{step: reportStatus, content: w.upper, patch: string(text)}
+	return plan.Decision{Step: plan.ReportStatus, Object: w.upper, Patch: string(text)}
 }

@@ -2,39 +2,31 @@ package snapshot
 
 import (
 	"slices"
+	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// Settings are the host's options that the plan depends on. syncer.Options describes them.
-type Settings struct {
-	Owner                    string
-	Classes                  map[string]string
-	ServeNamespace           func(string) bool
-	MapNamespace             func(string) string
-	DisableNamespaceCreation bool
-}
+type settings struct{ *plan.Settings }
 
 // world is everything that the plan decides on. It is about one upper content of the stand-in's driver.
 type world struct {
-	*Settings
+	settings
+	plan.Attempts
 	upperCluster, lowerCluster types.UID
-	// lowerScope is the one namespace that the lower informers see, if they are limited to one.
-	lowerScope string
-	now        time.Time
 
 	upper  *content
 	record *record.UpperContent // It may have been written on an earlier content.
 	// user is the upper snapshot that the content is bound to.
 	user *volumeSnapshot
 	// volume is the upper volume that a new snapshot is to be taken of, and volumeRecord is set if that is ours.
-	volume       *corev1.PersistentVolume
+	volume       *pv
 	volumeRecord *record.UpperVolume
 
 	// sourceGone is set if the lower claim that a snapshot is to be taken of does not serve the volume with the recorded disk.
@@ -74,8 +66,9 @@ func (w *world) owner() string {
 
 // servesVolume reports whether a lower claim, which may be nil, has our marks for the volume. An offered one has none
 // until its offer is taken.
-func (w *world) servesVolume(claim *corev1.PersistentVolumeClaim) bool {
-	return claim != nil && record.OwnerOf(claim) == w.Owner && (w.volume == nil || claim.Annotations[record.AnnUpperVolume] == w.volume.Name)
+func (w *world) servesVolume(claim *pvc) bool {
+	return claim != nil && record.OwnerOf(claim) == w.Owner &&
+		(w.volume == nil || claim.Annotations[record.AnnUpperVolume] == w.volume.Name)
 }
 
 // marked reports whether our record was written on this very content.
@@ -95,18 +88,24 @@ func (w *world) asked() bool {
 // ownName is the name of the content's own lower snapshot. The record must be set.
 func (w *world) ownName() cache.ObjectName {
 	source := w.upper.Spec.Source
-	return cache.NewObjectName(w.record.LowerNamespace, record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot, w.record.LowerNamespace))
+	return cache.NewObjectName(w.record.LowerNamespace,
+		record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot, w.record.LowerNamespace))
 }
 
 // upperRef is what AnnUpperContent says of the objects that were made for this content.
 func (w *world) upperRef() string { return string(w.upperCluster) + "/" + w.upper.Name }
 
-func (s *Settings) made(snapshot *volumeSnapshot) bool {
+func makerOf(obj metav1.Object) (upperCluster types.UID, content string) {
+	id, name, _ := strings.Cut(obj.GetAnnotations()[record.AnnUpperContent], "/")
+	return types.UID(id), name
+}
+
+func (s settings) made(snapshot *volumeSnapshot) bool {
 	return snapshot != nil && snapshot.Labels[record.LabelOwner] == s.Owner
 }
 
 // handleOf is "" while the lower driver has given none.
-func (s *Settings) handleOf(lower *content) string {
+func (s settings) handleOf(lower *content) string {
 	if lower.handle() == "" {
 		return ""
 	}
@@ -131,7 +130,8 @@ func (w *world) ownHasData() bool {
 	if !w.made(w.own) || w.ownContent == nil || !w.reaches() {
 		return false
 	}
-	return w.ownContent.Name == w.lower.Name || w.ownIsAliased() && w.alias.Spec.Driver == w.lower.Spec.Driver && w.alias.handle() == w.lower.handle()
+	return w.ownContent.Name == w.lower.Name || w.ownIsAliased() && w.alias.Spec.Driver == w.lower.Spec.Driver &&
+		w.alias.handle() == w.lower.handle()
 }
 
 func (w *world) ownIsAliased() bool { return w.alias != nil && w.own.contentName() == w.alias.Name }
@@ -144,7 +144,7 @@ func (w *world) failure(message string) failure {
 	if shown := w.upper.Status.Error; shown.Message == message {
 		return shown
 	}
-	return failure{Message: message, Time: w.now.UTC().Format(time.RFC3339)}
+	return failure{Message: message, Time: w.Now.UTC().Format(time.RFC3339)}
 }
 
 func (w *world) holders() []record.ContentHolder {
@@ -159,11 +159,41 @@ func (w *world) sameName(h record.ContentHolder) bool {
 	return h.Cluster == w.upperCluster && h.Name == w.upper.Name
 }
 
-func (w *world) holds() bool {
-	return w.reaches() && slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return w.sameName(h) && h.UID == w.upper.UID })
+func (w *world) isHolder() bool {
+	return w.reaches() &&
+		slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return w.sameName(h) && h.UID == w.upper.UID })
 }
 
 // wrongLowerCluster reports whether the content was served from another lower cluster, and this one has nothing of it.
 func (w *world) wrongLowerCluster() bool {
 	return w.record != nil && !w.reaches() && record.OtherCluster(w.record.LowerCluster, w.lowerCluster)
 }
+
+// lasting reports whether there is an error other than a conflict, which the snapshot controller retries at once.
+func lasting(f failure) bool {
+	return f.Message != "" && !strings.Contains(f.Message, "the object has been modified")
+}
+
+// firstLeaves reports whether the lower snapshot that took the data goes too. It may have been an earlier holder's.
+func (w *world) firstLeaves() bool {
+	return w.first != nil && (w.destroys() || w.first.Annotations[record.AnnUpperContent] == w.upperRef())
+}
+
+// sources are the lower snapshots that a release is going to delete, or that somebody else has deleted before it.
+func (w *world) sources() (names []cache.ObjectName) {
+	if w.record != nil && record.Terminating(w.upper) {
+		names = append(names, w.ownName())
+	}
+	if w.firstLeaves() {
+		names = append(names, cache.MetaObjectToName(w.first))
+	}
+	return names
+}
+
+// destroys reports whether there is proof that the data is unwanted: its only holder is deleted, and both sides say Delete.
+func (w *world) destroys() bool {
+	return w.isHolder() && len(w.holders()) == 1 && !w.holders()[0].Keeps && w.unwanted() &&
+		(w.lower.Spec.Policy == policyDelete || w.lower.Labels[record.LabelFormerPolicy] == string(policyDelete))
+}
+
+func (w *world) unwanted() bool { return w.asked() && w.upper.Spec.Policy == policyDelete }

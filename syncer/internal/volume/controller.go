@@ -1,3 +1,5 @@
+// Package volume is the controller that serves claims. It wires packages gather, plan and driver together, and decides nothing.
+// Its unit of work is the name of an upper volume, which need not exist, so no two workers ever handle one disk.
 package volume
 
 import (
@@ -7,14 +9,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
+	"github.com/tandem/tandem/syncer/internal/driver"
 	"github.com/tandem/tandem/syncer/internal/engine"
+	"github.com/tandem/tandem/syncer/internal/gather"
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
-	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Short names for the two kinds that nearly every line handles.
@@ -23,55 +26,28 @@ type (
 	pv  = corev1.PersistentVolume
 )
 
-// Config is what a Controller needs beyond the plan's settings. syncer.Options describes most of it.
+// Config is what a Controller needs beyond the Gatherer. syncer.Options describes most of it.
 type Config struct {
-	plan.Settings
-	Nodes          cluster.VirtualNodes
-	MapNamespace   func(upper string) string
-	MapDataSource  func(context.Context, *pvc, corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
+	MapDataSource func(context.Context, *pvc, corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
+	MapSecret     func(context.Context, *pv, corev1.SecretReference) (corev1.SecretReference, error)
+	// ConfirmForeign checks by a live read that a snapshot which is left to the host is not one of ours. It may be nil.
+	ConfirmForeign func(context.Context, *pvc) error
 	MaxOrphanShare float64
 	OrphanInterval time.Duration
 	Workers        int
 	Clock          clock.WithTicker
-	Projector      Projector
-	// Projects is set if the host allows new projections.
-	Projects bool
-	Placer   Placer
-	// Snapshots is nil unless the host has asked for them.
-	Snapshots Snapshots
-}
-
-// Projector plans for upper volumes that are not ours, and that pods in the lower cluster need.
-type Projector interface {
-	// Covers reports whether a world is the Projector's to plan.
-	Covers(*plan.World) bool
-	Next(*plan.World) plan.Decision
-	// Usable reports whether a pod can be given the lower claim of such a world.
-	Usable(*plan.World) bool
-	// Obstacle says why a pod can never use the volume, or returns nil.
-	Obstacle(*plan.World) error
-	// MapSecrets changes a new lower volume's secret references to lower ones.
-	MapSecrets(ctx context.Context, upper, lower *pv) error
-}
-
-// Snapshots knows the snapshots that claims can be restored from.
-type Snapshots interface {
-	// Source reads caches. It returns the zero Source for any other data source.
-	Source(claim *pvc, mapsOthers bool) plan.Source
-	// ConfirmForeign checks by a live read that a snapshot which Source leaves to the host is not one of ours.
-	ConfirmForeign(context.Context, *pvc) error
-	// StateOfSource says whether the lower snapshot that a lower claim names has the data of a handle, which may be zero.
-	StateOfSource(lower *pvc, from record.Handle) plan.SourceState
+	// Placer must be set before the clusters are watched.
+	Placer Placer
 }
 
 // Controller serves an upper cluster's claims from a lower cluster.
 type Controller struct {
 	Config
+	*gather.Gatherer
 	upper, lower *cluster.Cluster
-	records      *record.Reader
-	tracker      *tracker
-	refusals     workqueue.TypedRateLimiter[refusedStep]
-
+	clusters     *driver.Clusters
+	tracks       *driver.Table[track]
+	census       census
 	// offersChanged wakes reportOffers.
 	offersChanged chan struct{}
 
@@ -84,13 +60,24 @@ type Controller struct {
 	ready  chan struct{}
 }
 
-// New adds indexes to the clusters' informers, which may be running. It starts nothing.
-func New(upper, lower *cluster.Cluster, config Config) (*Controller, error) {
+// track is what the controller remembers of one upper volume.
+type track struct {
+	plan.Memory
+	// started is when the claim began to wait, for the time to Bound.
+	started time.Time
+	// warnings are the lower cluster's, on their way up.
+	warnings []warning
+}
+
+// New starts nothing.
+func New(upper, lower *cluster.Cluster, clusters *driver.Clusters, g *gather.Gatherer, config Config) *Controller {
 	c := &Controller{
-		Config: config, upper: upper, lower: lower, records: record.NewReader(), tracker: newTracker(),
-		refusals: engine.NewRefusalBackoff[refusedStep](), offersChanged: make(chan struct{}, 1), ready: make(chan struct{}),
+		Config: config, Gatherer: g, upper: upper, lower: lower, clusters: clusters, census: newCensus(),
+		offersChanged: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
-	return c, c.addIndexes()
+	c.tracks = driver.NewTable(clusters, c.Clock, c.noteEvent)
+	clusters.Listen(c.follow)
+	return c
 }
 
 // Ready is closed once Run serves claims.
@@ -104,13 +91,14 @@ func (c *Controller) Run(ctx context.Context, events *engine.Events) {
 		Name: "tandem_syncer_" + c.Owner, Clock: c.Clock,
 		// In plain order, a burst of new claims would keep every worker waiting for the lower client's rate limit,
 		// while the upper client's went unused.
-		Started: func(volume string) bool { return len(c.lower.Claims.ByIndex(indexByUpperVolume, volume)) > 0 },
+		Started: func(volume string) bool {
+			return len(c.clusters.Find(loop.Key{Kind: plan.TheLowerClaim, Topic: gather.MadeFor(volume)})) > 0
+		},
 	})
-	c.tracker.start(c.queue)
+	c.tracks.Start(c.queue, events, "")
 	close(c.ready)
 	klog.FromContext(ctx).V(1).Info("Serving claims")
-
-	all.Go(func() { c.queue.Run(ctx, c.Workers, c.reconcile, c.upgrade) })
+	all.Go(func() { c.queue.Run(ctx, c.Workers, c.reconciler(false), c.reconciler(true)) })
 	all.Go(func() { c.watchWarnings(ctx) })
 	all.Go(func() { c.sweepOrphans(ctx) })
 	all.Go(func() { c.reportOffers(ctx) })
@@ -129,7 +117,7 @@ type Counts struct {
 // Counts returns the current counts.
 func (c *Controller) Counts() Counts {
 	return Counts{
-		ByState: c.tracker.countByState(), Orphans: len(c.Orphans()), OrphanDeletionStopped: c.deletionStopped(),
+		ByState: c.tracks.Counts(), Orphans: len(c.Orphans()), OrphanDeletionStopped: c.deletionStopped(),
 		Reconciles: c.reconciles.Load(), Binds: c.binds.Load(), BindTime: time.Duration(c.bindTime.Load()),
 	}
 }

@@ -2,6 +2,7 @@ package volume
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -19,12 +20,8 @@ import (
 // maxWaitingWarnings bounds the warnings that wait for one volume's reconcile.
 const maxWaitingWarnings = 32
 
-// warning is a Warning Event of the lower cluster on its way up.
-type warning struct {
-	plan.Notice
-	// id is the same for each repeat of one lower Event.
-	id string
-}
+// warning is a Warning Event of the lower cluster on its way up. id is the same for each repeat of one.
+type warning struct{ id, reason, message string }
 
 // watchWarnings follows the lower cluster's Warning Events on claims. This informer is the syncer's own, because the
 // host's would hold every Event of the cluster. Nothing waits for it, and no decision about data rests on it.
@@ -53,7 +50,7 @@ func (c *Controller) watchWarnings(ctx context.Context) {
 func (c *Controller) lowerWarned(event *corev1.Event, beforeStart bool) {
 	about := &event.InvolvedObject
 	claim := c.lower.Claims.Get(cache.NewObjectName(about.Namespace, about.Name))
-	name := c.upperVolumeOf(claim)
+	name := c.VolumeOf(claim)
 	if name == "" || event.Type != corev1.EventTypeWarning || about.Kind != "PersistentVolumeClaim" || !record.IDOf(claim).Is(about) {
 		return
 	}
@@ -70,11 +67,9 @@ func (c *Controller) lowerWarned(event *corev1.Event, beforeStart bool) {
 	if beforeStart && !unbound {
 		return // A resize that is still failing shows in the conditions.
 	}
-	x := warning{
-		Notice: plan.Notice{Type: corev1.EventTypeWarning, Reason: event.Reason, Message: "lower claim " + record.IDOf(claim).ObjectName().String() + ": " + event.Message},
-		id:     record.Digest(event.Name, event.Message),
-	}
-	c.tracker.enqueue(name, true, func(tr *track) {
+	x := warning{record.Digest(event.Name, event.Message), event.Reason,
+		fmt.Sprintf("lower claim %s: %s", record.NameIn(about), event.Message)}
+	c.tracks.Enqueue(name, true, func(tr *track) {
 		if event.Reason == "ProvisioningFailed" {
 			tr.Failing = unbound && !meansNotYet(event.Message)
 		}
@@ -93,12 +88,4 @@ func meansNotYet(message string) bool {
 		// The snapshot or claim to be copied is still being made.
 		"is not Ready", "not bound", "must have a status of Bound", "snapshot handle", "volume name is empty in source",
 	}, func(sign string) bool { return strings.Contains(message, sign) })
-}
-
-func (p *pass) relayWarnings(w *plan.World) {
-	var waiting []warning
-	p.tracker.update(p.name, func(tr *track) { waiting, tr.warnings = tr.warnings, nil })
-	for _, x := range waiting {
-		p.events.Relay(p.name, x.id, eventFor(w, plan.Pending, x.Notice))
-	}
 }

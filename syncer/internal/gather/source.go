@@ -1,0 +1,99 @@
+package gather
+
+import (
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
+)
+
+// source describes the claim's data source: a snapshot of ours, a claim, or one that the host maps.
+func (l look) source(w *plan.World) {
+	if plan.DataSourceOf(&w.Claim.Spec) == nil {
+		return
+	}
+	if l.Snapshots != nil {
+		w.Source = l.Snapshots.Source(l.r, w.Claim)
+	}
+	switch clone := cache.NewObjectName(w.Claim.Namespace, plan.CloneSourceOf(w.Claim)); {
+	case w.MappedSource() != "":
+		w.Source = plan.Source{Volume: w.MappedSource()}
+	case clone.Name != "" && w.Lower == nil:
+		w.Source = l.sourceNamed(w, clone)
+	case clone.Name != "":
+		w.Source = l.sourceOf(w.Lower, clone)
+	case w.Source.Snapshot && w.Lower != nil:
+		w.Source.State = l.Snapshots.StateOfSource(l.r, w.Lower.PersistentVolumeClaim, record.ParseHandle(w.Source.Volume))
+	}
+}
+
+// sourceOf describes the claim that a lower clone names. upper is the upper claim which that should serve.
+func (l look) sourceOf(clone *plan.LowerClaim, upper cache.ObjectName) plan.Source {
+	s := plan.Source{Lower: cache.NewObjectName(clone.Namespace, plan.CloneSourceOf(clone.PersistentVolumeClaim))}
+	if s.Lower.Name == "" {
+		return plan.Source{}
+	}
+	claim := l.lowerClaim(s.Lower)
+	switch stored := l.Records.OwnLowerClaim(claim, l.Owner); {
+	case claim == nil:
+		s.State = plan.Gone
+	case stored == nil || stored.UpperClaim.ObjectName() != upper:
+		s.State = plan.Replaced
+	default:
+		if s.Volume = l.VolumeOf(claim); !record.Terminating(claim) {
+			s.Claim = claim
+		}
+		if disk := l.peekDisk(claim.Spec.VolumeName); disk != nil {
+			s.Affinity = disk.Spec.NodeAffinity
+		}
+		// Another syncer may have a later source of that name. If both tied the clone to their cluster, they would take it
+		// from each other for ever.
+		if named := l.peekClaim(upper); clone.Spec.VolumeName == "" && (named == nil || record.VolumeNameOf(named) != s.Volume) {
+			s.Lower = cache.ObjectName{}
+		}
+	}
+	return s
+}
+
+// lostItsSource reports whether a lower claim, which may be nil, is an unbound clone of a claim that does not exist.
+func (l look) lostItsSource(clone *plan.LowerClaim) bool {
+	if clone == nil || clone.Spec.VolumeName != "" {
+		return false
+	}
+	source := plan.CloneSourceOf(clone.PersistentVolumeClaim)
+	return source != "" && l.lowerClaim(cache.NewObjectName(clone.Namespace, source)) == nil
+}
+
+// sourceNamed describes the source that an upper claim names.
+func (l look) sourceNamed(w *plan.World, name cache.ObjectName) plan.Source {
+	claim := l.peekClaim(name)
+	if claim == nil || claim.Spec.VolumeName == "" {
+		return plan.Source{Pending: true}
+	}
+	volume := l.peekVolume(claim.Spec.VolumeName)
+	if volume == nil || !record.IDOf(claim).Is(volume.Spec.ClaimRef) {
+		return plan.Source{Pending: true}
+	}
+	return l.sourceIn(w, volume, name)
+}
+
+// sourceIn describes the lower claim that an upper volume has for the upper claim of a name.
+func (l look) sourceIn(w *plan.World, volume *pv, name cache.ObjectName) plan.Source {
+	if owner := record.OwnerOf(volume); owner != l.Owner {
+		return plan.Source{OtherOwner: owner}
+	}
+	stored := l.Records.OwnUpperVolume(volume, l.Owner)
+	if stored == nil {
+		return plan.Source{}
+	}
+	lower, _ := l.ours(l.lowerClaim(stored.LowerClaim.ObjectName())) // Its own volume's reconcile reports a damaged record.
+	lost := volume.Annotations[record.AnnLost] != ""
+	if lost || lower == nil || lower.ID() != stored.LowerClaim || record.Terminating(lower) {
+		return plan.Source{Pending: true, Lost: lost}
+	}
+	onRecord := lower.Record.Old() || lower.Record.Holders.Has(record.HolderOf(w.UpperCluster, volume))
+	if !onRecord || lower.Record.UpperClaim.ObjectName() != name || stored.Unfilled(plan.DataSourceOf(&lower.Spec) != nil) {
+		return plan.Source{Pending: true}
+	}
+	return plan.Source{Lower: stored.LowerClaim.ObjectName(), Volume: volume.Name}
+}

@@ -1,0 +1,24 @@
+package gather
+
+import (
+	"github.com/tandem/tandem/syncer/internal/loop"
+	"github.com/tandem/tandem/syncer/internal/plan"
+)
+
+// World fills in the objects of a world that has its name, its memory and the clusters' IDs.
+func (g *Gatherer) World(r *loop.Reader, w *plan.World) {
+	l := look{g, r}
+	l.objects(w)
+	if w.Claim != nil && (w.Record == nil || w.Lower == nil) {
+		l.provisioning(w)
+	}
+	if w.Claim != nil && w.Lower == nil {
+		l.target(w)
+	}
+	if w.Record == nil && l.lostItsSource(w.Lower) { // The upper claim, which names the source, may have gone too.
+		w.Source.State = plan.Gone
+	}
+	l.sourceOfUnfilled(w)
+	w.DiskComing = w.MayGiveUpLowerClaim() && l.diskNames(w.Lower)
+	r.SeenDeleted = w.SeenDeleted()
+}
