@@ -135,7 +135,7 @@ func (s *sim) drawOptions(owner string) syncer.Options {
 	if !s.has(migration) && s.chance(0.3) {
 		options.MapNamespace = func(string) string { return "tenants" }
 	}
-	if s.chance(0.4) {
+	if s.chance(0.5) {
 		options.DeleteOrphansAfter, options.MaxOrphanShare = orphanGrace, oneOf(s, 0.5, 1)
 	}
 	if s.has(projection) {
