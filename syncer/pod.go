@@ -20,7 +20,9 @@ var ErrPermanent = plan.ErrPermanent
 // lower scheduler can have a waiting claim provisioned. All else, such as the UID and the owners, is for the caller.
 //
 // PreparePod is idempotent, and never waits. It gives a transient error until a live read shows each claim Bound, which one
-// with a data source is only once it is filled. That read is its only request for a claim that has its disk.
+// with a data source is only once it is filled. It also gives one while the lower pod of a deleted or finished upper pod
+// still has one of the claims. It knows those by a label and an annotation that it adds to the copy, so keep them.
+// For a claim that has its disk and no other pod, that makes one read in each cluster.
 // A pod without claims passes even if its namespace is not served, and that namespace is not created.
 // PreparePod needs Run. Try again later unless the error wraps ErrPermanent.
 func (s *Syncer) PreparePod(ctx context.Context, pod *corev1.Pod) (lower *corev1.Pod, err error) {

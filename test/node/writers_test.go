@@ -72,4 +72,13 @@ func TestOldAndNewPodNeverWriteAtOnce(t *testing.T) {
 		}
 		f.checkTurns(first)
 	})
+
+	t.Run("if it is removed by force, its successor does not get the disk", func(t *testing.T) {
+		t.Parallel()
+		f := f.tenant(t)
+		f.apply(dataClaim, writer)
+		first := f.awaitWriter("")
+		f.run("delete", "pod/"+first.Name, "--force")
+		f.checkTurns(first)
+	})
 }

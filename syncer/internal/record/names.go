@@ -63,3 +63,9 @@ func withSuffix(name, suffix string) string {
 	room := validation.DNS1123SubdomainMaxLength - len(suffix) - 1
 	return strings.TrimRight(name[:min(len(name), room)], ".-") + "-" + suffix
 }
+
+// LabelUses is the key of a label on each pod that PreparePod gave a lower claim. Its value is the upper pod's UID, and
+// AnnUpperPod has that pod's name.
+func LabelUses(owner, lowerClaim string) string {
+	return KeyPrefix + "uses-" + Digest(owner, lowerClaim)
+}

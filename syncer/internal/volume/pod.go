@@ -37,6 +37,9 @@ func (c *Controller) PreparePod(ctx context.Context, pod *corev1.Pod) (*corev1.P
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
+	if err := c.followEarlierPods(ctx, pod, lower); err != nil {
+		return nil, err
+	}
 	if !c.DisableNamespaceCreation && c.ServeNamespace(pod.Namespace) {
 		if err := c.lower.Namespaces.Ensure(ctx, record.NewNamespace(lower.Namespace, c.Owner)); err != nil {
 			return nil, fmt.Errorf("%s: %w", plan.CreateNamespace, err)
