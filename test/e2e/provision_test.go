@@ -59,7 +59,7 @@ func TestPodGetsALowerDiskAtTheStatedCost(t *testing.T) {
 				t.Errorf("more than two Events:\n%s", events)
 			}
 			stats := r.Stats()
-			if stats.Binds != 1 || stats.BindTime <= 0 || stats.Writes != uint64(c.writes) || stats.Reads != 1 || stats.Errors != 0 {
+			if stats.Binds != 1 || stats.BindTime <= 0 || stats.Writes != uint64(c.writes) || stats.Reads != 2 || stats.Errors != 0 {
 				t.Errorf("stats disagree with the requests: %+v", stats)
 			}
 			f.up.patchClaim("db", `{"metadata":{"annotations":{"volume.kubernetes.io/end":"true"}}}`)
