@@ -30,6 +30,8 @@ type Options struct {
 	NoScheduler bool
 	// Workloads adds the controllers of Deployments, Jobs and PodDisruptionBudgets.
 	Workloads bool
+	// NodeProxy lets the API server serve nodes/proxy for a real node.
+	NodeProxy bool
 	// ControllerManagerArgs are further flags, such as --pvclaimbinder-sync-period=1s.
 	ControllerManagerArgs []string
 	// CRDs are installed before Start returns.
@@ -175,6 +177,13 @@ func (c *Cluster) startAPIServer(assets string) error {
 		return err
 	}
 	args.Set("kubelet-client-certificate", c.KubeletClientCA).Set("kubelet-client-key", key)
+	if c.options.NodeProxy {
+		egress, err := c.startTunnel(dir)
+		if err != nil {
+			return err
+		}
+		args.Set("egress-selector-config-file", egress)
+	}
 	if api := c.attributesClassVersion(); api != "v1" {
 		args.Set("feature-gates", attributesClassGate).Set("runtime-config", "storage.k8s.io/"+api+"=true")
 	}

@@ -155,7 +155,7 @@ func (n *Node) launch(command ...string) error {
 
 // admit does what a cloud provider and the node lifecycle controller would.
 func (n *Node) admit(ctx context.Context) error {
-	const address = `{"status":{"addresses":[{"type":"InternalIP","address":"127.0.0.1"}]}}`
+	address := `{"status":{"addresses":[{"type":"InternalIP","address":"` + n.cluster.nodeAddress() + `"}]}}`
 	nodes := n.cluster.Client.CoreV1().Nodes()
 	return Poll(ctx, "the kubelet", func() error {
 		node, err := nodes.Get(ctx, n.Name, metav1.GetOptions{})

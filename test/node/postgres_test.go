@@ -2,31 +2,12 @@ package node_test
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/test/harness"
 )
-
-// addPostgres builds localhost/postgres:1, and returns the folder of its programs.
-func addPostgres(t *testing.T) (bin string) {
-	prefix, err := filepath.EvalSymlinks(harness.Tools("postgresql")) // The programs have their own path built in.
-	if err != nil {
-		harness.SkipFor(t, fmt.Errorf("there is no PostgreSQL: run hack/install-node.sh: %w", err))
-	}
-	image := harness.Image{Name: "localhost/postgres:1"}
-	for _, pattern := range []string{
-		"bin/postgres", "bin/initdb", "bin/psql", "lib/plpgsql.so", "lib/dict_snowball.so", "share/zoneinfo/UTC",
-		"share/*.bki", "share/*.sql", "share/*.txt", "share/*.sample",
-		"share/extension/plpgsql*", "share/timezonesets", "share/tsearch_data",
-	} {
-		image.Files = append(image.Files, need(filepath.Glob(filepath.Join(prefix, pattern)))(t)...)
-	}
-	must(t, node.AddImage(t.Context(), image))
-	return filepath.Join(prefix, "bin")
-}
 
 // database is a StatefulSet whose claim has a data source, unless that is null. It notes each start on its disk.
 func database(bin, name, size, source string) string {
@@ -84,7 +65,7 @@ func (f *fixture) diskSize(pod string) string {
 
 func TestPostgreSQLKeepsItsRows(t *testing.T) {
 	parallel(t)
-	bin := addPostgres(t)
+	bin := node.AddPostgres(t)
 	apply := lower.Kubectl(t.Context(), "apply", "--filename", "-")
 	apply.Stdin = strings.NewReader(snapshotClass("disks", harness.Driver))
 	must(t, apply.Run())

@@ -6,6 +6,7 @@ authentication:
 volumePluginDir: /run/flex
 # A pod sees a changed Secret, or a grown disk, at its next sync.
 syncFrequency: 3s
+volumeStatsAggPeriod: 10s
 kubeAPIQPS: 1000
 kubeAPIBurst: 2000
 # The node has no say over the machine's cgroups, sysctls and firewall.
