@@ -62,6 +62,7 @@ func New(upper, lower Cluster, options Options) (*Syncer, error) {
 		return nil, prefixed(errors.Join(err, s.detach()))
 	}
 	s.heartbeat = &heartbeat.Heartbeat{Upper: s.upper, Lower: s.lower, Owner: o.Owner, Clock: o.Clock}
+	s.heartbeat.Serves = record.Serves{Nodes: o.Nodes, NodeSelector: o.NodeSelector, Classes: o.Classes}
 	s.lower.Guard = s.heartbeat
 	return s, nil
 }

@@ -41,6 +41,8 @@ type Heartbeat struct {
 	Upper, Lower *cluster.Cluster
 	Owner        string
 	Clock        clock.WithTicker
+	// Serves is written on the upper Lease, for package move.
+	Serves record.Serves
 
 	last atomic.Pointer[outcome]
 }

@@ -20,6 +20,7 @@ type lease struct {
 	*coordinationv1.Lease
 	client      coordinationclient.LeaseInterface
 	side, owner string
+	serves      record.Serves
 	exists      bool
 }
 
@@ -30,12 +31,12 @@ func (h *Heartbeat) lease(in *cluster.Cluster, side string) *lease {
 		Lease: &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
 			Name: h.leaseName(side, h.Owner), Labels: map[string]string{record.LabelOwner: h.Owner},
 		}},
-		client: in.Client.CoordinationV1().Leases(metav1.NamespacePublic), side: side, owner: h.Owner,
+		client: in.Client.CoordinationV1().Leases(metav1.NamespacePublic), side: side, owner: h.Owner, serves: h.Serves,
 	}
 }
 
 func (h *Heartbeat) leaseName(side, owner string) string {
-	return "tandem-" + side + "-" + record.Digest(owner, string(h.Upper.ID()))
+	return record.LeaseName(side, owner, h.Upper.ID())
 }
 
 func (l *lease) count() int32 { return ptr.Deref(l.Spec.LeaseTransitions, 0) }
@@ -61,6 +62,9 @@ func (l *lease) write(ctx context.Context, count int32, quarantineLeft time.Dura
 	}
 	if running {
 		l.Spec.HolderIdentity = &l.owner
+	}
+	if l.side == "upper" {
+		l.serves.Mark(&l.ObjectMeta)
 	}
 	if l.exists {
 		return l.take(l.client.Update(ctx, l.Lease, metav1.UpdateOptions{FieldManager: cluster.FieldManager}))

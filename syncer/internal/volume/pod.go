@@ -76,6 +76,9 @@ func (c *Controller) prepareVolume(ctx context.Context, pod *corev1.Pod, lowerNa
 			return err
 		}
 	}
+	if to := claim.Annotations[record.AnnMoving]; to != "" {
+		return fmt.Errorf("claim %s is being moved to %q: wait, or finish or abort that with kubectl tandem move", name, to)
+	}
 	lower, err := c.prepareClaim(ctx, claim)
 	if err != nil {
 		return fmt.Errorf("claim %s: %w", name, err)
