@@ -81,7 +81,7 @@ func run(ctx context.Context, s settings) error {
 	group, ctx := errgroup.WithContext(ctx)
 	description := s.newNode()
 	if s.kubeletAddress.IsValid() {
-		handler, err := pods.withUpperAuth(kubeletAPI{pods, lowerConfig}.handler())
+		handler, err := pods.withUpperAuth(pods.withUsage(lower.Informers, kubeletAPI{pods, lowerConfig}.handler()))
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 }
 
 func startCluster(ctx context.Context, assets, side string) (c *harness.Cluster, kubeconfig string, err error) {
-	if c, err = harness.Start(ctx, harness.Options{Assets: assets, Workloads: true}); err != nil {
+	if c, err = harness.Start(ctx, harness.Options{Assets: assets, Workloads: true, NodeProxy: side == "lower"}); err != nil {
 		return nil, "", err
 	}
 	if _, kubeconfig, err = c.Deploy(ctx, side, side+"-snapshots"); err != nil {
