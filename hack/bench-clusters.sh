@@ -11,8 +11,9 @@ if [[ -z $KUBEBUILDER_ASSETS ]]; then
 fi
 
 own_tmpdir
+hack/install-node.sh
 build_csi_programs false csi-provisioner csi-resizer
-for folder in test/adapter test/bench syncer; do
+for folder in test/adapter test/bench test/move syncer; do
   (cd "$folder" && go test -run '^$' -bench '^BenchmarkTargets$' -benchtime 1x -timeout 1h) |
     grep --line-buffered -Ev '^(goos|goarch|pkg|cpu): |^PASS$|^ok | ns/op$'
 done

@@ -123,7 +123,7 @@ func splitShorthands(args []string, flags *flag.FlagSet) []string {
 }
 
 func printUsage(out io.Writer) {
-	fmt.Fprint(out, "Show what Tandem's syncers serve. Nothing is changed.\n\nUsage: kubectl tandem COMMAND [flags]\n\n")
+	fmt.Fprint(out, "Show what Tandem's syncers serve. Only move changes anything.\n\nUsage: kubectl tandem COMMAND [flags]\n\n")
 	for _, c := range commands() {
 		fmt.Fprintf(out, "  %-16s%s\n", c.name+" "+c.argument, c.purpose)
 	}

@@ -1,5 +1,5 @@
 // Command kubectl-tandem is a kubectl plugin that shows what syncers serve, and tries a pair of clusters before the
-// first run. It changes nothing. See kubectl tandem --help, and package syncer/inspect for the same in Go.
+// first run. Only move changes anything. See kubectl tandem --help, and package syncer/inspect for the same in Go.
 package main
 
 import (
@@ -28,6 +28,8 @@ func commands() []command {
 		{"describe", "CLAIM", "Show a claim's four objects, what it waits for, and the next safe command.", describeFlags, describe},
 		{"orphans", "", "List what is left in the lower cluster, and the way back.", orphansFlags, orphans},
 		{"check", "", "Try a pair of clusters with the syncer's flags, and give a fix for each finding.", checkFlags, check},
+		{"df", "[CLAIM]", "Show how full the claims' disks are.", dfFlags, df},
+		{"move", "[CLAIM]", "Move a claim's data to another lower cluster.", moveFlags, moveClaims},
 	}
 }
 

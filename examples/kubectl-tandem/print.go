@@ -43,11 +43,11 @@ func printTable(out io.Writer, rows [][]string) error {
 }
 
 // items is a list as kubectl prints one.
-type items[T inspect.Claim | inspect.Orphan | inspect.Finding] struct {
+type items[T inspect.Claim | inspect.Orphan | inspect.Finding | fullness] struct {
 	Items []T `json:"items"`
 }
 
-func printList[T inspect.Claim | inspect.Orphan | inspect.Finding](out io.Writer, all []T) error {
+func printList[T inspect.Claim | inspect.Orphan | inspect.Finding | fullness](out io.Writer, all []T) error {
 	return encoder(out).Encode(items[T]{append([]T{}, all...)})
 }
 

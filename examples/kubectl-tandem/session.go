@@ -29,6 +29,7 @@ type session struct {
 	argument, account   string
 	syncer              syncerSettings
 	install             installing
+	move                moving
 }
 
 // address chooses a cluster, as kubectl's flags do.

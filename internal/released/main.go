@@ -22,7 +22,10 @@ import (
 
 // packages has the public packages of each module. A module keeps its own record, which needs its dependencies.
 var packages = map[string][]string{
-	".":                          {"assumecache", "deploy", "finalizer", "syncer", "syncer/inspect", "syncer/syncertest", "versioncache"},
+	".": {
+		"assumecache", "deploy", "finalizer", "versioncache",
+		"syncer", "syncer/inspect", "syncer/move", "syncer/syncertest", "syncer/usage",
+	},
 	"adapters/controllerruntime": {".", "metrics"},
 }
 

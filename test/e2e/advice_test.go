@@ -61,7 +61,7 @@ func TestRunbooksLeaveTheVolumeOfAnotherClaimAlone(t *testing.T) {
 	f.up.deleteClaim("other")
 	r.awaitRetained(1)
 	f.up.addClaim("db", toVolume(volume))
-	for heading, block := range map[string]int{"Restore upper objects": 0, "Move a claim to another lower cluster": 1} {
+	for heading, block := range map[string]int{"Restore upper objects": 0, "Switch a claim to a copy": 1} {
 		output := harness.Shell(t, "set +e; exec 2>&1\n"+harness.Runbook(t, heading, block)+"true",
 			"UPPER="+upper.Kubeconfig, "NS="+f.id, "CLAIM=db", "VOLUME="+volume, "OLD_VOLUME="+volume)
 		f.assertSays(output, "The request is invalid")
@@ -75,7 +75,7 @@ func TestRunbooksLeaveTheVolumeOfAnotherClaimAlone(t *testing.T) {
 // A terminal goes on after a command has failed, unlike the sh -e that runs the runbooks elsewhere.
 func TestRunbooksDeleteNothingIfRetainCannotBeSet(t *testing.T) {
 	const refusingKubectl = `set +e; kubectl() { echo "$*"; case "$*" in *Retain*) return 1;; esac; }` + "\n"
-	for _, heading := range []string{"Bring a snapshot back", "Move a claim to another lower cluster"} {
+	for _, heading := range []string{"Bring a snapshot back", "Switch a claim to a copy"} {
 		calls := harness.Shell(t, refusingKubectl+harness.Runbook(t, heading, 0)+"true")
 		if !strings.Contains(calls, "Retain") || strings.Contains(calls, " delete ") {
 			t.Errorf("%s: want a patch to Retain and no delete, got:\n%s", heading, calls)

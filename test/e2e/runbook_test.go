@@ -127,7 +127,7 @@ func TestRunbookImportsAClaimThatThenResizesAndIsReclaimed(t *testing.T) {
 }
 
 func TestRunbookMovesAClaimToAnotherLowerCluster(t *testing.T) {
-	const runbook = "Move a claim to another lower cluster"
+	const runbook = "Switch a claim to a copy"
 	f := setUp(t, classes{upper: waits})
 	below, options := f.second()
 	old, next := f.start(), f.startWith(upper.syncer, third.syncer, options)
