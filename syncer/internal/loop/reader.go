@@ -90,7 +90,9 @@ func (r *Reader) Aside(look func()) {
 
 // Get returns an object or nil, as evidence: a step that needs a live read of the kind waits for one of this object.
 func Get[T Object](r *Reader, kind plan.Objects, name cache.ObjectName) T {
-	r.evidence = append(r.evidence, Key{Kind: kind, Name: name})
+	if name.Name != "" { // No object has the empty name, and a server refuses to look.
+		r.evidence = append(r.evidence, Key{Kind: kind, Name: name})
+	}
 	return Peek[T](r, kind, name)
 }
 
