@@ -17,6 +17,8 @@ type programSpec struct {
 	args []string
 	// started is what it logs when it begins its work.
 	started string
+	// node is set for a program that serves one node only.
+	node string
 }
 
 // A call that a test holds must not time out, or the program would repeat it.
@@ -28,22 +30,26 @@ func csiProvisioner(socket string, capacity bool) programSpec {
 		args = append(args, "--enable-capacity", "--capacity-ownerref-level=-1", "--capacity-poll-interval=1s",
 			"--kube-api-capacity-qps=1000", "--kube-api-capacity-burst=2000")
 	}
-	return programSpec{"csi-provisioner", args, "Started provisioner controller"}
+	return programSpec{name: "csi-provisioner", args: args, started: "Started provisioner controller"}
 }
 
 func csiResizer(socket string) programSpec {
 	args := []string{"--csi-address=" + socket, callTimeout, "--workers=100", "--handle-volume-inuse-error=false"}
-	return programSpec{"csi-resizer", args, "Starting external resizer"}
+	return programSpec{name: "csi-resizer", args: args, started: "Starting external resizer"}
 }
 
-func csiSnapshotter(socket string) programSpec {
+// csiSnapshotter serves all contents, or only those of a node.
+func csiSnapshotter(socket, node string) programSpec {
 	// It drops a retry that comes before its informer has shown its own last write, and only a resync takes that up again.
 	args := []string{"--csi-address=" + socket, callTimeout, "--extra-create-metadata", "--resync-period=3s"}
-	return programSpec{"csi-snapshotter", args, "Starting CSI snapshotter"}
+	if node != "" {
+		args = append(args, "--node-deployment")
+	}
+	return programSpec{name: "csi-snapshotter", args: args, node: node, started: "Starting CSI snapshotter"}
 }
 
 func snapshotController() programSpec {
-	return programSpec{"snapshot-controller", nil, "Starting snapshot controller"}
+	return programSpec{name: "snapshot-controller", started: "Starting snapshot controller"}
 }
 
 // program is a stock CSI program at work for a cluster. RestoreEtcd gives it a new process.
@@ -63,7 +69,7 @@ func (c *Cluster) startProgram(ctx context.Context, spec programSpec) (*program,
 	}
 	p := &program{programSpec: spec, command: append([]string{
 		// csi-provisioner prefers this variable to its flag, and the user's may name a real cluster.
-		"KUBECONFIG=" + c.Kubeconfig, "NAMESPACE=kube-system",
+		"KUBECONFIG=" + c.Kubeconfig, "NAMESPACE=kube-system", "NODE_NAME=" + spec.node,
 		"GORACE=report_bugs=0", // Their races are not ours to find.
 		binary, "--kubeconfig=" + c.Kubeconfig, "--kube-api-qps=1000", "--kube-api-burst=2000",
 		"--retry-interval-start=20ms", "--retry-interval-max=1s",

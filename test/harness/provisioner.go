@@ -55,6 +55,9 @@ type StorageOptions struct {
 	Capacity bool
 	// Snapshots runs csi-snapshotter, and calls StartSnapshotController.
 	Snapshots bool
+	// SnapshotterNode runs that csi-snapshotter as the one of a node, as drivers of local disks do. It then sees only the
+	// contents that are labelled with that node, which the snapshot-controller does for a volume that is pinned there.
+	SnapshotterNode string
 	// Node is a real node that keeps the disks and mounts them for its pods. Each disk is then a file system of its
 	// volume's size, whose Dir a test can read. To write there, use a pod or Node.Run.
 	Node *Node
@@ -121,10 +124,11 @@ func (p *Provisioner) start(ctx context.Context, c *Cluster, options StorageOpti
 	specs := []programSpec{csiProvisioner(socket, options.Capacity), csiResizer(socket)}
 	if options.Snapshots {
 		// csi-provisioner looks for the CRDs only as it starts.
-		if err := c.StartSnapshotController(ctx); err != nil {
+		distributed := fmt.Sprint("--enable-distributed-snapshotting=", options.SnapshotterNode != "")
+		if err := c.startSnapshotController(ctx, distributed); err != nil {
 			return err
 		}
-		specs = append(specs, csiSnapshotter(socket))
+		specs = append(specs, csiSnapshotter(socket, options.SnapshotterNode))
 	}
 	for _, spec := range specs {
 		program, err := c.startProgram(ctx, spec)

@@ -19,7 +19,12 @@ var SnapshotAPI = schema.GroupVersion{Group: "snapshot.storage.k8s.io", Version:
 // StartSnapshotController installs the snapshot CRDs and starts the stock snapshot-controller, which runs until the
 // cluster stops. That is all that a cluster without a driver has. A later call does nothing.
 func (c *Cluster) StartSnapshotController(ctx context.Context) error {
+	return c.startSnapshotController(ctx)
+}
+
+func (c *Cluster) startSnapshotController(ctx context.Context, flags ...string) error {
 	spec := snapshotController()
+	spec.args = flags
 	if slices.ContainsFunc(c.allPrograms(), func(p *program) bool { return p.name == spec.name }) {
 		return nil
 	}
