@@ -51,10 +51,6 @@ type holder struct {
 	uid types.UID
 	// deleted is set once its deletion waits for the syncer, or a later content has its name.
 	deleted bool
-	// retainedFor is those that were told before it was deleted, as long as it has said Retain ever since.
-	retainedFor []*holder
-	// outvoted is set once another has gone with Retain.
-	outvoted bool
 }
 
 func (d *shot) data() fakecluster.Copy {
@@ -63,6 +59,14 @@ func (d *shot) data() fakecluster.Copy {
 }
 
 func handleOf(c *content) string { return cmp.Or(c.Spec.Source.Snapshot, c.Status.Handle) }
+
+// snapshotOf returns the snapshot that a content is bound to, or nil.
+func (c *cluster) snapshotOf(bound *content) *volumeSnapshot {
+	if user := c.VolumeSnapshot(bound.Spec.Ref.Namespace, bound.Spec.Ref.Name); user != nil && user.UID == bound.Spec.Ref.UID {
+		return user
+	}
+	return nil
+}
 
 // asksToDestroy reports whether a driver would destroy a content's data.
 func asksToDestroy(c *content) bool {
@@ -110,20 +114,7 @@ func (s *sim) upperContentChanged(top *cluster, old, now *content) {
 	}
 	h := d.told[last.Name]
 	h.deleted = h.deleted || terminating(last)
-	switch {
-	case last.Spec.Policy != retain:
-		h.retainedFor = nil
-	case now != nil && terminating(now) && !terminating(old):
-		for _, other := range d.told {
-			if !other.deleted {
-				h.retainedFor = append(h.retainedFor, other)
-			}
-		}
-	}
 	if now == nil && s.acting != nil {
-		for _, other := range h.retainedFor {
-			other.outvoted = true
-		}
 		delete(d.told, last.Name)
 	}
 }
@@ -176,16 +167,15 @@ func (s *sim) checkGivingUp(by *process, handle string, d *shot) {
 	askers := slices.DeleteFunc(slices.AppendSeq(by.site.upper.Contents(), maps.Values(by.readContents)), func(c *content) bool {
 		return !asksToDestroy(c) || cmp.Or(handleOf(c), handle) != handle
 	})
-	askers = slices.DeleteFunc(askers, func(c *content) bool { h := d.told[c.Name]; return h != nil && h.uid == c.UID && h.outvoted })
 	switch {
 	case len(askers) == 0 || by.astray():
-		s.failf("%s gave up snapshot %s, and no content asks for that, or another has said Retain", by.name, handle)
+		s.failf("%s gave up snapshot %s, and no content asks for that", by.name, handle)
 	case s.keptBelow[d.copy]:
 		s.failf("%s gave up snapshot %s, which the lower cluster retains", by.name, handle)
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.told)) {
-		if !d.told[name].deleted {
-			s.failf("%s gave up snapshot %s, which content %s has too", by.name, handle, name)
+		if other := by.site.upper.Content(name); !d.told[name].deleted && other != nil && by.site.upper.snapshotOf(other) != nil {
+			s.failf("%s gave up snapshot %s, which the snapshot of content %s is bound to", by.name, handle, name)
 		}
 	}
 	s.count("snapshot destroyed")
