@@ -40,6 +40,7 @@ type Options struct {
 
 	// SnapshotClasses maps upper VolumeSnapshotClasses, whose driver is StandInDriver, to lower ones. With any, the
 	// syncer takes and restores snapshots of the claims that it serves, and both clusters need Cluster.Dynamic.
+	// The lower class "" leaves the choice to the lower cluster, which takes the default of each disk's driver.
 	SnapshotClasses map[string]string
 
 	// ServeNamespace says whether to take on new claims in an upper namespace. The default is all but kube-system.

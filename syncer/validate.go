@@ -72,7 +72,9 @@ func validate(upper, lower Cluster, o Options) error {
 		p.invalid("AttributeClasses", class, validation.IsDNS1123Subdomain(class))
 	}
 	for _, class := range keysAndValues(o.SnapshotClasses) {
-		p.invalid("SnapshotClasses", class, validation.IsDNS1123Subdomain(class))
+		if _, isUpper := o.SnapshotClasses[class]; isUpper || class != "" {
+			p.invalid("SnapshotClasses", class, validation.IsDNS1123Subdomain(class))
+		}
 	}
 	p.addIf(len(o.SnapshotClasses) > 0 && borrow.IsNil(upper.Dynamic), "upper.Dynamic is nil, and Options.SnapshotClasses needs it")
 	p.addIf(len(o.SnapshotClasses) > 0 && borrow.IsNil(lower.Dynamic), "lower.Dynamic is nil, and Options.SnapshotClasses needs it")

@@ -80,6 +80,7 @@ func (c *checker) lowerGrants() []grant {
 	if len(c.Syncer.SnapshotClasses) > 0 {
 		all = append(all, grant{"lower-snapshots", []rule{
 			{snapshots, scope, "get list watch create delete"}, {snapshotContents, "", "get list watch create patch delete"},
+			{"volumesnapshotclasses.snapshot.storage.k8s.io", "", "get"},
 		}})
 	}
 	return all

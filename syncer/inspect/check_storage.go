@@ -172,7 +172,7 @@ func (c *checker) checkSnapshotClasses(ctx context.Context) {
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.Syncer.SnapshotClasses)) {
 			switch upper, mapped := classes.named(name), c.Syncer.SnapshotClasses[name]; {
-			case side == Lower && classes.named(mapped) == nil:
+			case side == Lower && mapped != "" && classes.named(mapped) == nil:
 				c.report(SeverityError, advise("Map %q to one of the classes that this lists.", name).run(Lower, "get", "volumesnapshotclasses"), "lower snapshot class %s does not exist", mapped)
 			case side == Lower:
 			case upper == nil:

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -60,12 +61,17 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	}
 	vanished := func(h record.ContentHolder) bool { return h.Cluster == p.upper.id && above.named(h.Name) == nil }
 
-	listed := sets.New[string]()
+	listed, named := sets.New[string](), sets.New[string]()
+	for _, content := range above {
+		named.Insert(record.ParseHandle(handleOf(content)).LowerContent)
+	}
 	for _, content := range contents.sorted() {
 		found := content.GetLabels()[record.LabelDiskOwner]
 		stored, _ := p.records.LowerContent(content) // Its marks say nothing if they cannot be read.
-		if record.OwnedBy(found, owner) && stored != nil && !record.Terminating(content) &&
-			(len(stored.Holders) == 0 || slices.ContainsFunc(stored.Holders, vanished)) {
+		if !record.OwnedBy(found, owner) || stored == nil || record.Terminating(content) {
+			continue
+		}
+		if len(stored.Holders) == 0 && !named.Has(content.GetName()) || slices.ContainsFunc(stored.Holders, vanished) {
 			listed.Insert(content.GetName())
 			all = append(all, orphanedContent(content, found))
 		}
@@ -88,16 +94,26 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	return all, nil
 }
 
+func handleOf(content untyped) string {
+	return cmp.Or(field(content, "spec", "source", "snapshotHandle"), field(content, "status", "snapshotHandle"))
+}
+
+// giveUpContent destroys a lower content's data, whatever has retained it. Its driver acts only on the annotation.
+const giveUpContent = `kubectl patch volumesnapshotcontent %[1]s --type merge -p '{"spec":{"deletionPolicy":"Delete"},` +
+	`"metadata":{"annotations":{"snapshot.storage.kubernetes.io/volumesnapshot-being-deleted":"yes"}}}' && ` +
+	`kubectl delete volumesnapshotcontent %[1]s`
+
 func orphanedContent(content untyped, owner string) Orphan {
 	bytes, _, _ := unstructured.NestedInt64(content.Object, "status", "restoreSize") // It has none until it is taken.
 	o := Orphan{
 		Kind: "VolumeSnapshotContent", Name: content.GetName(), Owner: owner, Size: *resource.NewQuantity(bytes, resource.BinarySI),
 		Created: content.GetCreationTimestamp().Time, WayBack: advise("The lower driver has not taken it yet."),
 	}
-	if data := cmp.Or(field(content, "spec", "source", "snapshotHandle"), field(content, "status", "snapshotHandle")); data != "" {
+	if data := handleOf(content); data != "" {
 		handle := record.Handle{Owner: owner, LowerContent: content.GetName(), Data: record.Digest(field(content, "spec", "driver"), data)}
 		o.WayBack = advise("Create an upper VolumeSnapshotContent with the driver %s, the policy Retain and the snapshotHandle %s, "+
 			"and a VolumeSnapshot that names it.", record.StandInDriver, handle)
+		o.WayBack.Text += " To destroy the data instead, run in the lower cluster: " + fmt.Sprintf(giveUpContent, content.GetName())
 	}
 	return o
 }

@@ -175,7 +175,10 @@ func (f *fixture) takeOf(claim, snapshot string) taken {
 	content := f.up.contentOf(f.up.awaitReady(snapshot))
 	f.down.write(claim, "after")
 	result := taken{t: f.T, content: content}
-	result.dir = f.down.storage.Driver.Dir(f.down.get(contents, result.lowerContent()).text("status.snapshotHandle"))
+	if content.text("spec.driver") == syncer.StandInDriver {
+		content = f.down.get(contents, result.lowerContent())
+	}
+	result.dir = f.down.storage.Driver.Dir(content.text("status.snapshotHandle"))
 	result.assertIntact()
 	return result
 }

@@ -205,8 +205,12 @@ func (s side) setPolicy(content, policy string) {
 }
 
 func contentSpec(handle, policy, namespace, snapshot string) string {
+	return contentSpecOf(syncer.StandInDriver, handle, policy, namespace, snapshot)
+}
+
+func contentSpecOf(driver, handle, policy, namespace, snapshot string) string {
 	return fmt.Sprintf(`"spec":{"driver":%q,"deletionPolicy":%q,"source":{"snapshotHandle":%q},"volumeSnapshotRef":{"namespace":%q,"name":%q}}`,
-		syncer.StandInDriver, policy, handle, namespace, snapshot)
+		driver, policy, handle, namespace, snapshot)
 }
 
 func snapshotSpec(content string) string {

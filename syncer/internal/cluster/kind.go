@@ -100,16 +100,16 @@ func (k *Kind[T]) ByIndex(index, value string) []T {
 func (k *Kind[T]) Read(ctx context.Context, name cache.ObjectName) (T, error) {
 	var none T
 	cached := k.Get(name)
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	k.cluster.counters.Reads.Add(1)
-	obj, err := k.client(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	var obj T
+	err := k.cluster.Read(ctx, func(ctx context.Context) (err error) {
+		obj, err = k.client(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+		return err
+	})
 	switch {
 	case err == nil:
 		_ = k.cache.RecordUpdate(obj)
 		return obj, nil
 	case !apierrors.IsNotFound(err):
-		k.cluster.counters.Errors.Add(1)
 		return none, fmt.Errorf("read %s: %w", name, err)
 	case cached != none:
 		gone := cached.DeepCopyObject().(T) // Terminating, with nothing to hold it, is how the cache knows it is gone for good.
@@ -125,6 +125,18 @@ func (k *Kind[T]) ReadAll(ctx context.Context, namespace string) (map[cache.Obje
 	return List[T](ctx, k.cluster, metav1.ListOptions{}, func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 		return k.list(ctx, namespace, o)
 	})
+}
+
+// Read gives a request its deadline, and counts it. NotFound is an answer, and no error of the cluster's.
+func (c *Cluster) Read(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	c.counters.Reads.Add(1)
+	err := request(ctx)
+	if err != nil && !apierrors.IsNotFound(err) {
+		c.counters.Errors.Add(1)
+	}
+	return err
 }
 
 // Write gives a request its deadline, and counts it.

@@ -9,11 +9,6 @@ import (
 // hookTimeout is the deadline of one call of a host's hook.
 const hookTimeout = 30 * time.Second
 
-// hookError is an error from one of the host's functions. It counts as a refusal.
-type hookError struct{ error }
-
-func (e hookError) Unwrap() error { return e.error }
-
 // CallHook calls a function of the host with a deadline. One that ignores its context and hangs is left behind on its
 // goroutine, so that it holds no worker.
 func CallHook[T any](ctx context.Context, name string, hook func(context.Context) (T, error)) (T, error) {
@@ -38,7 +33,7 @@ func CallHook[T any](ctx context.Context, name string, hook func(context.Context
 		result.err = fmt.Errorf("the host's %s did not return within %s", name, hookTimeout)
 	}
 	if result.err != nil {
-		return result.value, hookError{result.err}
+		return result.value, Refusal(result.err)
 	}
 	return result.value, nil
 }

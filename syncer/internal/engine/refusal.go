@@ -8,9 +8,16 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// Refusal marks an error that comes from no API server as one for which Refused holds.
+func Refusal(err error) error { return refusal{err} }
+
 // Refused reports whether the same request would get the same error again, unlike one from a race or an outage.
 func Refused(err error) bool {
-	return errors.As(err, new(hookError)) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+	return errors.As(err, new(refusal)) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
 		apierrors.IsRequestEntityTooLargeError(err)
 }
 

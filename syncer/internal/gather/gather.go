@@ -39,6 +39,7 @@ type Nodes interface {
 // Snapshots knows the snapshots that claims can be restored from. Package snapshot describes the calls.
 type Snapshots interface {
 	Source(r *loop.Reader, claim *pvc) plan.Source
+	HeldHere(r *loop.Reader, handle record.Handle) bool
 	StateOfSource(r *loop.Reader, lower *pvc, from record.Handle) plan.SourceState
 }
 

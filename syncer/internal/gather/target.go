@@ -57,7 +57,8 @@ func (l look) takenForGood(w *plan.World) bool {
 	case stored.UpperClaim.ObjectName() != cache.MetaObjectToName(w.Claim):
 		return true // Another tenant's claim, whose name was chosen to collide.
 	case stored.Holders.Outside(w.UpperCluster):
-		return false
+		// An empty claim may be meant to have that disk, and waits for a person. One with a data source says what it is to have.
+		return plan.DataSourceOf(&w.Claim.Spec) != nil
 	}
 	// The occupant's own plan says whether it stays until a person acts.
 	its := &plan.World{Name: l.VolumeOf(occupant), UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster}

@@ -13,7 +13,7 @@ import (
 )
 
 // The topics that claims and volumes are filed under. All syncers on an informer share its index, so no topic depends on
-// who asks. An entry costs some 300 bytes, which is why all but MadeFor leave out the objects that are simply bound.
+// who asks. An entry costs some 300 bytes, which is why a plain claim that is bound has only MadeFor.
 
 // MadeFor has the lower claims that name an upper volume.
 func MadeFor(volume string) string { return "made for " + volume }
@@ -24,7 +24,7 @@ func Unbound(class string) string { return "unbound of class " + class }
 // WithSourceIn has a namespace's unbound claims that have a data source.
 func WithSourceIn(namespace string) string { return "with a source in " + namespace }
 
-// RestoredFrom has the unbound claims that are to be filled from a snapshot.
+// RestoredFrom has the claims whose data source is a snapshot.
 func RestoredFrom(snapshot cache.ObjectName) string { return "restored from " + snapshot.String() }
 
 // UnfilledFrom has the upper volumes that were Bound before they had the data of an upper volume or a snapshot's handle.
@@ -56,14 +56,14 @@ func ClaimTopics(claim *pvc) (topics []string) {
 	if source := plan.CloneSourceOf(claim); source != "" {
 		topics = append(topics, clonesOf(cache.NewObjectName(claim.Namespace, source)))
 	}
+	if source := plan.SnapshotSourceOf(claim); source != "" {
+		topics = append(topics, RestoredFrom(cache.NewObjectName(claim.Namespace, source)))
+	}
 	if claim.Spec.VolumeName != "" {
 		return topics
 	}
 	if plan.DataSourceOf(&claim.Spec) != nil {
 		topics = append(topics, WithSourceIn(claim.Namespace))
-	}
-	if source := plan.SnapshotSourceOf(claim); source != "" {
-		topics = append(topics, RestoredFrom(cache.NewObjectName(claim.Namespace, source)))
 	}
 	return append(topics, Unbound(volumehelper.GetPersistentVolumeClaimClass(claim)))
 }

@@ -91,14 +91,15 @@ func (g *Gatherer) Next(r *loop.Reader, w *plan.World) plan.Decision {
 	case w.Record != nil && w.InUse() && w.Lower == nil && w.DiskRecord != nil && !w.Listed() && l.unfilledCloneOf(w) != "":
 		// Its lower claim may have to wait for a namespace. Meanwhile the cluster that it was restored from must not destroy it.
 		return plan.Due(w, plan.AddHolder(w).In(plan.Pending))
-	case d.Step == plan.RecreateUpperVolume && w.DiskBound() && gotFreeVolume(w.Lower, w.Disk):
+	case d.Step == plan.RecreateUpperVolume && w.DiskBound() && GotFreeVolume(w.Lower, w.Disk):
 		return plan.Resting(plan.Lost).Warn(plan.ReasonLost, "lower claim %s got the free lower volume %s in place of being filled: "+
 			"clone its source again, and then delete that lower claim", w.Lower.ID().ObjectName(), w.Disk.Name)
 	case endsLowerClaim(w, d) && l.aloneKeepsSource(w):
 		return plan.Resting(plan.Releasing).Warn(plan.ReasonDeletedBelow,
 			"lower claim %s has yet to be filled, and stays because it alone "+
-				"keeps its source %s for an upper cluster: restore that source in each upper cluster that has this volume, and delete the "+
-				"volume in all but one. Deleting it in all gives up the data", w.Lower.ID().ObjectName(), w.Record.Source)
+				"keeps its source %s for an upper cluster: restore that source and the claim in each upper cluster that has this "+
+				"volume, and delete the volume in all but one. Deleting it in all gives up the data",
+			w.Lower.ID().ObjectName(), w.Record.Source)
 	case !givesUpSource(w, d) || plan.PhaseOf(w) == plan.Projection:
 		return d
 	}
@@ -136,8 +137,8 @@ func planUnfilled(w *plan.World) (_ plan.Decision, decided bool) {
 	return plan.Decision{}, false
 }
 
-// gotFreeVolume reports whether a lower claim that was Bound upstairs before it had a disk got somebody else's.
-func gotFreeVolume(lower *plan.LowerClaim, disk *pv) bool {
+// GotFreeVolume reports whether a lower claim that was Bound upstairs before it had a disk got somebody else's.
+func GotFreeVolume(lower *plan.LowerClaim, disk *pv) bool {
 	if disk == nil || lower.Record.Origin != "" || lower.Record.Class != nil || plan.DataSourceOf(&lower.Spec) == nil {
 		return false
 	}
@@ -151,7 +152,7 @@ func endsLowerClaim(w *plan.World, d plan.Decision) bool {
 	return ends && w.Lower != nil && d.Object.GetUID() == w.Lower.UID
 }
 
-// aloneKeepsSource reports whether an unfilled lower claim is all that tells another upper cluster's syncer to keep its source.
+// aloneKeepsSource reports whether an unfilled lower claim is all that tells a syncer to keep its source.
 func (l look) aloneKeepsSource(w *plan.World) bool {
 	if !unfilled(w) || w.Lower.Spec.VolumeName != "" {
 		return false
@@ -161,10 +162,10 @@ func (l look) aloneKeepsSource(w *plan.World) bool {
 	}
 	source := w.Record.Source
 	switch {
-	case w.Shared():
-		return true
+	case w.Shared(), !w.InUse() && !w.IsHolder() && !record.Keeps(w.Volume):
+		return true // The latter was restored ahead of its claim, and would go with its lower claim.
 	case record.ParseHandle(source) != record.Handle{}:
-		return w.Claim == nil || l.Snapshots == nil || l.Snapshots.Source(l.r, w.Claim).Volume != source
+		return l.Snapshots == nil || !l.Snapshots.HeldHere(l.r, record.ParseHandle(source))
 	}
 	name := cache.NewObjectName(w.Lower.Namespace, plan.CloneSourceOf(w.Lower.PersistentVolumeClaim))
 	onlyForOthers := func(disk *pv) bool {
@@ -230,7 +231,7 @@ func (l look) unfilledClone(sourceVolume string, source cache.ObjectName) string
 			continue
 		}
 		volume := l.peekVolume(l.VolumeOf(claim))
-		lacksData := claim.Spec.VolumeName == "" || volume == nil && gotFreeVolume(clone, l.peekDisk(claim.Spec.VolumeName))
+		lacksData := claim.Spec.VolumeName == "" || volume == nil && GotFreeVolume(clone, l.peekDisk(claim.Spec.VolumeName))
 		if lacksData && !clone.Record.NeverHeld() || l.Records.OwnUpperVolume(volume, l.Owner).Unfilled(true) {
 			return l.VolumeOf(claim)
 		}

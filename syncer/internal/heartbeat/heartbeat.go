@@ -19,7 +19,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -69,14 +68,9 @@ func (h *Heartbeat) MayDestroy(ctx context.Context) error {
 		}
 	}
 	if refusal := h.last.Load().refusal; refusal != "" {
-		return refuse(refusal)
+		return engine.Refusal(errors.New(refusal))
 	}
 	return nil
-}
-
-// refuse looks like an API server's refusal, which the controllers show in an Event and try again in time.
-func refuse(message string) error {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: message}}
 }
 
 // Run beats, and returns an error that wraps cluster.ErrStartAfresh, or nil once ctx is done. Both clusters must have

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tandem/tandem/syncer/internal/engine"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -30,7 +31,7 @@ func (h *Heartbeat) MayProvision(ctx context.Context, created time.Time) error {
 		peer, heard := l.Labels[record.LabelOwner], l.Spec.RenewTime
 		silent := peer != h.Owner && l.Name == h.leaseName("upper", peer) && heard != nil && heard.Time.Before(last.quarantinedAt)
 		if silent && !created.After(heard.Add(period)) {
-			return refuse(fmt.Sprintf("the upper cluster was restored, and the data of this claim may be with %q: "+
+			return engine.Refusal(fmt.Errorf("the upper cluster was restored, and the data of this claim may be with %q: "+
 				"the claim waits for an hour, or until that syncer runs and reaches its lower cluster", peer))
 		}
 	}

@@ -25,8 +25,8 @@ const (
 	allButVolume    = TheUpperClaim | bothLower
 	lowerSnapshots  = TheLowerContent | TheLowerSnapshot
 	snapshotObjects = lowerSnapshots | TheUpperContent
-	// andRestores adds the lower claims, which may have yet to be filled from a snapshot.
-	andRestores = snapshotObjects | TheLowerClaim
+	// andRestores adds what may still need a snapshot's data: unfilled lower claims, and the upper snapshot.
+	andRestores = snapshotObjects | TheLowerClaim | TheUpperSnapshot
 )
 
 // Step is something that the syncer can do, in one request.
@@ -93,6 +93,7 @@ const (
 	ReportLoss
 	CreateAlias
 	BindAlias
+	AllowModeChange
 	DeleteLowerSnapshot
 	AbandonAlias
 	DeleteAlias
@@ -184,6 +185,7 @@ var rules = [stepCount]Rule{
 	ReportLoss:           {"update the upper content's status", patchStatus, TheUpperContent, TheLowerContent, 0},
 	CreateAlias:          {"create a second lower content", create, TheLowerContent, andRestores, 0},
 	BindAlias:            {"create the lower snapshot", create, TheLowerSnapshot, TheLowerContent, 0},
+	AllowModeChange:      {"pass the consent to another volume mode down", patchAndWake, TheLowerContent, TheUpperContent, 0},
 	DeleteLowerSnapshot:  {"delete the lower snapshot", remove, TheLowerSnapshot, andRestores, 0},
 	AbandonAlias:         {"annotate the second lower content", patchAndWake, TheLowerContent, TheLowerSnapshot, 0},
 	DeleteAlias:          {"delete the second lower content", remove, TheLowerContent, TheLowerSnapshot, 0},

@@ -46,7 +46,7 @@ type ContentHolder struct {
 	Cluster types.UID `json:"cluster"`
 	Name    string    `json:"name"`
 	UID     types.UID `json:"uid"`
-	// Keeps is set if its release must not destroy the data, because another holder has said Retain or may have.
+	// Keeps says that the data is retained for good. No new record has it: the next write removes LabelFormerPolicy instead.
 	Keeps bool `json:"keeps,omitempty"`
 }
 

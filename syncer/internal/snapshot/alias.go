@@ -26,7 +26,7 @@ func reach(w *world) plan.Decision {
 			"gone. A lower claim that has yet to be filled from it prevents that: stop its pod and delete that lower claim, "+
 			"which is made again", name)
 	case w.own != nil && (w.ownContent != nil || w.own.Spec.Source.Content != name.Name):
-		return plan.Decision{} // Otherwise its alias has gone, and it binds to the next.
+		return checkOwn(w) // Otherwise its alias has gone, and it binds to the next.
 	case w.alias != nil && (record.Terminating(w.alias) || w.alias.Spec.Ref.UID != ""):
 		return removeAlias(w) // Its snapshot has gone, and no other can be bound to it.
 	case w.LowerScope != "" && w.LowerScope != name.Namespace:
@@ -37,7 +37,7 @@ func reach(w *world) plan.Decision {
 	case w.namespaceMissing:
 		return plan.NewNamespace(name.Namespace, w.Owner)
 	case w.alias != nil:
-		snapshot := newLowerSnapshot(w, w.lower.Spec.Class)
+		snapshot := newLowerSnapshot(w, "") // A class would add nothing, and may have gone.
 		snapshot.Spec.Source.Content = w.alias.Name
 		return plan.Decision{Step: plan.BindAlias, Object: snapshot}
 	}
@@ -46,9 +46,28 @@ func reach(w *world) plan.Decision {
 		ObjectMeta: metav1.ObjectMeta{Name: name.Name, Annotations: map[string]string{record.AnnUpperContent: w.upperRef()}},
 		Spec:       w.lower.Spec,
 	}
+	if node, perNode := w.lower.Labels[labelManagedBy]; perNode {
+		alias.Labels = map[string]string{labelManagedBy: node} // A snapshotter on each node sees only those with its label.
+	}
 	alias.Spec.Ref, alias.Spec.Policy = corev1.ObjectReference{Namespace: name.Namespace, Name: name.Name}, policyRetain
 	alias.Spec.Source.Volume, alias.Spec.Source.Snapshot = "", w.lower.handle()
 	return plan.Decision{Step: plan.CreateAlias, Object: alias}
+}
+
+// checkOwn passes down the consent to another volume mode, which the lower provisioner looks for on the content that it
+// restores from. It also passes up why the lower snapshot is not ready.
+func checkOwn(w *world) plan.Decision {
+	switch {
+	case w.ownHasData() && w.upper.allowsModeChange() && !w.ownContent.allowsModeChange():
+		return plan.Edit(plan.AllowModeChange, w.ownContent,
+			func(c *content) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, annModeChange, "true") })
+	case w.own.Status.Ready:
+	case w.ownContent != nil && lasting(w.ownContent.Status.Error):
+		return plan.Decision{}.Warn(reasonFailed, "lower content %s: %s", w.ownContent.Name, w.ownContent.Status.Error.Message)
+	case lasting(w.own.Status.Error):
+		return plan.Decision{}.Warn(reasonFailed, "lower snapshot %s: %s", w.ownName(), w.own.Status.Error.Message)
+	}
+	return plan.Decision{}
 }
 
 func retainAlias(w *world) plan.Decision {

@@ -35,7 +35,7 @@ type Controller struct {
 	upperSnapshots, lowerSnapshots snapshotKind
 	upperContents, lowerContents   contentKind
 	clusters                       *driver.Clusters
-	table                          *driver.Table[struct{}]
+	table                          *driver.Table[string] // It remembers what each content last had to say.
 	records                        *record.Reader
 	events                         *engine.Events
 	// unavailable points to nil once all informers have synced.
@@ -46,7 +46,7 @@ type Controller struct {
 func New(upper, lower *cluster.Cluster, clusters *driver.Clusters, s *plan.Settings, config Config) (*Controller, error) {
 	c := &Controller{
 		Config: config, settings: settings{s}, upper: upper, lower: lower, clusters: clusters, records: record.NewReader(),
-		table: driver.NewTable[struct{}](clusters, config.Clock, nil),
+		table: driver.NewTable[string](clusters, config.Clock, nil),
 	}
 	c.unavailable.Store(new(fmt.Errorf("%q has not read the snapshots yet", c.Owner)))
 	var errs [4]error

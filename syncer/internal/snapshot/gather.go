@@ -41,7 +41,8 @@ func (c *Controller) gather(r *loop.Reader, name string) *world {
 	if w.upper == nil || w.upper.Spec.Driver != record.StandInDriver {
 		return nil
 	}
-	if user := loop.Peek[*volumeSnapshot](r, plan.TheUpperSnapshot, w.upper.snapshotName()); w.upper.boundTo(user) {
+	user := loop.Get[*volumeSnapshot](r, plan.TheUpperSnapshot, w.upper.snapshotName())
+	if w.need, w.needLasts = needOf(r, w.upper, user); w.upper.boundTo(user) {
 		w.user = user
 	}
 	if w.upper.handle() == "" {
@@ -82,7 +83,11 @@ func (c *Controller) gatherBelow(r *loop.Reader, w *world) {
 		if w.own = loop.Get[*volumeSnapshot](r, plan.TheLowerSnapshot, name); w.own != nil {
 			w.ownContent = lowerContent(r, w.own.contentName())
 		}
-		if alias := lowerContent(r, name.Name); alias != nil && alias.Annotations[record.AnnUpperContent] == w.upperRef() {
+		look := loop.Get[*content]
+		if w.upper.handle() == "" && !w.leaving() {
+			look = loop.Peek[*content] // The first write has to fit between two of the sidecar's, so nothing else is read before it.
+		}
+		if alias := look(r, plan.TheLowerContent, cluster.Named(name.Name)); alias != nil && alias.Annotations[record.AnnUpperContent] == w.upperRef() {
 			w.alias = alias
 		}
 		if take := w.record.Take; w.upper.handle() == "" {
@@ -90,7 +95,9 @@ func (c *Controller) gatherBelow(r *loop.Reader, w *world) {
 			if claim := loop.Peek[*pvc](r, plan.TheLowerClaim, cache.NewObjectName(take.Namespace, take.Claim)); w.servesVolume(claim) {
 				disk = loop.Peek[*pv](r, plan.TheLowerVolume, cluster.Named(claim.Spec.VolumeName))
 			}
-			w.sourceGone = disk == nil || record.DiskOf(disk).Handle != take.Disk
+			if w.sourceGone = disk == nil || record.DiskOf(disk).Handle != take.Disk; !w.sourceGone && disk.Spec.CSI != nil {
+				w.diskDriver = disk.Spec.CSI.Driver
+			}
 		}
 		w.namespaceMissing = loop.Peek[*corev1.Namespace](r, plan.TheLowerNamespace, cluster.Named(name.Namespace)) == nil
 	}
@@ -100,23 +107,16 @@ func (c *Controller) gatherBelow(r *loop.Reader, w *world) {
 	if w.lower != nil && w.lower.Labels[record.LabelDiskOwner] == w.Owner {
 		w.lowerRecord, w.damage = c.records.LowerContent(w.lower)
 	}
-	if !record.Terminating(w.upper) {
+	if !w.leaving() {
 		return
 	}
 	if w.reaches() {
 		if first := loop.Get[*volumeSnapshot](r, plan.TheLowerSnapshot, w.lower.snapshotName()); w.made(first) && w.lower.boundTo(first) {
 			w.first = first
 		}
-		w.awaited = slices.ContainsFunc(loop.Find[*content](r, plan.TheUpperContent, withDataIn(w.lower.Name)), w.aboutToHold)
+		gatherOthers(r, w)
 	}
 	c.gatherRestores(r, w)
-}
-
-// aboutToHold reports whether another upper content has this one's data, and has yet to become a holder.
-func (w *world) aboutToHold(other *content) bool {
-	served := other.Spec.Driver == record.StandInDriver && !record.Terminating(other) && other.Annotations[record.AnnRetiredBy] == ""
-	listed := slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.UID == other.UID })
-	return served && !listed && other.handle() == w.handleOf(w.lower)
 }
 
 func lowerContentName(r *loop.Reader, w *world) string {
@@ -139,7 +139,7 @@ func lowerContentName(r *loop.Reader, w *world) string {
 	return ""
 }
 
-// gatherRestores finds what has yet to be filled from a content that is being deleted. Until then it has the only
+// gatherRestores finds what has yet to be filled from a content that is leaving. Until then it has the only
 // copy of their data.
 func (c *Controller) gatherRestores(r *loop.Reader, w *world) {
 	w.restores = c.unfilledVolumes(r, w)
@@ -149,11 +149,20 @@ func (c *Controller) gatherRestores(r *loop.Reader, w *world) {
 			claims = live
 		}
 		for _, claim := range claims {
-			if plan.SnapshotSourceOf(claim) == name.Name && claim.Spec.VolumeName == "" {
+			if plan.SnapshotSourceOf(claim) == name.Name && c.lacksData(r, claim) {
 				w.restores = append(w.restores, cache.MetaObjectToName(claim).String())
 			}
 		}
 	}
+}
+
+func (c *Controller) lacksData(r *loop.Reader, lower *pvc) bool {
+	stored := c.records.OwnLowerClaim(lower, c.Owner)
+	if lower.Spec.VolumeName == "" || stored == nil {
+		return lower.Spec.VolumeName == ""
+	}
+	disk := loop.Peek[*pv](r, plan.TheLowerVolume, cluster.Named(lower.Spec.VolumeName))
+	return gather.GotFreeVolume(&plan.LowerClaim{PersistentVolumeClaim: lower, Record: *stored}, disk)
 }
 
 // unfilledVolumes names the upper volumes that wait for the content's data. Those of other namespaces are left to another

@@ -49,9 +49,6 @@ func addHolder(w *world) plan.Decision {
 		return retain(w, w.holders())
 	}
 	holder := record.ContentHolder{Cluster: w.upperCluster, Name: w.upper.Name, UID: w.upper.UID}
-	if i := slices.IndexFunc(w.holders(), w.sameName); i >= 0 {
-		holder.Keeps = w.holders()[i].Keeps
-	}
 	return retain(w, append(slices.DeleteFunc(slices.Clone(w.holders()), w.sameName), holder))
 }
 
@@ -72,7 +69,8 @@ func retain(w *world, holders []record.ContentHolder) plan.Decision {
 			c.Labels[record.LabelFormerPolicy], c.Spec.Policy = string(c.Spec.Policy), policyRetain
 		}
 		mended := c.Labels[record.LabelRecordDigest] == w.lower.Labels[record.LabelRecordDigest]
-		if w.overwritten() && !mended || w.lowerRecord == nil && w.upper.handle() != "" {
+		marksRemoved := w.lowerRecord == nil && w.upper.handle() != ""
+		if w.overwritten() && !mended || marksRemoved || retainedForGood(w.holders()) {
 			delete(c.Labels, record.LabelFormerPolicy)
 		}
 	})

@@ -55,20 +55,16 @@ func (c *Controller) DropHolder(ctx context.Context, upperCluster types.UID) err
 	return edit(ctx, c.lowerContents, func(lower *content) { c.dropFrom(lower, c.recordOf(lower), upperCluster) })
 }
 
-// dropFrom counts the holders that it drops as having said Retain, since their policy cannot be read.
 func (s settings) dropFrom(lower *content, stored *record.LowerContent, upperCluster types.UID) {
 	gone := func(h record.ContentHolder) bool { return h.Cluster == upperCluster }
 	if stored == nil || !slices.ContainsFunc(stored.Holders, gone) {
 		return
 	}
-	if record.Overwritten(lower) {
+	if record.Overwritten(lower) || retainedForGood(stored.Holders) {
 		delete(lower.Labels, record.LabelFormerPolicy)
 	}
 	left := *stored
 	left.Holders = slices.DeleteFunc(slices.Clone(left.Holders), gone)
-	for i := range left.Holders {
-		left.Holders[i].Keeps = true
-	}
 	left.Mark(&lower.ObjectMeta, s.Owner)
 }
 

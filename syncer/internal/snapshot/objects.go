@@ -2,17 +2,22 @@ package snapshot
 
 import (
 	"cmp"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // The snapshot controller's keys. It leaves removing the finalizers to the driver's side.
 const (
 	annBeingCreated      = "snapshot.storage.kubernetes.io/volumesnapshot-being-created"
 	annBeingDeleted      = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
+	annModeChange        = "snapshot.storage.kubernetes.io/allow-volume-mode-change"
+	labelManagedBy       = "snapshot.storage.kubernetes.io/managed-by"
 	boundProtection      = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
 	groupBoundProtection = "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection"
 )
@@ -114,4 +119,21 @@ func (c *content) boundTo(s *volumeSnapshot) bool {
 // contentName is the content that a snapshot has, or that the snapshot controller will give it.
 func (s *volumeSnapshot) contentName() string {
 	return cmp.Or(s.Status.Content, s.Spec.Source.Content, "snapcontent-"+string(s.UID))
+}
+
+// asked reports whether csi-snapshotter would act on the content's deletion: the snapshot controller has asked for it, or
+// the content came with its handle and was never bound.
+func (c *content) asked() bool {
+	return metav1.HasAnnotation(c.ObjectMeta, annBeingDeleted) || c.Spec.Source.Snapshot != "" && c.Spec.Ref.UID == ""
+}
+
+// unwanted reports whether csi-snapshotter would destroy the content's data.
+func (c *content) unwanted() bool {
+	return record.Terminating(c) && c.asked() && c.Spec.Policy == policyDelete
+}
+
+// allowsModeChange reports whether an administrator has agreed to restores with another volume mode.
+func (c *content) allowsModeChange() bool {
+	allowed, _ := strconv.ParseBool(c.Annotations[annModeChange])
+	return allowed
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/engine"
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -35,7 +36,7 @@ func (c *Controller) Orphans() (all []Orphan) {
 		}
 		// A holder that has vanished counts even beside others, since it keeps their release from deleting the data.
 		vanished := c.vanishedHolder(stored) != ""
-		if vanished || len(stored.Holders) == 0 {
+		if vanished || len(stored.Holders) == 0 && !c.named(lower) {
 			listed[lower.Name] = len(all)
 			all = append(all, Orphan{Handle: c.handleOf(lower), LowerContent: lower.Name, Retained: !vanished})
 		}
@@ -54,6 +55,14 @@ func (c *Controller) Orphans() (all []Orphan) {
 		return cmp.Or(cmp.Compare(a.LowerContent, b.LowerContent), cmp.Compare(a.LowerSnapshot.Name, b.LowerSnapshot.Name))
 	})
 	return all
+}
+
+// named reports whether an upper content that is no holder still leads to the data.
+func (c *Controller) named(lower *content) bool {
+	return slices.ContainsFunc(c.clusters.Find(loop.Key{Kind: plan.TheUpperContent, Topic: withDataIn(lower.Name)}),
+		func(upper loop.Object) bool {
+			return upper.(*content).handle() == c.handleOf(lower)
+		})
 }
 
 // present reports whether an upper content exists. Those of another upper cluster cannot be seen, and count as existing.

@@ -22,6 +22,7 @@ type pass struct {
 func (c *Controller) reconcile(ctx context.Context, name string) (time.Duration, error) {
 	p := &pass{Controller: c, name: name}
 	d, err := c.table.Reconcile(ctx, name, p, false)
+	c.table.Update(name, func(said *string) { *said = d.Notice.Message })
 	// A namespace that is being deleted takes no Event, and may be what waits for the snapshot.
 	if key := "content/" + name + "/itself"; err == nil && d.State == plan.Releasing && d.Notice != (plan.Notice{}) && p.w.user != nil {
 		c.events.Repeat(key, engine.Event{About: p.contentRef(), Type: d.Notice.Type, Reason: d.Notice.Reason, Message: d.Notice.Message})
@@ -43,6 +44,9 @@ func (p *pass) Take(ctx context.Context, d plan.Decision, send func() error) err
 		if err := p.lower.MayDestroy(ctx); err != nil {
 			return err
 		}
+	}
+	if err := p.checkClass(ctx, p.w, d); err != nil {
+		return err
 	}
 	return send()
 }

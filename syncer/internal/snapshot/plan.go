@@ -27,6 +27,7 @@ const (
 	untaken // It asks for a new snapshot, for which nothing has been stored.
 	taking  // It has no handle, and the lower driver has given none yet.
 	missing // It has a handle that reaches nothing.
+	idle    // It has a handle, and nothing needs it.
 	serving
 
 	phaseCount
@@ -46,6 +47,7 @@ var phases = [phaseCount]func(*world) plan.Decision{
 	untaken:  planUntaken,
 	taking:   planTaking,
 	missing:  planMissing,
+	idle:     planIdle,
 	serving:  planServing,
 }
 
@@ -57,7 +59,7 @@ func phaseOf(w *world) phase {
 		return anothers
 	case w.damage != nil:
 		return damaged
-	case w.released() && w.record == nil && w.upper.Labels[record.LabelOwner] == "":
+	case w.released() && w.nothingBelow():
 		return released // Nothing was made below, so the lower cluster need not answer.
 	case w.unavailable != nil:
 		return unavailable
@@ -65,6 +67,8 @@ func phaseOf(w *world) phase {
 		return wrongCluster
 	case w.released():
 		return released
+	case w.leaving() && !record.Terminating(w.upper) && len(w.restores) == 0:
+		return idle
 	case w.isHolder(), w.reaches() && !record.Terminating(w.lower) && (w.upper.handle() != "" || w.lower.cut()):
 		return serving
 	case w.upper.handle() != "":
@@ -84,7 +88,7 @@ func next(w *world) plan.Decision {
 		shown.Notice = instead.Notice
 		return shown.After(instead.Recheck)
 	}
-	return instead
+	return instead.After(w.needLasts)
 }
 
 // planUnowned does what every syncer would, so it does not matter which comes first. Only that one records an Event.
@@ -172,6 +176,28 @@ func planTaking(w *world) plan.Decision {
 		return fail(w, "lower snapshot %s: %s", w.ownName(), w.own.Status.Error.Message)
 	}
 	return plan.Resting(plan.Pending)
+}
+
+// planIdle takes down what was made for a content that nothing needs, so that it stands in nobody's way. It is all made again
+// should a snapshot or a claim come.
+func planIdle(w *world) plan.Decision {
+	if w.record != nil && w.reaches() {
+		if d := report(w); d.Step != plan.NoStep {
+			return d.In(plan.Pending)
+		}
+	}
+	if w.record != nil {
+		if d, unfinished := takeDown(w); unfinished {
+			return d
+		}
+	}
+	if w.reaches() {
+		return plan.Resting(plan.Bound)
+	}
+	// Its data has probably gone with another content, which is no cause for an Event.
+	d := planMissing(w).In(plan.NotOurs)
+	d.Notice = plan.Notice{}
+	return d
 }
 
 // planMissing takes readiness away, and gives it back should the lower content turn up.

@@ -24,7 +24,7 @@ func ready() *world {
 			Owner: "edge", SnapshotClasses: map[string]string{"up": "down"},
 			ServeNamespace: func(string) bool { return true }, MapNamespace: func(name string) string { return name },
 		}},
-		upperCluster: "upper", lowerCluster: "lower",
+		upperCluster: "upper", lowerCluster: "lower", need: needsForGood,
 		user:  &volumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "nightly", UID: "us"}},
 		upper: &content{ObjectMeta: metav1.ObjectMeta{Name: "above", UID: "uc", Finalizers: []string{boundProtection, record.ContentFinalizer}}},
 		lower: &content{ObjectMeta: metav1.ObjectMeta{Name: "below", UID: "lc", Labels: map[string]string{record.LabelFormerPolicy: "Delete"}}},
@@ -53,6 +53,7 @@ func holders(all ...record.ContentHolder) func(*world) {
 
 func shared(w *world) {
 	holders(append(w.holders(), record.ContentHolder{Cluster: "second", Name: "above", UID: "sc"})...)(w)
+	w.keptByOthers = true
 }
 
 func unreported(w *world)  { w.upper.Status = contentStatus{} }
@@ -81,6 +82,8 @@ func deleted(w *world) {
 	w.upper.DeletionTimestamp = new(metav1.Unix(1, 0))
 	metav1.SetMetaDataAnnotation(&w.upper.ObjectMeta, annBeingDeleted, "yes")
 }
+
+func unneeded(w *world) { w.need = noNeed }
 
 func unasked(w *world) { delete(w.upper.Annotations, annBeingDeleted) }
 
@@ -179,7 +182,18 @@ var rows = map[phase][]row{
 		{name: "a stranger's content", edits: edits{byHandle(""), unsecured}, step: plan.ReportLoss, writes: "no snapshot of ours", reason: reasonLost},
 		{name: "being destroyed", edits: edits{byHandle(""), func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: plan.ReportLoss, writes: "no snapshot of ours", reason: reasonLost},
 	},
+	idle: {
+		{name: "first", edits: edits{unneeded}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "second", edits: edits{unneeded, noOwn}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`},
+		{name: "at rest", edits: edits{unneeded, noOwn, holders()}, state: plan.Bound},
+		{name: "its data has gone", edits: edits{unneeded, noOwn, noLower}, step: plan.ReportLoss, writes: `"readyToUse":false`},
+	},
 	serving: {
+		{name: "needed again", edits: edits{noOwn, holders()}, step: plan.RetainContent, writes: `\"uid\":\"uc\"}]`},
+		{name: "only a restore needs it", edits: edits{unneeded, func(w *world) { w.restores = []string{"ns/copy"} }}, state: plan.Bound},
+		{name: "another mode is allowed", edits: edits{func(w *world) { w.upper.Annotations[annModeChange] = "true" }}, step: plan.AllowModeChange, writes: `mode-change":"true"`},
+		{name: "a snapshotter on each node", edits: edits{noOwn, func(w *world) { w.lower.Labels[labelManagedBy] = "n1" }}, step: plan.CreateAlias, writes: `managed-by":"n1"`},
+		{name: "alias fails", edits: edits{aliasBound, func(w *world) { w.alias.Status.Error.Message = "no" }}, state: plan.Bound, reason: reasonFailed},
 		{name: "converged", state: plan.Bound},
 		{name: "taken", edits: edits{unreported, unsecured}, step: plan.RetainNewContent, writes: `"tandem.internal/former-policy":"Delete"`},
 		{name: "the data's handle is not on record", edits: edits{unreported, func(w *world) { w.record.Handle = ""; w.record.Mark(&w.upper.ObjectMeta, w.Owner) }}, step: plan.MarkContent, writes: `\"handle\":\"data\"`},
@@ -208,7 +222,7 @@ var rows = map[phase][]row{
 		{name: "before anything", edits: edits{fresh, deleted, func(w *world) { w.unavailable = errors.New("no CRD") }}, step: plan.LetUnmarkedContentGo, writes: `"finalizers":null`},
 		{name: "upper record overwritten", edits: edits{fresh, deleted, func(w *world) { w.upper.Labels = ready().upper.Labels }}, step: plan.MarkContent, writes: `\"disk\":\"disk\"`},
 		{name: "a holder overwritten", edits: edits{deleted, noOwn, staleWrite(shared)}, step: plan.RetainContent, writes: `"tandem.internal/former-policy":null`},
-		{name: "another content has the handle", edits: edits{deleted, func(w *world) { w.awaited = true }}, state: plan.Releasing},
+		{name: "another content has the handle", edits: edits{deleted, func(w *world) { w.awaited = "other" }}, state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "lower snapshot of other data stays", edits: edits{deleted, takenAgain}, step: plan.RestoreContentPolicy, writes: `"deletionPolicy":"Delete"`},
 		{name: "of another disk", edits: edits{unreported, unsecured, deleted, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
 		{name: "alias set to Delete", edits: edits{aliasBound, deleted, func(w *world) { w.alias.Spec.Policy = policyDelete }}, step: plan.RetainContent, writes: `{"spec":{"deletionPolicy":"Retain"}}`},
@@ -229,11 +243,13 @@ var rows = map[phase][]row{
 		{name: "lower Retain", edits: edits{deleted, noOwn, lowerRetain}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
 		{name: "nobody asked", edits: edits{deleted, unasked, noOwn, func(w *world) { w.user = nil }}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
 		{name: "one of two", edits: edits{deleted, noOwn, shared}, step: plan.RemoveContentHolder, writes: `\"uid\":\"sc\"}]`},
-		{name: "one of two, with Retain", edits: edits{deleted, noOwn, shared, upperRetain}, step: plan.RemoveContentHolder, writes: `\"uid\":\"sc\",\"keeps\":true`},
-		{name: "after a holder that retained", edits: edits{deleted, noOwn, func(w *world) { w.lowerRecord.Holders[0].Keeps = true }}, step: plan.RemoveContentHolder, writes: `\"self\":\"below\"}`, reason: reasonRetained},
+		{name: "one of two, with Retain", edits: edits{deleted, noOwn, shared, upperRetain}, step: plan.RemoveContentHolder, writes: `\"uid\":\"sc\"}]`},
+		{name: "after a holder that retained", edits: edits{deleted, noOwn, func(w *world) { w.lowerRecord.Holders[0].Keeps = true }}, step: plan.RemoveContentHolder, writes: `"tandem.internal/former-policy":null`, reason: reasonRetained},
 		{name: "the lower snapshot holds a deleted content", edits: edits{deleted, upperRetain, func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: plan.RemoveContentHolder},
 		{name: "only the alias names the data", edits: edits{aliasBound, deleted, noLower}, step: plan.LetContentGo, writes: `"finalizers":null`},
-		{name: "not the holder", edits: edits{deleted, noOwn, restored}, step: plan.LetContentGo, writes: `"finalizers":null`},
+		{name: "no holder, with Retain", edits: edits{deleted, noOwn, restored, upperRetain}, step: plan.LetContentGo, writes: `"finalizers":null`},
+		{name: "no holder, with Delete", edits: edits{deleted, noOwn, holders()}, step: plan.RestoreContentPolicy, writes: `"deletionPolicy":"Delete"`},
+		{name: "first seen when deleted", edits: edits{byHandle(""), deleted}, step: plan.MarkContent, writes: `"tandem.internal/owner":"edge"`},
 	},
 }
 
@@ -269,15 +285,17 @@ func TestEachPhaseHasItsSteps(t *testing.T) {
 	}
 }
 
-func TestDroppedHolderCountsAsRetain(t *testing.T) {
-	w := ready()
-	shared(w)
-	w.dropFrom(w.lower, w.lowerRecord, "second")
-	var err error
-	if w.lowerRecord, err = record.NewReader().LowerContent(w.lower); err != nil {
-		t.Fatal(err)
-	}
-	if deleted(w); len(w.holders()) != 1 || w.destroys() {
-		t.Errorf("with the holders %+v, destroys is %t", w.holders(), w.destroys())
+func TestDroppingAHolderLeavesARetainForGoodAsItIs(t *testing.T) {
+	for _, keeps := range []bool{false, true} {
+		w := ready()
+		holders(w.holders()[0], record.ContentHolder{Cluster: "second", Keeps: keeps})(w)
+		w.dropFrom(w.lower, w.lowerRecord, "second")
+		var err error
+		if w.lowerRecord, err = record.NewReader().LowerContent(w.lower); err != nil {
+			t.Fatal(err)
+		}
+		if deleted(w); len(w.holders()) != 1 || w.destroys() == keeps {
+			t.Errorf("after a holder with keeps=%t, the holders are %+v, and destroys is %t", keeps, w.holders(), w.destroys())
+		}
 	}
 }

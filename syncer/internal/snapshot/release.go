@@ -7,20 +7,31 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// planRelease takes down what was made for a deleted content: its lower snapshot, its alias, and then either the data
-// or only its own name among the holders.
+// planRelease lets a deleted content go, once all that was made for it has gone.
 func planRelease(w *world) plan.Decision {
 	switch {
-	case w.record == nil && w.upper.Labels[record.LabelOwner] == "":
-		return letGo(w, plan.LetUnmarkedContentGo) // Nothing is made below before the marks are stored.
+	case w.nothingBelow():
+		return letGo(w, plan.LetUnmarkedContentGo)
 	case w.record == nil:
-		return mark(w, newRecord(w)).In(plan.Releasing) // The snapshot controller has put back the annotations from before.
+		// We see it for the first time, or the snapshot controller has put back the annotations from before.
+		return mark(w, newRecord(w)).In(plan.Releasing)
 	}
+	if d, unfinished := takeDown(w); unfinished {
+		return d
+	}
+	return letGo(w, plan.LetContentGo)
+}
+
+// nothingBelow reports whether a deleted content has no effect below. Nothing is made there before the marks are stored.
+func (w *world) nothingBelow() bool {
+	asksToDestroy := w.upper.handle() != "" && w.upper.unwanted()
+	return w.record == nil && w.upper.Labels[record.LabelOwner] == "" && !asksToDestroy
+}
+
+// takeDown removes a content's lower snapshot, its alias, and then either the data or only its own name among the holders.
+func takeDown(w *world) (_ plan.Decision, unfinished bool) {
 	if d := keepSafe(w); d.Step != plan.NoStep {
-		return d.In(plan.Releasing)
-	}
-	if w.destroys() && w.awaited {
-		return plan.Resting(plan.Releasing)
+		return d.In(plan.Releasing), true
 	}
 	var leaving *volumeSnapshot
 	if w.ownIsDisposable() {
@@ -28,25 +39,30 @@ func planRelease(w *world) plan.Decision {
 	} else if w.firstLeaves() {
 		leaving = w.first
 	}
+	d := plan.Resting(plan.Releasing)
 	switch {
-	case len(w.restores) > 0 && (w.isHolder() || leaving != nil):
-		return awaitRestores(w)
+	case w.destroys() && w.awaited != "":
+		d = d.Tell(plan.ReasonWaiting, "the data is deleted once content %s no longer needs it: "+
+			"that is when its restore is filled, or an hour after it was made if no snapshot or claim comes", w.awaited)
+	case len(w.restores) > 0 && (w.isHolder() || w.destroys() || leaving != nil):
+		d = awaitRestores(w)
 	case w.lastTraceIsBelow() && w.isHolder():
-		return leave(w)
+		d = leave(w)
 	case w.lastTraceIsBelow():
-		return letGo(w, plan.LetContentGo)
+		return d, false
 	case leaving != nil && record.Terminating(leaving):
-		return plan.Resting(plan.Releasing)
 	case leaving != nil:
-		return plan.Decision{Step: plan.DeleteLowerSnapshot, Object: leaving, State: plan.Releasing}
+		d.Step, d.Object = plan.DeleteLowerSnapshot, leaving
 	case w.alias != nil:
-		return removeAlias(w).In(plan.Releasing)
+		d = removeAlias(w).In(plan.Releasing)
 	case w.destroys():
-		return destroyData(w)
+		d = destroyData(w)
 	case w.isHolder():
-		return leave(w)
+		d = leave(w)
+	default:
+		return d, false
 	}
-	return letGo(w, plan.LetContentGo)
+	return d, true
 }
 
 // lastTraceIsBelow reports whether somebody has deleted the lower content of data that stays. Then only a lower snapshot
@@ -67,15 +83,16 @@ func (w *world) ownIsDisposable() bool {
 
 // keepSafe makes sure that deleting a lower snapshot takes no data with it, whoever the data is for.
 func keepSafe(w *world) plan.Decision {
+	if d := retainAlias(w); d.Step != plan.NoStep || !w.reaches() {
+		return d
+	}
+	beingTaken := w.lowerRecord == nil && w.record.Take.Content == w.upper.UID
 	switch {
-	case w.alias != nil && w.alias.Spec.Policy != policyRetain:
-		return retainAlias(w)
-	case w.reaches() && w.lowerRecord == nil && w.upper.handle() == "" && w.record.Take.Content == w.upper.UID && w.unwanted() &&
-		w.lower.Spec.Policy == policyDelete:
+	case beingTaken && w.upper.handle() == "" && w.upper.unwanted() && w.lower.Spec.Policy == policyDelete:
 		return plan.Decision{} // Nobody was given its handle, and it goes with its lower snapshot.
-	case w.reaches() && (w.lowerRecord == nil && w.record.Take.Content == w.upper.UID || w.overwritten()):
-		return addHolder(w) // It was deleted while its snapshot was being taken, or the holders are in doubt.
-	case w.reaches() && w.lowerRecord == nil, w.reaches() && w.made(w.first), w.isHolder() && !w.destroys():
+	case beingTaken, w.overwritten():
+		return addHolder(w)
+	case w.lowerRecord == nil, w.made(w.first), w.isHolder() && !w.destroys():
 		return retain(w, w.holders())
 	}
 	return plan.Decision{}
@@ -89,20 +106,18 @@ func destroyData(w *world) plan.Decision {
 		return plan.Resting(plan.Releasing)
 	}
 	// The lower driver acts only on a content with this annotation, which is missing if its snapshot was removed by force.
-	if d := plan.Edit(plan.RestoreContentPolicy, w.lower, func(c *content) { c.Spec.Policy, c.Annotations[annBeingDeleted] = policyDelete, "yes" }); d.Step != plan.NoStep {
+	undoRetain := func(c *content) { c.Spec.Policy, c.Annotations[annBeingDeleted] = policyDelete, "yes" }
+	if d := plan.Edit(plan.RestoreContentPolicy, w.lower, undoRetain); d.Step != plan.NoStep {
 		return d.In(plan.Releasing)
 	}
 	return plan.Decision{Step: plan.DestroyContent, Object: w.lower, State: plan.Releasing}
 }
 
-// leave takes the content off the holders. If its policy is Retain, those that stay can no longer destroy the data.
+// leave takes the content off the holders.
 func leave(w *world) plan.Decision {
 	others := slices.DeleteFunc(slices.Clone(w.holders()), w.sameName)
-	for i := range others {
-		others[i].Keeps = others[i].Keeps || w.upper.Spec.Policy != policyDelete
-	}
 	d := retain(w, others)
-	if d.Step = plan.RemoveContentHolder; len(others) == 0 && !record.Terminating(w.lower) {
+	if d.Step = plan.RemoveContentHolder; len(others) == 0 && record.Terminating(w.upper) && !record.Terminating(w.lower) {
 		d = d.Tell(reasonRetained,
 			"lower content %s keeps the data: to use or delete it, create a content with the handle %s", w.lower.Name, w.handleOf(w.lower))
 	}

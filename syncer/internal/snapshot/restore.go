@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -53,19 +54,34 @@ func (c *Controller) Source(r *loop.Reader, claim *pvc) plan.Source {
 		return wait("snapshot %s is not ready: see its status", name.Name)
 	}
 	s.Lower, s.Volume = w.ownName(), w.upper.handle()
-	mode, size := ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem),
-		resource.NewQuantity(w.lower.Status.RestoreSize, resource.BinarySI)
+	size := resource.NewQuantity(w.lower.Status.RestoreSize, resource.BinarySI)
+	otherMode := w.lower.Spec.VolumeMode != "" &&
+		w.lower.Spec.VolumeMode != ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
 	switch {
 	case claim.Spec.VolumeName == "" && (record.Terminating(snapshot) || record.Terminating(w.upper)):
 		return refuse("snapshot %s is being deleted: restore another", name.Name)
 	case claim.Spec.Resources.Requests.Storage().Cmp(*size) < 0:
 		return refuse("snapshot %s needs %s: create the claim again with at least that", name.Name, size)
-	case cmp.Or(w.lower.Spec.VolumeMode, mode) != mode:
-		return refuse("snapshot %s is of a volume with mode %s: create the claim again with that", name.Name, w.lower.Spec.VolumeMode)
-	case !w.ownHasData() || !w.own.Status.Ready || record.Terminating(w.own):
-		return wait("lower snapshot %s is not ready: see the Events of snapshot %s", s.Lower, name.Name)
+	case otherMode && !w.upper.allowsModeChange():
+		return refuse(
+			"snapshot %s is of a volume with mode %s: create the claim again with that, or have content %s annotated with %s=true",
+			name.Name, w.lower.Spec.VolumeMode, w.upper.Name, annModeChange)
+	case !w.ownHasData() || !w.own.Status.Ready || record.Terminating(w.own) || otherMode && !w.ownContent.allowsModeChange():
+		cause, _ := c.table.Recall(w.upper.Name)
+		return wait("lower snapshot %s is not ready: %s", s.Lower, cmp.Or(cause, "see the Events of snapshot "+name.Name))
 	}
 	return s
+}
+
+// HeldHere reports whether a content of this upper cluster is a holder of a handle's data.
+func (c *Controller) HeldHere(r *loop.Reader, handle record.Handle) (held bool) {
+	r.Aside(func() {
+		held = slices.ContainsFunc(loop.Find[*content](r, plan.TheUpperContent, withDataIn(handle.LowerContent)), func(upper *content) bool {
+			w := c.gather(r, upper.Name)
+			return w != nil && w.isHolder()
+		})
+	})
+	return held
 }
 
 func ofAnotherDriver(r *loop.Reader, snapshot *volumeSnapshot) bool {

@@ -31,6 +31,8 @@ type world struct {
 
 	// sourceGone is set if the lower claim that a snapshot is to be taken of does not serve the volume with the recorded disk.
 	sourceGone bool
+	// diskDriver is the CSI driver of that disk.
+	diskDriver string
 
 	// own has the name of the content's own lower snapshot, and may be somebody else's. alias is the one made for it.
 	own   *volumeSnapshot
@@ -43,8 +45,12 @@ type world struct {
 	first       *volumeSnapshot
 	// restores names the unfilled lower claims that have own or first as their source, and those that are to be made again.
 	restores []string
-	// awaited is set if another upper content has this one's handle, and has yet to become a holder.
-	awaited          bool
+	// need is the content's own, and needLasts how long time alone will leave that as it is.
+	need      need
+	needLasts time.Duration
+	// keptByOthers is set if another holder stays. awaited names another upper content whose need of the data may end.
+	keptByOthers     bool
+	awaited          string
 	namespaceMissing bool
 
 	// damage is why a record of ours cannot be read, and unavailable why the lower cluster's snapshots cannot be.
@@ -77,12 +83,8 @@ func (w *world) marked() bool {
 }
 
 // released reports whether the content is deleted, and no snapshot needs it any more.
-func (w *world) released() bool { return record.Terminating(w.upper) && (w.asked() || w.user == nil) }
-
-// asked reports whether csi-snapshotter would act on the content's deletion: the snapshot controller has asked for it, or
-// the content came with its handle and was never bound.
-func (w *world) asked() bool {
-	return metav1.HasAnnotation(w.upper.ObjectMeta, annBeingDeleted) || w.upper.Spec.Source.Snapshot != "" && w.upper.Spec.Ref.UID == ""
+func (w *world) released() bool {
+	return record.Terminating(w.upper) && (w.upper.asked() || w.user == nil)
 }
 
 // ownName is the name of the content's own lower snapshot. The record must be set.
@@ -181,7 +183,7 @@ func (w *world) firstLeaves() bool {
 
 // sources are the lower snapshots that a release is going to delete, or that somebody else has deleted before it.
 func (w *world) sources() (names []cache.ObjectName) {
-	if w.record != nil && record.Terminating(w.upper) {
+	if w.record != nil && w.leaving() {
 		names = append(names, w.ownName())
 	}
 	if w.firstLeaves() {
@@ -190,10 +192,20 @@ func (w *world) sources() (names []cache.ObjectName) {
 	return names
 }
 
-// destroys reports whether there is proof that the data is unwanted: its only holder is deleted, and both sides say Delete.
+// destroys reports whether the data goes with the content: both sides say Delete, and no other holder stays.
 func (w *world) destroys() bool {
-	return w.isHolder() && len(w.holders()) == 1 && !w.holders()[0].Keeps && w.unwanted() &&
-		(w.lower.Spec.Policy == policyDelete || w.lower.Labels[record.LabelFormerPolicy] == string(policyDelete))
+	if !w.reaches() || w.lowerRecord == nil || retainedForGood(w.holders()) {
+		return false
+	}
+	lowerAgrees := w.lower.Spec.Policy == policyDelete || w.lower.Labels[record.LabelFormerPolicy] == string(policyDelete)
+	return w.upper.unwanted() && lowerAgrees && !w.keptByOthers
 }
 
-func (w *world) unwanted() bool { return w.asked() && w.upper.Spec.Policy == policyDelete }
+func retainedForGood(holders []record.ContentHolder) bool {
+	return slices.ContainsFunc(holders, func(h record.ContentHolder) bool { return h.Keeps })
+}
+
+// leaving reports whether what was made below for the content is to go, once no restore needs it.
+func (w *world) leaving() bool {
+	return record.Terminating(w.upper) || w.upper.handle() != "" && w.need == noNeed
+}
