@@ -11,11 +11,11 @@ import (
 
 // heldUp reports whether a claim waits for something that only a person can clear.
 func (s *sim) heldUp(top *cluster, claim *pvc, sites []*site) bool {
-	if from := claim.Spec.DataSource; from != nil && !s.usable(top.Claim(claim.Namespace, from.Name)) {
+	if from := claim.Spec.DataSource; from != nil && s.excused("source unusable", !s.usable(top.Claim(claim.Namespace, from.Name))) {
 		return true
 	}
 	if top.Volume("pvc-"+string(claim.UID)) != nil {
-		return top.volumes["pvc-"+string(claim.UID)].site.retiring
+		return s.excused("retired", top.volumes["pvc-"+string(claim.UID)].site.retiring)
 	}
 	return slices.ContainsFunc(sites, func(site *site) bool { return s.nameTaken(site, claim) })
 }
@@ -31,10 +31,11 @@ func (s *sim) nameTaken(site *site, claim *pvc) bool {
 		}
 		sameName := lower.upper.Namespace == claim.Namespace && lower.upper.Name == claim.Name
 		if c.Labels[keyOwner] == "" {
-			return (sameName || c.Namespace == site.lowerNamespace(claim.Namespace) && c.Name == claim.Name) &&
-				recordFor(site, claim.Spec.VolumeName).LowerClaim.UID != c.UID
+			hasName := sameName || c.Namespace == site.lowerNamespace(claim.Namespace) && c.Name == claim.Name
+			return s.excused("name of an unmarked", hasName && recordFor(site, claim.Spec.VolumeName).LowerClaim.UID != c.UID)
 		}
-		return sameName && lower.volume != claim.Spec.VolumeName && (lower.site != site || s.shared(site, lower.volume) || s.awaitsDisk(lower))
+		return sameName && lower.volume != claim.Spec.VolumeName &&
+			(s.excused("name of a shared disk", lower.site != site || s.shared(site, lower.volume)) || s.awaitsDisk(lower))
 	})
 }
 
@@ -45,7 +46,7 @@ func (s *sim) offerWithdrawn(v *volume) bool {
 		return false
 	}
 	claim := v.site.lower.again(offered)
-	return claim != nil && claim.Labels[keyOwner] == "" && !s.offerStands(claim)
+	return s.excused("offer withdrawn", claim != nil && claim.Labels[keyOwner] == "" && !s.offerStands(claim))
 }
 
 // shared reports whether another upper cluster has had a volume, or a claim that names it.
@@ -65,8 +66,8 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 			}
 		}
 	}
-	if _, mapped := v.site.options.Classes[*claim.Spec.StorageClassName]; !mapped && v.disk == nil {
-		return true // It was bound to a restored volume by name, and its class cannot give that a first disk.
+	if _, mapped := v.site.options.Classes[*claim.Spec.StorageClassName]; s.excused("class not served", !mapped && v.disk == nil) {
+		return true
 	}
 	return slices.ContainsFunc(v.site.lower.Claims(), func(c *pvc) bool {
 		lower := s.lowerClaims[c.UID]
@@ -74,14 +75,15 @@ func (s *sim) blocked(claim *pvc, v *volume) bool {
 			return false
 		}
 		renamed := lower.upper.Namespace != claim.Namespace || lower.upper.Name != claim.Name
-		return renamed && s.shared(v.site, v.name) || s.awaitsDisk(lower)
+		return s.excused("shared under a name", renamed && s.shared(v.site, v.name)) || s.awaitsDisk(lower)
 	})
 }
 
 // awaitsDisk reports whether a restore below has taken a lower claim back to before it got the disk that is recorded.
 func (s *sim) awaitsDisk(lower *lowerClaim) bool {
 	claim := lower.present()
-	return s.has(lowerRestore) && claim != nil && claim.Spec.VolumeName == "" && recordFor(lower.site, lower.volume).LowerVolume.Name != ""
+	unbound := claim != nil && claim.Spec.VolumeName == ""
+	return s.excused("binding undone", s.has(lowerRestore) && unbound && recordFor(lower.site, lower.volume).LowerVolume.Name != "")
 }
 
 // sourceWent reports whether a lower claim or snapshot that a claim is to be filled from has gone or is going.

@@ -54,9 +54,7 @@ func (s *sim) noteFilled(lower *lowerClaim) {
 		s.count("clone filled")
 		if from := s.lowerClaims[lower.site.lower.Claim(lower.Namespace, source.Name).UID]; from != nil {
 			lower.filledFrom = from.volume
-		} else if lower.source != nil && lower.source.forced {
-			// A known limit: the source was replaced by force after the syncer had looked, and provisioners go by name.
-			s.count("clone filled from a source replaced by force")
+		} else if s.excused("source replaced by force", lower.source != nil && lower.source.forced) {
 			lower.filledFrom = lower.source.volume
 		}
 	}

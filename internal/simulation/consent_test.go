@@ -79,16 +79,16 @@ func (s *sim) consent(by *process, lower *lowerClaim) string {
 	switch {
 	case !lower.published && (!lower.hadDisk || !lower.claimedIn(upper) || shown.unclaimed):
 		return "lower claim withdrawn" // No disk goes while the claim that it was made for exists.
-	case shown.abandoned || upper.abandoned(volume):
+	case upper.abandoned(volume), s.excused("late change of mind", shown.abandoned):
 		return "disk destroyed with its claim"
 	case volume != nil && !shown.absent, lower.claimedIn(upper) && !shown.unclaimed:
 		return ""
-	case lower.sabotaged:
+	case s.excused("orphan deleted by hand", lower.sabotaged):
 		return "orphan deleted by a stranger"
 	case options.DeleteOrphansAfter > 0 && time.Since(by.started) >= orphanGrace && !by.astray():
 		return "orphan deleted"
-	case !alive(lower.present()):
-		return lower.givenUp // The upper objects have vanished since it was deleted.
+	case s.excused("vanished after release", !alive(lower.present()) && lower.givenUp != ""):
+		return lower.givenUp
 	}
 	return ""
 }
@@ -108,11 +108,10 @@ func (s *sim) destroyed(d *disk, content string) {
 	switch {
 	case lower.givenUp != "":
 		s.count(lower.givenUp)
-	case lower.forced:
+	case s.excused("forced", lower.forced):
 		s.count("disk destroyed by force")
 		return
-	case lower.deletedUnbound && !d.named:
-		// The provisioner finished after the claim was deleted. Nobody ever had this disk.
+	case s.excused("finished too late", lower.deletedUnbound && !d.named):
 	default:
 		s.failf("disk %s of volume %s was destroyed with %q on it, and nobody had given it up", d.name, lower.volume, content)
 	}

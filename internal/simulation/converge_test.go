@@ -125,13 +125,12 @@ func (s *sim) checkClaim(top *cluster, claim *pvc) {
 			s.failf("upper %s is not bound", describe(claim))
 		}
 	case v != nil && v.site == nil:
-		if s.has(projection) && bound(claim) && !s.lostAbove(volume) {
+		if s.has(projection) && bound(claim) && !s.excused("upper storage gone", s.lostAbove(volume)) {
 			s.failf("no pod can use upper %s through a projection", describe(claim))
 		}
-	case v != nil && (v.site.retiring || volume != nil && volume.Labels[keyOwner] == ""):
-		// Its lower cluster is retired, or it could not be adopted.
+	case v != nil && s.excused("retired", v.site.retiring || volume != nil && volume.Labels[keyOwner] == ""):
 	case volume == nil:
-		if lower := s.lowerClaimFor(top, claim); lower != nil && !s.unusedOrphan(s.lowerClaims[lower.UID]) {
+		if lower := s.lowerClaimFor(top, claim); lower != nil && !s.excused("unused orphan", s.unusedOrphan(s.lowerClaims[lower.UID])) {
 			s.failf("upper %s has no volume, and its data is in %s", describe(claim), describe(lower))
 		}
 	case top.claimOf(volume) != claim:
@@ -185,8 +184,8 @@ func (s *sim) lost(v *volume) bool {
 	if v.disk == nil {
 		return false
 	}
-	if v.disk.destroyed && v.disk.present() != nil && s.has(lowerRestore) {
-		return true // A restore has brought back the volume of a destroyed disk, and only a mount can tell.
+	if s.excused("destroyed disk is back", v.disk.destroyed && v.disk.present() != nil && s.has(lowerRestore)) {
+		return true
 	}
 	below := v.site.lower.volumes[v.disk.name]
 	return below != nil && s.lost(below)
@@ -197,18 +196,16 @@ func (s *sim) checkInStep(top *cluster, claim *pvc, v *volume) {
 	lower, volume := v.site.lower.again(s.podOf(claim).lower), top.Volume(v.name)
 	disk := v.site.lower.Volume(lower.Spec.VolumeName)
 	s.count(fmt.Sprintf("bound: %s on %s", top.classOf(claim).mode, v.site.lower.classOf(lower).mode))
-	// Retire removes the record of which labels were sent, so those that it leaves are the lower cluster's own.
 	labelLeft := v.site.returned && s.disturbed[v.name] && claim.Labels["edited"] == ""
 	switch size := disk.Spec.Capacity.Storage(); {
 	case claim.Status.Phase != corev1.ClaimBound || volume.Annotations[keyLost] != "":
 		s.failf("a pod uses upper %s of %s", describe(claim), describe(volume))
 	case retained(volume) && !retained(disk):
 		s.failf("upper %s has not passed Retain down to %s", describe(volume), describe(disk))
-	case s.shared(v.site, v.name):
-		// Only one of the two upper clusters writes below.
+	case s.heldByTwo(v.site, v.name):
 	case size.Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 || !size.Equal(*claim.Status.Capacity.Storage()) || !size.Equal(*volume.Spec.Capacity.Storage()):
 		s.failf("upper %s shows %s and its volume %s, and its disk has %s", describe(claim), claim.Status.Capacity.Storage(), volume.Spec.Capacity.Storage(), size)
-	case lower.Labels["edited"] != claim.Labels["edited"] && !labelLeft:
+	case lower.Labels["edited"] != claim.Labels["edited"] && !s.excused("labels after Retire", labelLeft):
 		s.failf("upper %s has labels %v, and its lower claim %v", describe(claim), claim.Labels, lower.Labels)
 	case retained(volume) != retained(disk):
 		s.failf("upper %s and lower %s differ in policy", describe(volume), describe(disk))

@@ -48,6 +48,8 @@ type sim struct {
 	steps    []func() string
 	happened map[string]int
 	failure  string
+	// without is the excuse that this run does not accept, if any.
+	without excuse
 }
 
 // action is something that a user, a stranger or bad luck does. It does nothing if it has no object.

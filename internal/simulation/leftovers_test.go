@@ -42,22 +42,19 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	if lower.volume != v.name || claim != nil && claim.Labels[keyOwner] == "" {
 		claim = nil // It went to another volume, or the syncer never marked it, and so may not delete it.
 	}
-	// No syncer can tell a pod that never got its disk from one whose disk a restore has undone.
-	inDoubt := s.podSent[v.name] && claim == nil
 	switch {
-	case lost && v.disk.safe() && !s.disturbed[v.name], lost && v.disk == nil && !s.disturbed[v.name] && !inDoubt && !lower.sabotaged && lower.givenUp == "":
+	case lost && (v.disk.safe() || v.disk == nil) && !s.mayBeReportedLost(v, lower, claim):
 		s.failf("upper %s is not lost", describe(volume))
 	case upper.claimOf(volume) != nil, claim != nil && s.awaitsDisk(lower):
 	case terminating(volume):
 		s.failf("upper %s is still there", describe(volume))
-	case reported && (v.served != claimUID(volume) || s.disturbed[v.name]):
-		// No pod has had the disk through its last claim, so the syncer need not have stored the proof.
+	case reported && (s.excused("restored without a claim", s.disturbed[v.name]) || s.excused("proof never stored", v.served != claimUID(volume))):
 		s.count("released volume held")
-	case s.shared(v.site, v.name) && claim == nil && s.disks[recordOf(volume).LowerVolume.Handle].safe():
+	case claim == nil && s.heldByTwo(v.site, v.name) && s.disks[recordOf(volume).LowerVolume.Handle].safe():
 		// The other upper cluster has left the disk retained, and this copy of the volume stands for it.
 	case upper.abandoned(volume):
 		s.failf("upper %s is still there", describe(volume))
-	case s.shared(v.site, v.name):
+	case s.heldByTwo(v.site, v.name):
 	case leftBehind(upper, volume) && claim != nil && claim.Spec.VolumeName != "": // One without a disk stays until it is bound.
 		s.failf("upper %s still has its lower claim", describe(volume))
 	case v.disk.safe(), v.disk != nil && !v.disk.destroyed && claim != nil:
@@ -65,6 +62,19 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	case v.disk != nil && !s.lost(v):
 		s.failf("upper %s has no disk, and no loss is reported", describe(volume))
 	}
+}
+
+// mayBeReportedLost is for a volume whose disk is safe, or that never had one. claim is its lower claim as it is now, or nil.
+func (s *sim) mayBeReportedLost(v *volume, lower *lowerClaim, claim *pvc) bool {
+	if s.excused("lost after a restore", s.disturbed[v.name]) {
+		return true
+	}
+	return v.disk == nil && (s.excused("pod may have had a disk", s.podSent[v.name] && claim == nil) ||
+		s.excused("deleted before its disk", lower.sabotaged) || s.excused("given up before its disk", lower.givenUp != ""))
+}
+
+func (s *sim) heldByTwo(site *site, volume string) bool {
+	return s.excused("held by two clusters", s.shared(site, volume))
 }
 
 // recordFor returns the record of a site's upper volume, if there is one.
@@ -87,7 +97,7 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 	switch {
 	case s.awaitsDisk(lower):
 	case terminating(claim):
-		if !other {
+		if !s.excused("held by two clusters", other) {
 			s.failf("%s never lets go of %s", site.name, describe(claim))
 		}
 	case lower.projected:
@@ -104,7 +114,7 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 		// Its claim still waits, which checkClaim has judged.
 	case !reported:
 		s.failf("%s does not report the leftover %s", site.name, describe(claim))
-	case other || s.disturbed[lower.volume]:
+	case s.excused("held by two clusters", other), s.excused("orphan after a restore", s.disturbed[lower.volume]):
 	case !lower.published && (claim.Spec.VolumeName == "" || upperClaim == nil && volume == nil):
 		s.failf("%s has left %s behind, though it could see that it was not needed", site.name, describe(claim))
 	case site.options.MaxOrphanShare == 1 && volume == nil && !lower.claimedIn(site.upper):
@@ -123,18 +133,12 @@ func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 	switch last := d.last; {
 	case reported:
 		s.count("orphaned disk reported")
-	case !d.named && (last.deletedUnbound || last.forced):
-		// Its claim went before anything had named or marked it, so it cannot be told from a stranger's.
-	case last.givenUp != "" && !retained(d.present()) && len(site.lower.sites) > 0:
-		// It is released with policy Delete to the next syncer of a chain, which has to delete or report it.
-	case last.retired:
-		// Retire has left it to the lower cluster.
-	case last.forced && last.maker == nil && last != d.madeFor:
-		// A restored claim was bound to it and removed by force, so the mark names another claim than its last.
-	case claimUID(d.present()) != "" && s.lowerClaims[claimUID(d.present())] == nil:
-		// A stranger's claim had it last, so it is the stranger's to look after.
-	case d.retainedBy == person && (last.givenUp != "" || last.forced):
-		// It was to go with its claim, and a lower administrator kept it.
+	case s.excused("never marked", !d.named && (last.deletedUnbound || last.forced)):
+	case s.excused("left to the next syncer", last.givenUp != "" && !retained(d.present()) && len(site.lower.sites) > 0):
+	case s.excused("left by Retire", last.retired):
+	case s.excused("restored and forced", last.forced && last.maker == nil && last != d.madeFor):
+	case s.excused("stranger had it last", claimUID(d.present()) != "" && s.lowerClaims[claimUID(d.present())] == nil):
+	case s.excused("kept below", d.retainedBy == person && (last.givenUp != "" || last.forced)):
 	default:
 		s.failf("%s does not report the leftover %s", site.name, describe(d.present()))
 	}

@@ -49,8 +49,8 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		s.checkDeletion(by, lower)
 	}
 	if deletes || unprotects && terminating(old) {
-		// Where one replica has taken Retain off on proof, another's step rests on the Retain that it read before.
-		if consent := s.consent(by, lower); consent != "" || lower.unretainedBy == nil || lower.unretainedBy == by || len(by.site.replicas) == 1 {
+		byReplica := lower.unretainedBy != nil && lower.unretainedBy != by && len(by.site.replicas) > 1
+		if consent := s.consent(by, lower); consent != "" || !s.excused("replica undid Retain", byReplica) {
 			lower.givenUp = consent
 		}
 	}
@@ -74,11 +74,11 @@ func (s *sim) lowerClaimCreated(by *process, claim *pvc) {
 	}
 	s.lowerClaims[claim.UID] = lower
 	by.shown[lower.volume] = shown{lowerAlive: true}
-	if by.stale || len(site.replicas) > 1 || s.disturbed[lower.volume] {
-		return // It may not know of an earlier lower claim. No pod and no record may ever get a second disk, which pin checks.
-	}
+	mayNotKnow := by.stale || len(site.replicas) > 1 || s.disturbed[lower.volume]
 	for _, other := range site.lower.Claims() {
-		if l := s.lowerClaims[other.UID]; l != nil && l != lower && l.maker != nil && !l.maker.stale && l.volume == lower.volume && alive(other) {
+		l := s.lowerClaims[other.UID]
+		second := l != nil && l != lower && l.maker != nil && l.volume == lower.volume && alive(other)
+		if second && !s.excused("second lower claim", mayNotKnow || l.maker.stale) {
 			s.failf("volume %s has two lower claims: %s and %s", lower.volume, describe(other), describe(claim))
 		}
 	}
@@ -96,10 +96,8 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.count("projection removed")
 	case by.astray():
 		s.failf("%s deleted %s on the word of an empty upper cluster", by.name, describe(lower.pvc))
-	case s.disturbed[lower.volume] && (shown.absent || shown.unclaimed || shown.released || !lower.published):
-		// It may have been restored since the syncer looked.
-	case lower.published && lower.deletedUnbound && !lower.given && shown.absent:
-		// Another replica has published it since. It has no disk, and checkVolume sees that the claim gets one.
+	case s.excused("late restore", s.disturbed[lower.volume] && (shown.absent || shown.unclaimed || shown.released || !lower.published)):
+	case s.excused("published by a replica", lower.published && lower.deletedUnbound && !lower.given && shown.absent):
 	case lower.published:
 		if claim != nil && user != nil && user.UID == claim.UID && recordOf(volume).LowerClaim.UID == lower.UID {
 			s.failf("%s deleted %s, which is in use", by.name, describe(lower.pvc))
@@ -112,7 +110,7 @@ func (s *sim) checkDeletion(by *process, lower *lowerClaim) {
 		s.count("withdrawn: claim deleted")
 	case claim == nil && by.site.options.DeleteOrphansAfter > 0 && time.Since(by.started) >= orphanGrace:
 		s.count("orphan deleted")
-	case lower.Spec.VolumeName == "" && s.sourceWent(lower):
+	case s.excused("source gone", lower.Spec.VolumeName == "" && s.sourceWent(lower)):
 		s.count("withdrawn: source gone")
 	case claim == nil && !lower.moved:
 		s.failf("%s deleted %s, though it has seen no more than that its claim is absent", by.name, describe(lower.pvc))

@@ -117,7 +117,7 @@ func (s *sim) forgetHalfTakenOffer(c *cluster, gone *pv) {
 	if lower == nil || s.offers[lower.UID].claim == nil || gone.Status.Phase != corev1.VolumePending || lower.given {
 		return
 	}
-	if claim := lower.present(); claim == nil || claim.Annotations[keyUpperVolume] != gone.Name {
+	if claim := lower.present(); s.excused("offer half taken", claim == nil || claim.Annotations[keyUpperVolume] != gone.Name) {
 		c.volumes[gone.Name].disk = nil
 		delete(s.written, gone.Name)
 	}

@@ -191,7 +191,7 @@ func (s *sim) useDisk(last *pod, handle string) {
 	}
 	written := s.written[name]
 	switch {
-	case written == nil || written.forgotten && written.handle != handle:
+	case written == nil || s.excused("restored to before the data", written.forgotten && written.handle != handle):
 		if d := s.disks[handle]; d != nil && d.madeFor.Spec.DataSource != nil {
 			s.checkClone(p, d.madeFor)
 		} else if p.claim.Spec.DataSource != nil && name == "pvc-"+string(p.claim.UID) || found.Content != "" && written == nil {

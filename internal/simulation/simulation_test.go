@@ -6,6 +6,7 @@
 //	TANDEM_THEME=chain go test ./internal/simulation    only seeds with that theme
 //	TANDEM_KEEP_GOING=1 go test ./internal/simulation   on past the first seed that fails
 //	TANDEM_SEED=17 go test -v ./internal/simulation     one, with all its steps
+//	TANDEM_WITHOUT=forced go test ./internal/simulation without one of the checks' excuses
 //
 // One goroutine decides each step: which request reaches its cluster, which answer or watch event reaches its syncer,
 // which controller acts and when time passes. All that a seed leaves open is how a syncer's goroutines interleave
@@ -31,7 +32,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
-const defaultSeeds = 300
+// With soakSeeds or more, each excuse must be needed too.
+const defaultSeeds, soakSeeds = 300, 10_000
 
 // expected is what must happen at least once in defaultSeeds seeds, or the checks have had nothing to check.
 var expected = []string{
@@ -75,14 +77,17 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	var (
 		mu       sync.Mutex
 		happened = map[string]int{}
+		used     = usedIn{}
 		taken    atomic.Int64
 		workers  sync.WaitGroup
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := int(taken.Add(1)); i <= count && (keepGoing || !t.Failed()); i = int(taken.Add(1)) {
-				counts := runSeed(t, first+(i-1)*stride, count == 1)
+				seed := first + (i-1)*stride
+				counts := runSeed(t, seed, count == 1)
 				mu.Lock()
+				used.note(seed, counts)
 				for what, n := range counts {
 					happened[what] += n
 				}
@@ -107,17 +112,14 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 			t.Errorf("%q never happened in %d seeds", what, count)
 		}
 	}
+	if count >= soakSeeds {
+		used.audit(t)
+	}
 }
 
 func runSeed(t *testing.T, seed int, alone bool) (happened map[string]int) {
-	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { happened = runInBubble(t, seed, alone) })
-	return happened
-}
-
-func runInBubble(t *testing.T, seed int, alone bool) (happened map[string]int) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSim(t.Context(), seed)
-		s.run()
+	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		s := simulate(t, seed, excuse(os.Getenv("TANDEM_WITHOUT")))
 		happened = s.happened
 		steps := func() string {
 			var all strings.Builder
@@ -134,6 +136,15 @@ func runInBubble(t *testing.T, seed int, alone bool) (happened map[string]int) {
 		}
 	})
 	return happened
+}
+
+func simulate(t *testing.T, seed int, without excuse) (s *sim) {
+	synctest.Test(t, func(t *testing.T) {
+		s = newSim(t.Context(), seed)
+		s.without = without
+		s.run()
+	})
+	return s
 }
 
 // uids matches a UID, of which the steps show only the start.

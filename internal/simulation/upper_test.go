@@ -79,8 +79,7 @@ func (s *sim) upperVolumeChanged(c *cluster, by *process, client string, old, no
 	if old != nil {
 		before = recordOf(old)
 	}
-	if old == nil && s.offeredAway(v, record.LowerClaim.UID) {
-		// No read keeps a request from coming late. It gives the volume nothing, which admit and takeOffer see to.
+	if old == nil && s.excused("late offer request", s.offeredAway(v, record.LowerClaim.UID)) {
 		before = record
 	}
 	if record.LowerClaim != before.LowerClaim {
@@ -129,9 +128,10 @@ func (s *sim) checkVolumeWrite(c *cluster, by *process, old, now *pv) {
 	case now != nil && retained(old) && !retained(now):
 		s.failf("%s took Retain off upper %s", by.name, describe(old))
 	case by.site.retiring && !deletes:
-	case deletes && claim != nil, unprotects && claim != nil && claim.Spec.VolumeName != "" && !s.disturbed[v.name]:
+	case deletes && claim != nil, unprotects && claim != nil && claim.Spec.VolumeName != "" && !s.excused("finalizer after a restore", s.disturbed[v.name]):
 		s.failf("%s let go of %s, which has a claim", by.name, describe(old))
-	case deletes && retained(old) && v.disk.safe() && !v.disk.restoredSince(recordOf(old)) && !s.offerWentUnused(old):
+	case deletes && retained(old) && v.disk.safe() &&
+		!s.excused("disk restored since", v.disk.restoredSince(recordOf(old))) && !s.excused("offer unused", s.offerWentUnused(old)):
 		s.failf("%s deleted %s, which keeps a disk", by.name, describe(old))
 	case now != nil && !retained(old) && retained(now):
 		s.count("Retain shown upstairs")

@@ -20,7 +20,7 @@ func (s *sim) giveUpOnSnapshots() {
 			continue
 		}
 		if claim := top.claimOf(top.Volume(v.name)); claim != nil && s.usable(claim) && claim.Namespace == user.Namespace &&
-			v.disk.madeFor == v.disk.last && !s.meddledWith(v.site) {
+			!s.excused("disk bound again", v.disk.madeFor != v.disk.last) && !s.meddledWith(v.site) {
 			s.failf("upper %s is not ready, and its volume has a disk", describe(upper))
 		}
 	}
@@ -43,9 +43,9 @@ func (s *sim) giveUpOnSnapshots() {
 
 // meddledWith reports whether a site has a lower snapshot that a stranger has deleted, or made again.
 func (s *sim) meddledWith(site *site) bool {
-	return slices.ContainsFunc(site.lower.VolumeSnapshots(), func(lower *volumeSnapshot) bool {
+	return s.excused("snapshot meddled with", slices.ContainsFunc(site.lower.VolumeSnapshots(), func(lower *volumeSnapshot) bool {
 		return s.spoilt[site.lower.name+"/"+lower.Name] && (terminating(lower) || lower.Spec.Source.Claim != "")
-	})
+	}))
 }
 
 // checkSnapshots restores each snapshot that is ready, and checks that no data is left that nobody is told of.
@@ -55,7 +55,7 @@ func (s *sim) checkSnapshots() {
 		user, d := top.VolumeSnapshot(upper.Spec.Ref.Namespace, upper.Spec.Ref.Name), s.shots[handleOf(upper)]
 		bound := user != nil && user.UID == upper.Spec.Ref.UID
 		switch {
-		case terminating(upper) && !bound && !s.anyRestoreIsUnfinished():
+		case terminating(upper) && !bound && !s.excused("restore unfinished", s.anyRestoreIsUnfinished()):
 			s.failf("upper %s is never let go", describe(upper))
 		case d == nil || d.givenUp || terminating(upper):
 		case !upper.Status.Ready:

@@ -163,12 +163,11 @@ func (s *sim) lowerContentChanged(in *cluster, old, now *content) {
 
 // checkGivingUp checks a syncer's deletion of a lower content whose policy is Delete.
 func (s *sim) checkGivingUp(by *process, handle string, d *shot) {
-	// A user may change their mind after the syncer's live read.
-	askers := slices.DeleteFunc(slices.AppendSeq(by.site.upper.Contents(), maps.Values(by.readContents)), func(c *content) bool {
-		return !asksToDestroy(c) || cmp.Or(handleOf(c), handle) != handle
-	})
+	asks := func(c *content) bool { return asksToDestroy(c) && cmp.Or(handleOf(c), handle) == handle }
+	asked := slices.ContainsFunc(by.site.upper.Contents(), asks) ||
+		s.excused("late change for snapshot", slices.ContainsFunc(slices.Collect(maps.Values(by.readContents)), asks))
 	switch {
-	case len(askers) == 0 || by.astray():
+	case !asked || by.astray():
 		s.failf("%s gave up snapshot %s, and no content asks for that", by.name, handle)
 	case s.keptBelow[d.copy]:
 		s.failf("%s gave up snapshot %s, which the lower cluster retains", by.name, handle)
@@ -206,8 +205,8 @@ func (s *sim) noteWanted(c *cluster) {
 // checkRestored checks what a lower provisioner has just filled a disk from.
 func (s *sim) checkRestored(lower *lowerClaim) {
 	in := lower.site.lower
-	if lower.upperClaimIn(lower.site.upper) == nil && !lower.published {
-		return // It was made from a stale cache for a claim that is gone, and is withdrawn.
+	if s.excused("restore for a gone claim", lower.upperClaimIn(lower.site.upper) == nil && !lower.published) {
+		return
 	}
 	filled := in.Content(in.VolumeSnapshot(lower.Namespace, fakecluster.RestoredFrom(lower.pvc)).Status.Content).Status.Handle
 	for _, wanted := range s.wanted[lower.upper.UID] {

@@ -151,7 +151,7 @@ func (m *model) audit(s *state) {
 		}
 		switch claim, volume := m.claimOf(s, j), m.volumeOf(s, j); {
 		case volume == nil:
-			if claim == nil && s.ledger.deletedBelow && s.ledger.lost {
+			if m.excused(orphanDeletedByHand, claim == nil && s.ledger.deletedBelow && s.ledger.lost) {
 				u.needs = 0
 			}
 		case claim != nil && claim.UID == volume.Spec.ClaimRef.UID:
@@ -238,8 +238,8 @@ func (m *model) runPod(s *state) bool {
 			u.expects = s.ledger.users[firstUser].expects
 		}
 		switch {
-		case u.expects == 0 && who == cloneUser && disk.content != 0: // It may be a clone of either claim db.
-		case disk.content != u.expects && (u.expects != 0 || who == laterUser):
+		case m.excused(cloneOfEitherClaim, u.expects == 0 && who == cloneUser && disk.content != 0):
+		case disk.content != u.expects && (u.expects != 0 || who == laterUser || who == cloneUser):
 			next.ledger.broken = rightDisk
 		case disk.content == 0:
 			disk.content = firstData
@@ -266,16 +266,16 @@ func (m *model) checkAtRest(s *state) promise {
 		return m.checkPodAtRest(s)
 	}
 	var told, reported bool
-	// An Event will do in place of a disk after a loss, or if the lower claim was deleted before it had any data.
-	excused := !m.mustServe() || s.ledger.disks[1].destroyed || s.ledger.deletedBelow && s.ledger.users[firstUser].expects == 0
+	excused := m.excused(toldAfterALoss, !m.mustServe() || s.ledger.disks[1].destroyed) ||
+		m.excused(toldOfAnEarlyDeletion, s.ledger.deletedBelow && s.ledger.users[firstUser].expects == 0)
 	for i := range m.jobs {
 		j := &m.jobs[i]
 		o, claim, volume := m.look(s, j), m.claimOf(s, j), m.volumeOf(s, j)
 		told = told || o.told
 		reported = reported || o.told || o.state == plan.Retained || o.strays
+		namesAVolume := claim != nil && claim.Spec.VolumeName != "" && claim.Status.Phase != corev1.ClaimBound
 		switch {
-		case excused && claim != nil && claim.Spec.VolumeName != "" && claim.Status.Phase != corev1.ClaimBound && m.find(&s.objects, claimAt(j.lower, j.claim)) == 0:
-			// It names a volume that is missing or Released, as the binder says, and nothing below is its.
+		case m.excused(binderSaysSo, excused && namesAVolume && m.find(&s.objects, claimAt(j.lower, j.claim)) == 0):
 		case claim != nil && plan.SelectedNode(claim) != otherNode && !record.Terminating(claim):
 			if m.podClaim(s, j) == "" && (!o.told || !excused) {
 				return servedOrTold

@@ -38,6 +38,8 @@ type scenario struct {
 	offered bool
 	// repeats has the loop remember its last patch from one pass to the next, which multiplies the states.
 	repeats bool
+	// without is an excuse that the ledger does not accept.
+	without excuse
 	// The rest take a rule out. skipsReads answers live reads from the cache, deaf ignores what was asked for when it comes to waking,
 	// and decide takes the place of plan.Next.
 	skipsReads, deaf bool
