@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tandem/tandem/syncer"
 )
 
@@ -141,4 +143,29 @@ func TestOverlappingReplicasDoNoHarm(t *testing.T) {
 		equal(t, "orphans", r.Stats().Orphans, 0)
 	}
 	equal(t, "disks made", lower.disks.Made(f.id), claims)
+}
+
+// It runs alone, because its claims would slow down the other tests' syncers.
+func TestEachClaimHasOneDiskMadeByTwoReplicasUnderLoad(t *testing.T) {
+	const waves, perWave = 3, 30
+	f := setUpAlone(t, classes{})
+	f.start()
+	for wave := range waves {
+		name := func(i int) string { return fmt.Sprint("db", wave*perWave+i) }
+		for i := range perWave / 2 {
+			f.up.addClaim(name(i))
+		}
+		// Its first lists show claims in every state, and the other replica is at work on them.
+		second := f.start()
+		for i := perWave / 2; i < perWave; i++ {
+			f.up.addClaim(name(i))
+		}
+		for i := range perWave {
+			f.up.awaitBound(name(i))
+			f.must(f.up.claims().Delete(t.Context(), name(i), metav1.DeleteOptions{}))
+		}
+		f.down.awaitDisks(0)
+		second.stop()
+	}
+	equal(t, "disks made", lower.disks.Made(f.id), waves*perWave)
 }
