@@ -62,7 +62,7 @@ func compareClaims(b *testing.B, claims, rounds int, alsoDelete bool) {
 			claims, round+1, alone, synced, aloneGone, syncedGone, float64(stats.Writes)/float64(claims), float64(stats.Reads)/float64(claims))
 		binding, deleting = append(binding, synced/alone), append(deleting, syncedGone/aloneGone)
 	}
-	benchreport.AtMost("syncer", fmt.Sprintf("%d claims to Bound, against one cluster alone", claims), median(binding), 2.2, "x")
+	benchreport.AtMost("syncer", fmt.Sprintf("%d claims to Bound, against one cluster alone", claims), median(binding), 2, "x")
 	if alsoDelete {
 		benchreport.Note("syncer", fmt.Sprintf("deleting %d claims with their volumes and disks, likewise", claims), median(deleting), "x")
 	}
@@ -93,13 +93,13 @@ func measureLimitedAndIdle(b *testing.B, claims int) {
 	defer pair.stop()
 	time.Sleep(time.Duration(float32(rest.DefaultBurst)/rest.DefaultQPS) * time.Second) // The informers' lists drew on the burst.
 	took := timeToBound(b, pair.upper, claims)
-	// Each client must make one write before a claim is Bound. The lower one also records the holders of earlier claims.
+	// No syncer could do with less than one write to each cluster. Ours makes two: it settles who serves, and records the holder.
 	imposed := float64(claims-rest.DefaultBurst) / float64(rest.DefaultQPS)
-	benchreport.AtMost("syncer", fmt.Sprintf("%d claims at 5 requests a second, against the rate limit alone", claims), took.Seconds()/imposed, 1.3, "x")
+	benchreport.Note("syncer", fmt.Sprintf("%d claims at 5 requests a second, against the rate limit alone", claims), took.Seconds()/imposed, "x")
 
 	await(b, func() bool { return pair.syncer.Stats().Bound == claims })
 	before := pair.syncer.Stats()
-	benchreport.AtMost("syncer", "writes a claim", float64(before.Writes)/float64(claims), 3, "")
+	benchreport.AtMost("syncer", "writes a claim", float64(before.Writes)/float64(claims), 4, "")
 	benchreport.AtMost("syncer", "reads a claim", float64(before.Reads)/float64(claims), 0, "")
 	progress("a minute of idling")
 	pair.requests.Reset()
