@@ -27,6 +27,6 @@
 //
 // # What is not promised
 //
-// Data is never copied between clusters. docs/syncer.md lists the few ways to lose data that one cluster cannot prevent
-// either, such as removing our finalizer.
+// A Syncer never copies data between clusters: package move does that. docs/syncer.md lists the few ways to lose data that
+// one cluster cannot prevent either, such as removing our finalizer.
 package syncer
