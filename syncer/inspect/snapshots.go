@@ -73,7 +73,9 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 		}
 		if len(stored.Holders) == 0 && !named.Has(content.GetName()) || slices.ContainsFunc(stored.Holders, vanished) {
 			listed.Insert(content.GetName())
-			all = append(all, orphanedContent(content, found))
+			inUse := named.Has(content.GetName()) ||
+				slices.ContainsFunc(stored.Holders, func(h record.ContentHolder) bool { return !vanished(h) })
+			all = append(all, orphanedContent(content, found, inUse))
 		}
 	}
 	for _, snapshot := range snapshots.sorted() {
@@ -103,7 +105,8 @@ const giveUpContent = `kubectl patch volumesnapshotcontent %[1]s --type merge -p
 	`"metadata":{"annotations":{"snapshot.storage.kubernetes.io/volumesnapshot-being-deleted":"yes"}}}' && ` +
 	`kubectl delete volumesnapshotcontent %[1]s`
 
-func orphanedContent(content untyped, owner string) Orphan {
+// orphanedContent says how to give up the data, unless a further upper content may need it.
+func orphanedContent(content untyped, owner string, inUse bool) Orphan {
 	bytes, _, _ := unstructured.NestedInt64(content.Object, "status", "restoreSize") // It has none until it is taken.
 	o := Orphan{
 		Kind: "VolumeSnapshotContent", Name: content.GetName(), Owner: owner, Size: *resource.NewQuantity(bytes, resource.BinarySI),
@@ -113,7 +116,9 @@ func orphanedContent(content untyped, owner string) Orphan {
 		handle := record.Handle{Owner: owner, LowerContent: content.GetName(), Data: record.Digest(field(content, "spec", "driver"), data)}
 		o.WayBack = advise("Create an upper VolumeSnapshotContent with the driver %s, the policy Retain and the snapshotHandle %s, "+
 			"and a VolumeSnapshot that names it.", record.StandInDriver, handle)
-		o.WayBack.Text += " To destroy the data instead, run in the lower cluster: " + fmt.Sprintf(giveUpContent, content.GetName())
+		if !inUse {
+			o.WayBack.Text += " To destroy the data instead, run in the lower cluster: " + fmt.Sprintf(giveUpContent, content.GetName())
+		}
 	}
 	return o
 }

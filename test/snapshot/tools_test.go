@@ -112,7 +112,10 @@ var sequences = map[string]struct {
 			t.expire()
 		},
 		staysBecause: "A restore from it is unfinished",
-		lift:         func(t *tool) { t.front.remove(claims, "restored") },
+		lift: func(t *tool) {
+			t.front.remove(claims, "restored")
+			t.front.assertRestores("restore", "restored", t.down)
+		},
 	},
 	"data mover": {run: func(t *tool) {
 		own := t.front.withNamespace(t.id + "-mover")

@@ -14,7 +14,7 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// need says whether an upper content that is not being deleted keeps its data from being destroyed. Only a content with a need
+// need says whether an upper content keeps its data from being destroyed. Only a content with a need
 // is a holder, and has a lower snapshot.
 type need uint8
 
@@ -42,13 +42,15 @@ func needOf(r *loop.Reader, upper *content, user *volumeSnapshot) (_ need, left 
 	}
 	beingBound := user != nil && upper.Spec.Ref.UID == "" && user.Spec.Source.Content == upper.Name
 	switch bound := upper.boundTo(user) || beingBound; {
+	case record.Terminating(upper) && upper.asked():
+		return noNeed, 0
 	case !bound && upper.Spec.Ref.UID == "":
 		return forAWhile(upper.CreationTimestamp)
 	case !bound:
 		return noNeed, 0
 	case record.Terminating(user):
 		return needsForNow, 0
-	case user.Labels[record.LabelVeleroRestore] == "" || upper.Spec.Policy != policyRetain:
+	case !madeForARestore(user) || upper.Spec.Policy != policyRetain:
 		return needsForGood, 0
 	}
 	claims := loop.Find[*pvc](r, plan.TheUpperClaim, gather.RestoredFrom(cache.MetaObjectToName(user)))
@@ -61,10 +63,16 @@ func needOf(r *loop.Reader, upper *content, user *volumeSnapshot) (_ need, left 
 	return forAWhile(user.CreationTimestamp)
 }
 
+// madeForARestore does not go by the label alone. A restored PVC has it too, and tools copy a PVC's labels to its snapshots.
+func madeForARestore(s *volumeSnapshot) bool {
+	return s.Labels[record.LabelVeleroRestore] != "" && s.Spec.Source.Content != ""
+}
+
 // gatherOthers says what the other upper contents of the data mean for the release of this one.
 func gatherOthers(r *loop.Reader, w *world) {
 	needOfOther := func(other *content) need {
-		n, _ := needOf(r, other, loop.Peek[*volumeSnapshot](r, plan.TheUpperSnapshot, other.snapshotName()))
+		// The watch of snapshots can lag behind that of contents, so only a live read shows that one has gone.
+		n, _ := needOf(r, other, loop.Get[*volumeSnapshot](r, plan.TheUpperSnapshot, other.snapshotName()))
 		return n
 	}
 	for _, holder := range slices.DeleteFunc(slices.Clone(w.holders()), w.sameName) {
@@ -72,14 +80,14 @@ func gatherOthers(r *loop.Reader, w *world) {
 		switch {
 		case holder.Cluster != w.upperCluster, other == nil || other.UID != holder.UID:
 			w.keptByOthers = true // Its snapshot may exist, for all that we can see.
-		case other.unwanted(), !record.Terminating(other) && needOfOther(other) == needsForGood:
+		case other.unwanted(), needOfOther(other) == needsForGood:
 			w.keptByOthers = true // Of two that ask for the data's end, the last to go sees to it.
 		default:
 			w.awaited = other.Name // It will leave the holders.
 		}
 	}
 	for _, other := range loop.Find[*content](r, plan.TheUpperContent, withDataIn(w.lower.Name)) {
-		served := other.Spec.Driver == record.StandInDriver && !record.Terminating(other) && other.Annotations[record.AnnRetiredBy] == ""
+		served := other.Spec.Driver == record.StandInDriver && other.Annotations[record.AnnRetiredBy] == ""
 		if served && other.handle() == w.handleOf(w.lower) && needOfOther(other) != noNeed {
 			w.awaited = max(w.awaited, other.Name) // It is a holder, or is about to become one.
 		}

@@ -67,7 +67,7 @@ func phaseOf(w *world) phase {
 		return wrongCluster
 	case w.released():
 		return released
-	case w.leaving() && !record.Terminating(w.upper) && len(w.restores) == 0:
+	case w.unneeded() && len(w.restores) == 0:
 		return idle
 	case w.isHolder(), w.reaches() && !record.Terminating(w.lower) && (w.upper.handle() != "" || w.lower.cut()):
 		return serving

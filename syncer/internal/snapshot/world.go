@@ -206,6 +206,6 @@ func retainedForGood(holders []record.ContentHolder) bool {
 }
 
 // leaving reports whether what was made below for the content is to go, once no restore needs it.
-func (w *world) leaving() bool {
-	return record.Terminating(w.upper) || w.upper.handle() != "" && w.need == noNeed
-}
+func (w *world) leaving() bool { return record.Terminating(w.upper) || w.unneeded() }
+
+func (w *world) unneeded() bool { return w.upper.handle() != "" && w.need == noNeed }
