@@ -36,7 +36,7 @@ func (l look) sourceOf(clone *plan.LowerClaim, upper cache.ObjectName) plan.Sour
 	claim := l.lowerClaim(s.Lower)
 	switch stored := l.Records.OwnLowerClaim(claim, l.Owner); {
 	case claim == nil:
-		s.State = plan.Gone
+		s.State, s.DeletedAbove = plan.Gone, l.peekClaim(upper) == nil
 	case stored == nil || stored.UpperClaim.ObjectName() != upper:
 		s.State = plan.Replaced
 	default:

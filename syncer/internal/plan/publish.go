@@ -16,7 +16,9 @@ func publishWhenReady(w *World) Decision {
 		return cannotServe(w, Resting(Pending).Warn(ReasonUnservable,
 			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", lower, why))
 	}
-	sourceLost := w.Source.State == Gone || w.Source.State == Replaced
+	// No finalizer keeps a source in the middle of a chain. The next syncer's copy may be under way, and be the only one.
+	copyMayFinish := w.Source.DeletedAbove && w.LowerClass != nil && servedBySyncer(w.LowerClass)
+	sourceLost := w.Source.State == Gone && !copyMayFinish || w.Source.State == Replaced
 	switch {
 	case w.gotOtherData():
 		return Resting(Pending).Warn(ReasonUnservable,
