@@ -179,6 +179,9 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 		r.Skipped = "another holder's clone has yet to be filled from it"
 	case claim.Spec.VolumeName != "" && disk == nil && claim.Status.Phase != corev1.ClaimLost:
 		r.Skipped = "it is being bound: repeat the call"
+	case disk != nil && record.Terminating(disk):
+		r.Skipped = "its lower volume is being deleted, and would go with it: set that to Retain and save its manifest, " +
+			"then delete the claim and remove its finalizer " + record.ClaimFinalizer
 	default:
 		marks := d.diskRecord(disk)
 		retained := disk != nil && record.Retained(disk) && (marks == nil || marks.Dropped != id)

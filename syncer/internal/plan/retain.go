@@ -57,7 +57,7 @@ func (w *World) diskRecordFor(claim record.ClaimID) record.Disk {
 	stored.Leaving = stored.Leaving && stored.LowerClaim == claim
 	stored.UpperVolume, stored.LowerClaim = w.Name, claim
 	if w.Lower != nil {
-		stored.Holders = w.Lower.Record.Holders
+		stored.Holders, stored.Dropped = w.Lower.Record.Holders, ""
 		// A stale cache may show a deleted claim whose successor has the disk, and is not leaving.
 		if record.Terminating(w.Lower) && (claim.UID == "" || claim == w.Lower.ID()) {
 			stored.Leaving = true
