@@ -23,8 +23,14 @@ func orUpgrade(w *World, d Decision, upgrade func(*World) Decision) Decision {
 	return d
 }
 
-// upgrade stores what format version 1 lacks.
+// upgrade stores what earlier releases left out.
 func upgrade(w *World) Decision {
+	claimWaits := w.Volume == nil && w.HasLiveLowerClaim() && w.sameClaim() && w.Claim.Spec.VolumeName == ""
+	if claimWaits && w.Lower.Record.NeverHeld() && w.Lower.Record.Class == nil {
+		// Without the class, its disk would be left as an orphan should the claim be deleted now.
+		class := volumehelper.GetPersistentVolumeClaimClass(w.Claim)
+		return send(w, SendMetadata, func(_ *pvc, stored *record.LowerClaim) { stored.Class = &class })
+	}
 	if w.Record == nil || !w.mayProtect() {
 		return Decision{}
 	}
