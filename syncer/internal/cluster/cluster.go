@@ -37,8 +37,10 @@ type Counters struct{ Reads, Writes, Errors atomic.Uint64 }
 type Guard interface {
 	// MayDestroy must agree before each request that can destroy data.
 	MayDestroy(context.Context) error
-	// MayProvision must agree before an upper claim, created at that time, gets its first lower claim.
+	// MayProvision must agree before an upper claim, created at that time, gets a new disk.
 	MayProvision(ctx context.Context, created time.Time) error
+	// Quarantined reports whether MayDestroy will refuse for up to an hour. It makes no request.
+	Quarantined() bool
 }
 
 // Cluster is one cluster's kinds.

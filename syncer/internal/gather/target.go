@@ -59,6 +59,8 @@ func (l look) takenForGood(w *plan.World) bool {
 	case stored.Holders.Outside(w.UpperCluster):
 		// An empty claim may be meant to have that disk, and waits for a person. One with a data source says what it is to have.
 		return plan.DataSourceOf(&w.Claim.Spec) != nil
+	case w.Quarantined && !record.Terminating(occupant):
+		return true
 	}
 	// The occupant's own plan says whether it stays until a person acts.
 	its := &plan.World{Name: l.VolumeOf(occupant), UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster}

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -42,6 +43,8 @@ type Heartbeat struct {
 	Clock        clock.WithTicker
 	// Serves is written on the upper Lease, for package move.
 	Serves record.Serves
+	// CaughtUp reports whether the syncer has looked at all its volumes.
+	CaughtUp func() bool
 
 	last atomic.Pointer[outcome]
 }
@@ -71,6 +74,12 @@ func (h *Heartbeat) MayDestroy(ctx context.Context) error {
 		return engine.Refusal(errors.New(refusal))
 	}
 	return nil
+}
+
+// Quarantined reports whether the latest beat has shown a quarantine.
+func (h *Heartbeat) Quarantined() bool {
+	last := h.last.Load()
+	return last != nil && !last.quarantinedAt.IsZero()
 }
 
 // Run beats, and returns an error that wraps cluster.ErrStartAfresh, or nil once ctx is done. Both clusters must have
@@ -121,7 +130,7 @@ func (h *Heartbeat) beat(ctx context.Context, running bool) error {
 	switch err := retry.OnError(retry.DefaultRetry, overtaken, func() error { return h.advance(ctx, &o, now, running) }); {
 	case engine.Refused(err), apierrors.IsNotFound(err):
 		o.refusal = fmt.Sprintf(
-			"%q destroys no disk or snapshot without its Leases: %v: apply deploy/upper.yaml and deploy/lower.yaml", h.Owner, err)
+			"%q deletes no lower claim or snapshot without its Leases: %v: apply deploy/upper.yaml and deploy/lower.yaml", h.Owner, err)
 	case err != nil:
 		return err
 	case o.refusal == "" && now.Before(o.answerDue):
@@ -153,6 +162,9 @@ func (h *Heartbeat) advance(ctx context.Context, o *outcome, now time.Time, runn
 		if err := below.write(ctx, below.count(), left, now, running); err != nil {
 			return err
 		}
+	}
+	if above.Spec.AcquireTime == nil || h.CaughtUp() {
+		above.Spec.AcquireTime = &metav1.MicroTime{Time: now}
 	}
 	next := max(above.count(), below.count()+1)
 	if err := above.write(ctx, next, 0, now, running); err != nil {

@@ -56,7 +56,7 @@ func (l *lease) read(ctx context.Context) error {
 }
 
 func (l *lease) write(ctx context.Context, count int32, quarantineLeft time.Duration, now time.Time, running bool) error {
-	l.Spec = coordinationv1.LeaseSpec{LeaseTransitions: &count, RenewTime: &metav1.MicroTime{Time: now}}
+	l.Spec = coordinationv1.LeaseSpec{LeaseTransitions: &count, RenewTime: &metav1.MicroTime{Time: now}, AcquireTime: l.Spec.AcquireTime}
 	if quarantineLeft > 0 {
 		l.Spec.LeaseDurationSeconds = new(int32(quarantineLeft / time.Second))
 	}

@@ -14,11 +14,16 @@ import (
 // MayProvision returns nil if an upper claim that has no volume may get a new disk.
 //
 // A restore can take a claim back to before it had its volume. The syncer that has its data makes that volume again, but
-// only once it runs and reaches its lower cluster. So during a quarantine, a claim waits for each syncer that has not been
-// heard since the restore, unless it is younger than that one's last beat.
+// only once it runs and reaches its lower cluster. So during a quarantine, a claim waits for each syncer that has not
+// looked at all its volumes since the restore, unless it is younger than that one's last beat.
 func (h *Heartbeat) MayProvision(ctx context.Context, created time.Time) error {
+	if h.last.Load() == nil {
+		if err := h.beat(ctx, true); err != nil {
+			return err
+		}
+	}
 	last := h.last.Load()
-	if last == nil || last.quarantinedAt.IsZero() {
+	if last.quarantinedAt.IsZero() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, period)
@@ -28,7 +33,7 @@ func (h *Heartbeat) MayProvision(ctx context.Context, created time.Time) error {
 		return fmt.Errorf("list the Leases of the other syncers: %w", err)
 	}
 	for _, l := range leases.Items {
-		peer, heard := l.Labels[record.LabelOwner], l.Spec.RenewTime
+		peer, heard := l.Labels[record.LabelOwner], l.Spec.AcquireTime
 		silent := peer != h.Owner && l.Name == h.leaseName("upper", peer) && heard != nil && heard.Time.Before(last.quarantinedAt)
 		if silent && !created.After(heard.Add(period)) {
 			return engine.Refusal(fmt.Errorf("the upper cluster was restored, and the data of this claim may be with %q: "+

@@ -81,6 +81,12 @@ func (w *World) RestoredWithoutVolume(t Target) bool {
 	return restored && sameName && earlier.Holders.NameAVolume()
 }
 
+// GivesNewDisk reports whether the step makes or publishes a lower claim that no pod has had, for a claim without a volume.
+func (w *World) GivesNewDisk(d Decision) bool {
+	publishes := d.Step.Creates(TheUpperVolume) && d.Step != PublishOffer && w.Lower != nil && w.Lower.Record.NeverHeld() && w.sameClaim()
+	return publishes || d.Step.Creates(TheLowerClaim) && w.Volume == nil
+}
+
 // KeepsLowerName reports whether a lower claim that is made again in a namespace gets the name of the last one, which
 // the same claim's pods know.
 func (w *World) KeepsLowerName(namespace string) bool {
@@ -102,14 +108,18 @@ func (w *World) WantedHere() bool {
 	return (free || w.Source.Here()) && w.topologyAllowed()
 }
 
-// turnLeft is how much longer the claim is another syncer's. That one may have stopped, or lost its lower cluster. A turn
-// lasts at least as long as the claim had waited before it, so the turns double, and a slow disk gets finished in one.
+// turnLeft is how much longer the claim is another syncer's. That one may have stopped, or lost its lower cluster.
 func (w *World) turnLeft() time.Duration {
 	owner, since := record.ServerOf(w.Claim)
 	if w.ownOrNobodys(owner) {
 		return 0
 	}
-	return since.Add(max(w.Waits.Turn, since.Sub(w.Claim.CreationTimestamp.Time))).Sub(w.Now)
+	return since.Add(w.turnFrom(since)).Sub(w.Now)
+}
+
+// turnFrom is the length of a turn. It is at least as long as the claim had waited before it, so the turns double.
+func (w *World) turnFrom(since time.Time) time.Duration {
+	return max(w.Waits.Turn, since.Sub(w.Claim.CreationTimestamp.Time))
 }
 
 // claimAwaitsThisVolume reports whether the claim is an unbound one of a served class, which this volume is named after.

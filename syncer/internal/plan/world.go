@@ -59,6 +59,8 @@ type World struct {
 	DeletePending bool
 	// Unhurried is set when the volume has its turn to be brought up to the present format.
 	Unhurried bool
+	// Quarantined is set while no lower claim may be deleted, because the upper cluster was restored or copied.
+	Quarantined bool
 	// Damage is why a record of ours cannot be read.
 	Damage error
 

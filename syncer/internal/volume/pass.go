@@ -110,12 +110,12 @@ func (p *pass) Take(ctx context.Context, d plan.Decision, send func() error) err
 	return nil
 }
 
-// askGuard asks the lower cluster's guard about the steps that make a claim's first disk, or can destroy one.
+// askGuard asks the lower cluster's guard about the steps that give a claim an empty disk, or take a lower claim away.
 func (p *pass) askGuard(ctx context.Context, d plan.Decision) error {
 	switch {
-	case d.Step.Creates(plan.TheLowerClaim) && p.w.Volume == nil:
+	case p.w.GivesNewDisk(d):
 		return p.lower.MayProvision(ctx, p.w.Claim.CreationTimestamp.Time)
-	case d.MayDestroyDisk():
+	case d.MayHarmOriginal():
 		return p.lower.MayDestroy(ctx)
 	}
 	return nil
