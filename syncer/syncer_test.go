@@ -59,7 +59,7 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"Options.Patience":                  func(a *args) { a.Patience = -1 },
 		"Options.Capacity.Namespace":        func(a *args) { a.Capacity = &syncer.CapacityOptions{} },
 		"lower.Dynamic is nil":              func(a *args) { a.SnapshotClasses = map[string]string{"a": "b"} },
-		`Options.SnapshotClasses: ""`:       func(a *args) { a.SnapshotClasses = map[string]string{"a": ""} },
+		`Options.SnapshotClasses: ""`:       func(a *args) { a.SnapshotClasses = map[string]string{"": "b"} },
 		"Options.Workers":                   func(a *args) { a.Workers = -1 },
 	} {
 		a := args{connect(fakecluster.New(fakecluster.Options{})), connect(fakecluster.New(fakecluster.Options{})), validOptions()}
