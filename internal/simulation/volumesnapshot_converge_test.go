@@ -37,6 +37,10 @@ func (s *sim) giveUpOnSnapshots() {
 	s.drain()
 	s.sleep(time.Minute)
 	s.drain()
+	if slices.ContainsFunc(top.Contents(), func(c *content) bool { return terminating(c) }) {
+		s.sleep(time.Hour) // A new content that waits for its snapshot keeps the data for so long.
+		s.drain()
+	}
 	s.eachClaim(s.placeWhereItFits)
 	s.drain()
 }
