@@ -84,6 +84,14 @@ func (k *Kind[T]) Get(name cache.ObjectName) T {
 	return obj
 }
 
+// GetAfterWrite is Get, once the answer to a write that is under way has come. The server may tell others before it answers us.
+func (k *Kind[T]) GetAfterWrite(ctx context.Context, name cache.ObjectName) T {
+	if lock, err := k.versions.Lock(ctx, name); err == nil {
+		lock.Unlock()
+	}
+	return k.Get(name)
+}
+
 // List returns all that the cache has.
 func (k *Kind[T]) List() []T {
 	objs, _ := k.cache.List() // The only error is an informer of another kind.

@@ -32,11 +32,11 @@ func (c *Controller) watchWarnings(ctx context.Context) {
 			fields.OneTermEqualSelector("type", corev1.EventTypeWarning)).String()
 	})
 	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerDetailedFuncs[*corev1.Event]{
-		AddFunc: c.lowerWarned,
+		AddFunc: func(event *corev1.Event, beforeStart bool) { c.lowerWarned(ctx, event, beforeStart) },
 		UpdateFunc: func(old, event *corev1.Event) {
 			// A relist delivers every Event again. client-go's fake sets no versions, and does not relist.
 			if event.ResourceVersion == "" || event.ResourceVersion != old.ResourceVersion {
-				c.lowerWarned(event, false)
+				c.lowerWarned(ctx, event, false)
 			}
 		},
 	}); err != nil {
@@ -47,9 +47,9 @@ func (c *Controller) watchWarnings(ctx context.Context) {
 }
 
 // lowerWarned passes on a warning. Of those from before the start, it passes only the ones that may still hold.
-func (c *Controller) lowerWarned(event *corev1.Event, beforeStart bool) {
+func (c *Controller) lowerWarned(ctx context.Context, event *corev1.Event, beforeStart bool) {
 	about := &event.InvolvedObject
-	claim := c.lower.Claims.Get(cache.NewObjectName(about.Namespace, about.Name))
+	claim := c.lower.Claims.GetAfterWrite(ctx, record.NameIn(about))
 	name := c.VolumeOf(claim)
 	if name == "" || event.Type != corev1.EventTypeWarning || about.Kind != "PersistentVolumeClaim" || !record.IDOf(claim).Is(about) {
 		return
