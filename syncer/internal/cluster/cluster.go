@@ -39,8 +39,10 @@ type Guard interface {
 	MayDestroy(context.Context) error
 	// MayProvision must agree before an upper claim, created at that time, gets a new disk.
 	MayProvision(ctx context.Context, created time.Time) error
-	// Quarantined reports whether MayDestroy will refuse for up to an hour. It makes no request.
-	Quarantined() bool
+	// MayDelete must agree before any other deletion of a lower claim.
+	MayDelete(context.Context) error
+	// Restores says, with no request, whether MayDestroy will refuse for up to an hour, and when the lower cluster was last restored.
+	Restores() (quarantined bool, lowerRestored time.Time)
 }
 
 // Cluster is one cluster's kinds.

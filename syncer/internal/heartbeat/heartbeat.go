@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/engine"
@@ -61,6 +62,9 @@ type outcome struct {
 	answerDue time.Time
 	// quarantinedAt is when this process learnt of the present quarantine, if there is one.
 	quarantinedAt time.Time
+	// contestedUntil is for how long another copy counts as running, after a beat of its own that we have missed.
+	contestedUntil time.Time
+	lowerRestored  time.Time
 }
 
 // MayDestroy returns nil if data may be destroyed now. It makes requests only if the latest beat is too old.
@@ -76,10 +80,29 @@ func (h *Heartbeat) MayDestroy(ctx context.Context) error {
 	return nil
 }
 
-// Quarantined reports whether the latest beat has shown a quarantine.
-func (h *Heartbeat) Quarantined() bool {
-	last := h.last.Load()
-	return last != nil && !last.quarantinedAt.IsZero()
+// MayDelete returns nil unless a copy or its original is running. Their syncers would delete and make again each other's lower claims.
+func (h *Heartbeat) MayDelete(ctx context.Context) error {
+	last, err := h.latest(ctx)
+	if err == nil && h.Clock.Now().Before(last.contestedUntil) {
+		return engine.Refusal(fmt.Errorf("a copy of the upper cluster of %q may be running: if there is one, stop its syncer", h.Owner))
+	}
+	return err
+}
+
+// Restores returns what the latest beat has shown. Until there is one, the lower cluster counts as just restored.
+func (h *Heartbeat) Restores() (quarantined bool, lowerRestored time.Time) {
+	if last := h.last.Load(); last != nil {
+		return !last.quarantinedAt.IsZero(), last.lowerRestored
+	}
+	return false, h.Clock.Now()
+}
+
+// latest beats if no beat has had an outcome yet.
+func (h *Heartbeat) latest(ctx context.Context) (_ *outcome, err error) {
+	if h.last.Load() == nil {
+		err = h.beat(ctx, true)
+	}
+	return h.last.Load(), err
 }
 
 // Run beats, and returns an error that wraps cluster.ErrStartAfresh, or nil once ctx is done. Both clusters must have
@@ -130,7 +153,7 @@ func (h *Heartbeat) beat(ctx context.Context, running bool) error {
 	switch err := retry.OnError(retry.DefaultRetry, overtaken, func() error { return h.advance(ctx, &o, now, running) }); {
 	case engine.Refused(err), apierrors.IsNotFound(err):
 		o.refusal = fmt.Sprintf(
-			"%q deletes no lower claim or snapshot without its Leases: %v: apply deploy/upper.yaml and deploy/lower.yaml", h.Owner, err)
+			"%q destroys no disk or snapshot without its Leases: %v: apply deploy/upper.yaml and deploy/lower.yaml", h.Owner, err)
 	case err != nil:
 		return err
 	case o.refusal == "" && now.Before(o.answerDue):
@@ -158,11 +181,17 @@ func (h *Heartbeat) advance(ctx context.Context, o *outcome, now time.Time, runn
 	left := below.quarantineLeft(now)
 	if above.count() < below.count() {
 		// It is stored before the upper cluster catches up, since that wipes out the evidence.
-		left = quarantine
+		if left = quarantine; below.Spec.HolderIdentity != nil {
+			o.contestedUntil = now.Add(3 * period)
+		}
 		if err := below.write(ctx, below.count(), left, now, running); err != nil {
 			return err
 		}
 	}
+	if above.count() > below.count()+1 {
+		below.Spec.AcquireTime = &metav1.MicroTime{Time: now}
+	}
+	o.lowerRestored = ptr.Deref(below.Spec.AcquireTime, metav1.MicroTime{}).Time
 	if above.Spec.AcquireTime == nil || h.CaughtUp() {
 		above.Spec.AcquireTime = &metav1.MicroTime{Time: now}
 	}

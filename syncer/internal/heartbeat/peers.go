@@ -17,14 +17,9 @@ import (
 // only once it runs and reaches its lower cluster. So during a quarantine, a claim waits for each syncer that has not
 // looked at all its volumes since the restore, unless it is younger than that one's last beat.
 func (h *Heartbeat) MayProvision(ctx context.Context, created time.Time) error {
-	if h.last.Load() == nil {
-		if err := h.beat(ctx, true); err != nil {
-			return err
-		}
-	}
-	last := h.last.Load()
-	if last.quarantinedAt.IsZero() {
-		return nil
+	last, err := h.latest(ctx)
+	if err != nil || last.quarantinedAt.IsZero() {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, period)
 	defer cancel()

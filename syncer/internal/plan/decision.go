@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -138,9 +137,9 @@ func NewNamespace(name, owner string) Decision {
 	return Decision{Step: CreateNamespace, Object: record.NewNamespace(name, owner), State: Pending}
 }
 
-// MayHarmOriginal reports whether a copy of the upper cluster must not take the step, because its original needs that lower claim
-// or its disk. Undoing our Retain counts: it destroys a Released disk, and leaves any other unprotected.
-func (d Decision) MayHarmOriginal() bool {
-	return slices.Contains([]Step{DestroyLowerClaim, DeleteLowerClaim, DeleteProjectedClaim, RestoreDiskPolicy}, d.Step) ||
-		d.Step == LetDiskGo && d.Object.(*pvc).Spec.VolumeName != ""
+// MayDestroyDisk reports whether the step can lead to a disk's destruction. Undoing our Retain can: it destroys a Released
+// disk, and leaves any other unprotected.
+func (d Decision) MayDestroyDisk() bool {
+	endsClaim := d.Step == DestroyLowerClaim || d.Step == LetDiskGo
+	return endsClaim && d.Object.(*pvc).Spec.VolumeName != "" || d.Step == RestoreDiskPolicy
 }

@@ -43,5 +43,7 @@ func (w *World) deletedWhileProvisioning() bool {
 	}
 	clusterIsEmpty := w.UpperClass == nil && *stored.Class != ""
 	offered := w.Lower.Annotations[record.AnnOffer] != ""
-	return !clusterIsEmpty && !offered && !w.wantedAbove()
+	// The restore may have undone the record of a holder, whose disk was retained since.
+	mayHaveBeenHeld := w.Lower.CreationTimestamp.Time.Before(w.LowerRestored)
+	return !clusterIsEmpty && !offered && !mayHaveBeenHeld && !w.wantedAbove()
 }

@@ -23,6 +23,10 @@ func planNameLost(w *World) Decision {
 	if w.lostTheName() && w.hasNoDisk() {
 		return withdrawFromClaim(w)
 	}
+	if w.lostTheName() && w.Lower.Record.Class != nil && (w.Lower.Record.Retain || w.lowerRetains()) {
+		// With a class it would get a volume once the winner's has gone, and that would offer an empty disk under the same name.
+		return send(w, SendMetadata, func(_ *pvc, stored *record.LowerClaim) { stored.Class = nil }).In(Orphaned)
+	}
 	return orphan(w)
 }
 

@@ -59,8 +59,10 @@ type World struct {
 	DeletePending bool
 	// Unhurried is set when the volume has its turn to be brought up to the present format.
 	Unhurried bool
-	// Quarantined is set while no lower claim may be deleted, because the upper cluster was restored or copied.
+	// Quarantined is set while no disk may be destroyed, because the upper cluster was restored or copied.
 	Quarantined bool
+	// LowerRestored is when the lower cluster was last found to have gone back in time, if ever.
+	LowerRestored time.Time
 	// Damage is why a record of ours cannot be read.
 	Damage error
 

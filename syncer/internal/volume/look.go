@@ -30,7 +30,8 @@ func (c *Controller) look() *loop.Reader { return loop.Look(c.clusters, c.Clock.
 func (c *Controller) world(r *loop.Reader, volume string, claim cache.ObjectName) *plan.World {
 	tr, _ := c.tracks.Recall(volume)
 	w := &plan.World{Name: volume, Memory: tr.Memory, UpperCluster: c.upper.ID(), LowerCluster: c.lower.ID()}
-	w.ClaimName, w.Quarantined = cmp.Or(claim, w.ClaimName), c.lower.Quarantined()
+	w.ClaimName = cmp.Or(claim, w.ClaimName)
+	w.Quarantined, w.LowerRestored = c.lower.Restores()
 	c.World(r, w)
 	return w
 }

@@ -115,8 +115,10 @@ func (p *pass) askGuard(ctx context.Context, d plan.Decision) error {
 	switch {
 	case p.w.GivesNewDisk(d):
 		return p.lower.MayProvision(ctx, p.w.Claim.CreationTimestamp.Time)
-	case d.MayHarmOriginal():
+	case d.MayDestroyDisk():
 		return p.lower.MayDestroy(ctx)
+	case d.Step.Rule().Verb == record.Delete && d.Step.Rule().Object == plan.TheLowerClaim:
+		return p.lower.MayDelete(ctx)
 	}
 	return nil
 }
