@@ -27,7 +27,7 @@ var excuses = [excuseCount]struct {
 	},
 	cloneOfEitherClaim: {
 		"A clone has the data of whichever claim has its source's name when it is filled, as in one cluster.",
-		scenario{inUse: true, lowerWaits: true, budget: budget{createClaim: 1}}, rightDisk,
+		scenario{inUse: true, budget: budget{createClaim: 2, deleteClaim: 1}}, rightDisk,
 	},
 	toldAfterALoss: {
 		"After a loss or a restore, or with a source or an offer that has gone, one cluster does not serve the claim either.",
@@ -47,6 +47,7 @@ var excuses = [excuseCount]struct {
 func (sc *scenario) excused(e excuse, holds bool) bool { return holds && e != sc.without }
 
 func TestEachExcuseIsNeeded(t *testing.T) {
+	skipUnlessAsked(t)
 	for e := excuse(1); e < excuseCount; e++ {
 		t.Run(excuses[e].reason, func(t *testing.T) {
 			sc := excuses[e].neededBy

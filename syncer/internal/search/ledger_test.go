@@ -238,8 +238,8 @@ func (m *model) runPod(s *state) bool {
 			u.expects = s.ledger.users[firstUser].expects
 		}
 		switch {
-		case m.excused(cloneOfEitherClaim, u.expects == 0 && who == cloneUser && disk.content != 0):
-		case disk.content != u.expects && (u.expects != 0 || who == laterUser || who == cloneUser):
+		case u.expects == 0 && who == cloneUser && disk.content != 0: // It may be a clone of either claim db.
+		case disk.content != u.expects && (u.expects != 0 || who == laterUser):
 			next.ledger.broken = rightDisk
 		case disk.content == 0:
 			disk.content = firstData

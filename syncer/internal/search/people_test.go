@@ -136,8 +136,8 @@ func (m *model) createClaim(s *state, name, volume string) {
 	switch clone := &s.ledger.users[cloneUser]; {
 	case name == "clone":
 		clone.expects = s.ledger.users[firstUser].expects
-	case volume == "" && m.boundVolume(s, upper, "clone") == nil:
-		clone.expects = 0 // In a single cluster too, it could now be filled from the new claim.
+	case m.excused(cloneOfEitherClaim, volume == "" && m.boundVolume(s, upper, "clone") == nil):
+		clone.expects = 0
 	}
 }
 
