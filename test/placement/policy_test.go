@@ -37,7 +37,7 @@ func leastPlaceholder() *corev1.Pod {
 
 func refusedByPolicy(err error, message string) error {
 	if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "tandem-syncer-placeholders") || !strings.Contains(err.Error(), message) {
-		return fmt.Errorf("got %v, want the policy to say %q", err, message)
+		return fmt.Errorf("got %q, want the policy to say %q", fmt.Sprint(err), message)
 	}
 	return nil
 }

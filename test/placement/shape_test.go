@@ -75,7 +75,7 @@ func (l *link) awaitRefusal(text string, edit func(*corev1.Pod)) {
 	}
 	l.f.await("a pod to be refused", func() error {
 		if _, err := l.lower.Client.CoreV1().Pods(l.f.id).Create(l.f.Context(), p, dryRun); !strings.Contains(fmt.Sprint(err), text) {
-			return fmt.Errorf("got %v, want %q", err, text)
+			return fmt.Errorf("got %q, want %q", fmt.Sprint(err), text)
 		}
 		return nil
 	})
