@@ -122,7 +122,7 @@ func TestLowerSnapshotThatWasTakenAgainIsNotRestoredFrom(t *testing.T) {
 
 	f.start()
 	f.up.addClaim("copy", from("monday"))
-	f.up.awaitEvent("copy", "WaitingForLowerCluster", "see the Events of snapshot monday")
+	f.up.awaitEvent("copy", "WaitingForLowerCluster", "create a content of another name")
 	f.up.awaitEvent("monday", "LowerNameTaken", "create a content of another name")
 	equal(t, "lower claims", len(f.down.list(claims)), 1)
 	f.up.bringBack("again", monday.handle(), "Delete")
