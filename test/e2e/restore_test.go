@@ -246,14 +246,16 @@ func TestRunNoticesARestoreWhoseRevisionHasCaughtUp(t *testing.T) {
 	f := setUpAlone(t, classes{})
 	f.up = f.anotherUpper(nil)
 	proxy := third.Proxy(t)
+	var holdBack atomic.Bool
 	r := f.startWith(intercept(proxy.Config(third.syncer), func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if strings.Contains(request.URL.Path, "/leases") {
+		if holdBack.Load() && strings.Contains(request.URL.Path, "/leases") {
 			return nil, errors.New("the test holds the Leases back")
 		}
 		return next.RoundTrip(request)
 	}), lower.syncer, f.options)
 	r.mayGiveUp = true
 	f.provision("db")
+	holdBack.Store(true)
 	snapshot, err := third.SnapshotEtcd(t.Context())
 	f.must(err)
 	f.provision("undone")
