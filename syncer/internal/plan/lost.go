@@ -41,6 +41,10 @@ func (w *World) lowerServesAnother() bool {
 	return owner != "" && (owner != w.Owner || w.Unmarked.Annotations[record.AnnUpperVolume] != "")
 }
 
+func servesAnother(w *World) string {
+	return "lower claim " + w.Record.LowerClaim.ObjectName().String() + " now serves another upper volume"
+}
+
 // wrongLowerCluster reports whether the volume was made in another lower cluster, and this one has nothing of it.
 func (w *World) wrongLowerCluster() bool {
 	return w.Lower == nil && !w.diskOurs() && record.OtherCluster(w.Record.LowerCluster, w.LowerCluster)

@@ -49,7 +49,7 @@ func relabelLowerClaim(w *World) Decision {
 func awaitConsent(w *World) Decision {
 	name := w.Record.LowerClaim.ObjectName()
 	if w.lowerServesAnother() {
-		return lost(w, "lower claim "+name.String()+" now serves another upper volume")
+		return lost(w, servesAnother(w))
 	}
 	if w.UnmarkedInDoubt() {
 		return Resting(Pending).Warn(ReasonNameTaken,

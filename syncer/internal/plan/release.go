@@ -148,6 +148,8 @@ func keepSpare(w *World) Decision {
 		return dropLowerClaim(w, true)
 	case w.diskOurs() && !w.diskReplaced():
 		return firstOf(w, Retained, syncDiskPolicy, syncVolume)
+	case w.lowerServesAnother():
+		return lost(w, servesAnother(w))
 	}
 	// The volume stays. Deleting a retained lower volume leaves its data, and only this record then has the handle.
 	return lost(w, "the lower volume that "+w.Name+" kept is gone, or is another claim's")
