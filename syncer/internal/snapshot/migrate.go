@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -72,10 +73,22 @@ func (s settings) dropFrom(lower *content, stored *record.LowerContent, upperClu
 func edit(ctx context.Context, contents contentKind, change func(*content)) error {
 	all, err := contents.listLive(ctx)
 	for _, one := range all {
-		if diff := record.Diff(one, change); diff != "" {
-			if _, failed := contents.Patch(ctx, one, diff, cluster.Deliver); failed != nil {
-				err = errors.Join(err, fmt.Errorf("patch content %s: %w", one.Name, failed))
+		name := cluster.Named(one.Name)
+		// A running syncer and the snapshot programs write to contents too.
+		failed := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+			if one == nil {
+				if one, err = contents.Read(ctx, name); one == nil {
+					return err
+				}
 			}
+			if diff := record.Diff(one, change); diff != "" {
+				_, err = contents.Patch(ctx, one, diff, cluster.Deliver)
+			}
+			one = nil
+			return err
+		})
+		if failed != nil {
+			err = errors.Join(err, fmt.Errorf("patch content %s: %w", name, failed))
 		}
 	}
 	return err
