@@ -43,6 +43,8 @@ type Guard interface {
 	MayDelete(context.Context) error
 	// Restores says, with no request, whether MayDestroy will refuse for up to an hour, and when the lower cluster was last restored.
 	Restores() (quarantined bool, lowerRestored time.Time)
+	// PeerRuns says, with no request, whether another owner's syncer runs and reaches its lower cluster.
+	PeerRuns(owner string) bool
 }
 
 // Cluster is one cluster's kinds.

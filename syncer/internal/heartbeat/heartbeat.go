@@ -65,6 +65,8 @@ type outcome struct {
 	// contestedUntil is for how long another copy counts as running, after a beat of its own that we have missed.
 	contestedUntil time.Time
 	lowerRestored  time.Time
+	// peers is never changed in place.
+	peers map[string]peer
 }
 
 // MayDestroy returns nil if data may be destroyed now. It makes requests only if the latest beat is too old.
@@ -167,10 +169,15 @@ func (h *Heartbeat) beat(ctx context.Context, running bool) error {
 // advance reads the lower Lease first and writes it last. So an upper cluster that has missed nothing has at least its count.
 func (h *Heartbeat) advance(ctx context.Context, o *outcome, now time.Time, running bool) error {
 	below, above := h.lease(h.Lower, "lower"), h.lease(h.Upper, "upper")
+	if err := below.read(ctx); err != nil {
+		return err
+	}
+	others, err := above.readAmongOthers(ctx)
+	if err != nil {
+		return err
+	}
 	for _, l := range []*lease{below, above} {
-		if err := l.read(ctx); err != nil {
-			return err
-		} else if count := l.count(); 0 < count && count < o.count {
+		if count := l.count(); 0 < count && count < o.count {
 			return fmt.Errorf(
 				"the %s cluster: it has gone back in time, from beat %d to %d: %w", l.side, o.count, count, cluster.ErrStartAfresh)
 		}
@@ -202,7 +209,7 @@ func (h *Heartbeat) advance(ctx context.Context, o *outcome, now time.Time, runn
 	if err := below.write(ctx, next, left, now, running); err != nil {
 		return err
 	}
-	if o.count = next; left <= 0 {
+	if o.count, o.peers = next, h.peersIn(others, o.peers, now); left <= 0 {
 		o.quarantinedAt = time.Time{}
 	} else {
 		o.quarantinedAt = cmp.Or(o.quarantinedAt, now)

@@ -3,6 +3,7 @@ package heartbeat
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -53,6 +54,18 @@ func (l *lease) read(ctx context.Context) error {
 		return nil
 	}
 	return l.take(answer, err)
+}
+
+// readAmongOthers is read by a list, which costs no further request and shows the other syncers too.
+func (l *lease) readAmongOthers(ctx context.Context) ([]coordinationv1.Lease, error) {
+	all, err := l.client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, l.take(nil, err)
+	}
+	if i := slices.IndexFunc(all.Items, func(other coordinationv1.Lease) bool { return other.Name == l.Name }); i >= 0 {
+		l.Lease, l.exists = all.Items[i].DeepCopy(), true
+	}
+	return all.Items, nil
 }
 
 func (l *lease) write(ctx context.Context, count int32, quarantineLeft time.Duration, now time.Time, running bool) error {

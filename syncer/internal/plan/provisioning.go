@@ -24,6 +24,8 @@ type Provisioning struct {
 	Target     Target
 	Source     Source
 	Pod        Pod
+	// ServerRuns is set if the syncer that has taken the claim runs, and reaches its lower cluster.
+	ServerRuns bool
 	// RoomShownFor is how long the scheduler would go on seeing room for the class after a refusal.
 	RoomShownFor time.Duration
 	// Route is the clusters above the upper one that the claim has come through, if it is a lower claim itself.
@@ -108,18 +110,17 @@ func (w *World) WantedHere() bool {
 	return (free || w.Source.Here()) && w.topologyAllowed()
 }
 
-// turnLeft is how much longer the claim is another syncer's. That one may have stopped, or lost its lower cluster.
+// turnLeft is how much longer the claim is another syncer's, at least. That one may have stopped, or lost its lower cluster. A turn
+// lasts at least as long as the claim had waited before it, so the turns double, and a slow disk gets finished in one.
 func (w *World) turnLeft() time.Duration {
 	owner, since := record.ServerOf(w.Claim)
 	if w.ownOrNobodys(owner) {
 		return 0
 	}
-	return since.Add(w.turnFrom(since)).Sub(w.Now)
-}
-
-// turnFrom is the length of a turn. It is at least as long as the claim had waited before it, so the turns double.
-func (w *World) turnFrom(since time.Time) time.Duration {
-	return max(w.Waits.Turn, since.Sub(w.Claim.CreationTimestamp.Time))
+	if w.ServerRuns && w.Now.Before(since.Add(w.Waits.LongestTurn)) {
+		return w.Waits.Turn // Its disk may be slow, and ours would be a second one.
+	}
+	return since.Add(max(w.Waits.Turn, since.Sub(w.Claim.CreationTimestamp.Time))).Sub(w.Now)
 }
 
 // claimAwaitsThisVolume reports whether the claim is an unbound one of a served class, which this volume is named after.

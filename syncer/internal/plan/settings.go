@@ -36,8 +36,9 @@ type Waits struct {
 	HandBack time.Duration
 	// Poll is the time between two looks at something whose change causes no event.
 	Poll time.Duration
-	// Turn is how long other syncers leave a claim of an Immediate class to the one that took it.
-	Turn time.Duration
+	// Turn is how long other syncers leave a claim of an Immediate class to the one that took it, and LongestTurn how long if
+	// that one is known to run.
+	Turn, LongestTurn time.Duration
 	// DiskDeletion is how long the lower driver may take to delete a disk. In a cloud that can be most of a minute.
 	DiskDeletion time.Duration
 	// Pause is how long a class first shows no capacity after the lower cluster has refused a claim.
@@ -46,7 +47,10 @@ type Waits struct {
 
 // WaitsFor scales the waits.
 func WaitsFor(patience time.Duration) Waits {
-	return Waits{Usual: patience, HandBack: patience, Poll: patience, Turn: 8 * patience, DiskDeletion: 4 * patience, Pause: patience}
+	return Waits{
+		Usual: patience, HandBack: patience, Poll: patience, Pause: patience,
+		Turn: 8 * patience, LongestTurn: 240 * patience, DiskDeletion: 4 * patience,
+	}
 }
 
 // Serves reports whether a claim's class and namespace are among those we take on.

@@ -78,7 +78,6 @@ const (
 	UpdateStatus
 	HandBack
 	Settle
-	RenewTurn
 
 	LockClaim
 	CreateProjection
@@ -171,8 +170,6 @@ var rules = [stepCount]Rule{
 	UpdateStatus: {"update the upper claim's status", patchStatus, TheUpperClaim, 0, 0},
 	HandBack:     {"hand the upper claim back", patch, TheUpperClaim, TheLowerClaim, 0},
 	Settle:       {"take the upper claim for this syncer", patch, TheUpperClaim, 0, 0},
-	// The read fails if the lower cluster is down, and the turn then ends.
-	RenewTurn: {"keep the upper claim for this syncer", patch, TheUpperClaim, TheLowerClaim, 0},
 
 	LockClaim:            {"mark the upper claim as projected", patch, TheUpperClaim, 0, 0},
 	CreateProjection:     {"create the lower volume", create, TheLowerVolume, TheLowerClaim, 0},

@@ -11,6 +11,7 @@ import (
 	"github.com/tandem/tandem/syncer/internal/gather"
 	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // Placer is package placement's controller, which describes these calls.
@@ -32,7 +33,10 @@ func (c *Controller) world(r *loop.Reader, volume string, claim cache.ObjectName
 	w := &plan.World{Name: volume, Memory: tr.Memory, UpperCluster: c.upper.ID(), LowerCluster: c.lower.ID()}
 	w.ClaimName = cmp.Or(claim, w.ClaimName)
 	w.Quarantined, w.LowerRestored = c.lower.Restores()
-	c.World(r, w)
+	if c.World(r, w); w.Placement == plan.PlacedElsewhere {
+		server, _ := record.ServerOf(w.Claim)
+		w.ServerRuns = c.lower.PeerRuns(server)
+	}
 	return w
 }
 
