@@ -79,6 +79,7 @@ func TestMovedCloneKeepsItsSourceWhenTheLowerNamespaceIsDeleted(t *testing.T) {
 
 	moved.restoreClaim(source)
 	moved.restoreVolume(source)
+	moved.patchVolume(u.source, `{"spec":{"claimRef":{"uid":null}}}`) // The runbook's step for a volume without a lower claim.
 	u.assertPodGetsTheData(moved.running, moved.side)
 }
 
