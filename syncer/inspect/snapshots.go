@@ -61,9 +61,13 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	}
 	vanished := func(h record.ContentHolder) bool { return h.Cluster == p.upper.id && above.named(h.Name) == nil }
 
-	listed, named := sets.New[string](), sets.New[string]()
+	listed, named, unseen := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, content := range above {
-		named.Insert(record.ParseHandle(handleOf(content)).LowerContent)
+		data := record.ParseHandle(handleOf(content)).LowerContent
+		named.Insert(data)
+		if stored, _ := p.records.UpperContent(content); stored == nil || stored.UID != content.GetUID() || stored.Handle == "" {
+			unseen.Insert(data) // It may become a holder once a syncer has seen it.
+		}
 	}
 	for _, content := range contents.sorted() {
 		found := content.GetLabels()[record.LabelDiskOwner]
@@ -71,9 +75,10 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 		if !record.OwnedBy(found, owner) || stored == nil || record.Terminating(content) {
 			continue
 		}
-		if len(stored.Holders) == 0 && !named.Has(content.GetName()) || slices.ContainsFunc(stored.Holders, vanished) {
+		retainedForGood := content.GetLabels()[record.LabelFormerPolicy] == ""
+		if len(stored.Holders) == 0 && (retainedForGood || !named.Has(content.GetName())) || slices.ContainsFunc(stored.Holders, vanished) {
 			listed.Insert(content.GetName())
-			inUse := named.Has(content.GetName()) ||
+			inUse := unseen.Has(content.GetName()) ||
 				slices.ContainsFunc(stored.Holders, func(h record.ContentHolder) bool { return !vanished(h) })
 			all = append(all, orphanedContent(content, found, inUse))
 		}

@@ -36,7 +36,8 @@ func (c *Controller) Orphans() (all []Orphan) {
 		}
 		// A holder that has vanished counts even beside others, since it keeps their release from deleting the data.
 		vanished := c.vanishedHolder(stored) != ""
-		if vanished || len(stored.Holders) == 0 && !c.named(lower) {
+		retainedForGood := lower.Labels[record.LabelFormerPolicy] == "" // No upper content's deletion will end that.
+		if vanished || len(stored.Holders) == 0 && (retainedForGood || !c.named(lower)) {
 			listed[lower.Name] = len(all)
 			all = append(all, Orphan{Handle: c.handleOf(lower), LowerContent: lower.Name, Retained: !vanished})
 		}
