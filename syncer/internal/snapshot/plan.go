@@ -181,8 +181,8 @@ func planTaking(w *world) plan.Decision {
 // planIdle takes down what was made for a content that nothing needs, so that it stands in nobody's way. It is all made again
 // should a snapshot or a claim come.
 func planIdle(w *world) plan.Decision {
-	if w.record == nil && w.isHolder() {
-		return mark(w, newRecord(w)) // The snapshot controller has put back the annotations from before.
+	if w.record == nil && w.reaches() {
+		return mark(w, newRecord(w)) // It is new to us, or the snapshot controller has put back the annotations from before.
 	}
 	if w.record != nil && w.reaches() {
 		if d := report(w); d.Step != plan.NoStep {
