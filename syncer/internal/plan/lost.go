@@ -1,6 +1,7 @@
 package plan
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -39,6 +40,14 @@ func (w *World) lowerServesAnother() bool {
 	}
 	owner := record.OwnerOf(w.Unmarked)
 	return owner != "" && (owner != w.Owner || w.Unmarked.Annotations[record.AnnUpperVolume] != "")
+}
+
+func diskDeleted(name string) string { return "lower volume " + name + " was deleted" }
+
+// diskRemoved reports whether the lower volume was removed while it was bound. No provisioner has deleted its data, or ever will.
+func (w *World) diskRemoved() bool {
+	claimSaysSo := w.Lower != nil && w.Lower.Status.Phase == corev1.ClaimLost
+	return w.Disk == nil && (claimSaysSo || w.Volume.Annotations[record.AnnLost] == diskDeleted(w.Record.LowerVolume.Name))
 }
 
 func servesAnother(w *World) string {

@@ -50,7 +50,7 @@ func awaitDiskForClaim(w *World) Decision {
 	case w.Disk == nil && w.Lower.Status.Phase != corev1.ClaimLost:
 		return Resting(Pending) // The informer of volumes is behind that of claims.
 	case w.Disk == nil:
-		return lost(w, "lower volume "+disk+" was deleted")
+		return lost(w, diskDeleted(disk))
 	default:
 		return lost(w, "lower volume "+disk+" has other data than this claim's")
 	}

@@ -16,7 +16,7 @@ func serve(w *World) Decision {
 	case lower.Spec.VolumeName == "":
 		return lost(w, "lower volume "+w.Record.LowerVolume.Name+" is gone, and its claim is Pending again")
 	case w.Disk == nil:
-		return lost(w, "lower volume "+lower.Spec.VolumeName+" was deleted")
+		return lost(w, diskDeleted(lower.Spec.VolumeName))
 	case w.diskReplaced() || !w.diskOurs():
 		return lost(w, "lower volume "+w.Disk.Name+" is now another disk, or another claim's")
 	case !w.DiskBound() && w.mayProtect():

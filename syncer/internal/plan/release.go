@@ -40,15 +40,12 @@ func (w *World) mayDestroy() bool {
 func releaseDestroying(w *World) Decision {
 	// A disk that is not Bound would go at once, while its lower claim could still take on another holder.
 	boundOrAlone := w.Lower == nil || w.DiskBound() && w.Disk.Status.Phase == corev1.VolumeBound
-	// No provisioner has deleted the data of a lower volume that was removed while it was bound, and none ever will.
-	diskRemoved := w.Lower != nil && w.Lower.Status.Phase == corev1.ClaimLost && w.Disk == nil
 	switch {
 	case w.diskOurs() && w.retainIsOurs() && boundOrAlone:
 		return undoRetain(w).In(Releasing)
-	case diskRemoved && !record.Terminating(w.Volume):
+	case w.diskRemoved() && !record.Terminating(w.Volume):
 		return Edit(RecordDiskFate, w.Volume, func(v *pv) { v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain }).
-			In(Releasing).Tell(ReasonRetained, "volume %s is set to Retain because only its record leads to the data of lower volume %s",
-			w.Name, w.Lower.Spec.VolumeName)
+			In(Releasing).Tell(ReasonRetained, "volume %s is set to Retain because only its record leads to the data of its deleted lower volume", w.Name)
 	case w.Lower != nil:
 		return dropLowerClaim(w, false)
 	case w.diskOurs() && !record.Retained(w.Disk):
