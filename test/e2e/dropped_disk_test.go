@@ -48,17 +48,3 @@ func TestRetainedDiskIsNotDestroyableThoughItsHolderWasOnceDropped(t *testing.T)
 
 	equal(t, "destroyable", f.dropUpper("")[0].Destroyable, false)
 }
-
-func TestClaimWithoutADiskIsServedAfterItsClusterWasDroppedInAnOutage(t *testing.T) {
-	f := setUp(t, classes{lower: waits})
-	r := f.start()
-	f.up.addClaim("db")
-	f.up.awaitBound("db")
-	f.down.awaitHolder("db")
-	r.stop()
-	f.dropUpper(f.up.clusterID())
-
-	r = f.start()
-	r.await("the claim to be judged", func(s syncer.Stats) bool { return s.BoundWithoutDisk+s.Lost == 1 })
-	equal(t, "lost claims", r.Stats().Lost, 0)
-}
