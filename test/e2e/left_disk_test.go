@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,9 @@ func TestClaimThatWasPendingAtTheUpgradeLeavesNoDiskWhenItIsDeleted(t *testing.T
 	old.Kill()
 	r := f.start()
 	r.await("the claim to wait", func(s syncer.Stats) bool { return s.Pending == 1 })
+	f.down.awaitClaim("db", "to record its class", func(c *pvc) bool {
+		return strings.Contains(c.Annotations["tandem.internal/record"], `"class":`)
+	})
 
 	f.up.deleteClaim("db")
 	r.await("the deletion to be seen", func(s syncer.Stats) bool { return s.Pending == 0 })
