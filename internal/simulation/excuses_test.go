@@ -60,6 +60,7 @@ var excuses = map[excuse]string{
 	"restored without a claim": "A restored volume looks Released, and its claim may follow.",
 	"held by two clusters":     "The other upper cluster has asked for the disk too, and only the later one writes below.",
 	"orphan after a restore":   "A restore or a person took away the proof, so the lower claim stays as an orphan.",
+	"second disk under Retain": "One cluster keeps it too. With a volume of the winner's name, it would pass for the claim's data.",
 	"second lower claim":       "A process that cannot know of the first makes another. No pod and no record gets it, which pin checks.",
 	"labels after Retire":      "Retire removes the record of which labels were sent, so those that it leaves are the lower cluster's.",
 

@@ -29,6 +29,7 @@ const (
 // storedRecord is the part of a record that names other objects.
 type storedRecord struct {
 	UpperClaim, LowerClaim, LowerVolume reference
+	Class                               *string
 	// Holders is only shown in the steps. No check may read it: it is the proof that the checks put to the test.
 	Holders []struct{ Cluster, Volume, Claim string }
 }
@@ -109,6 +110,7 @@ type lowerClaim struct {
 	sabotaged      bool // A stranger deleted it.
 	forced         bool // And nothing of ours was there to hold it, or the stranger removed that.
 	deletedUnbound bool
+	secondDisk     bool // Its syncer has set it aside, while another syncer's volume had the name.
 	hadDisk        bool // It was bound as of its last change.
 	// givenUp is why its disk could go with it, as of the syncer's last step towards that.
 	givenUp string

@@ -44,6 +44,9 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		return
 	}
 	lower.retired = false
+	if v := by.site.upper.volumes[lower.volume]; claim != nil && recordOf(old).Class != nil && recordOf(claim).Class == nil {
+		lower.secondDisk = v != nil && v.site != by.site
+	}
 	unprotects := slices.Contains(old.Finalizers, keyClaimFinalizer) && (claim == nil || !slices.Contains(claim.Finalizers, keyClaimFinalizer))
 	if deletes {
 		s.checkDeletion(by, lower)
