@@ -135,7 +135,11 @@ func (s *sim) drawOptions(owner string) syncer.Options {
 	if !s.has(migration) && s.chance(0.3) {
 		options.MapNamespace = func(string) string { return "tenants" }
 	}
-	if s.chance(0.5) {
+	collects := 0.5
+	if s.has(backups) {
+		collects = 0.85 // Few other themes leave an orphan that may be deleted.
+	}
+	if s.chance(collects) {
 		options.DeleteOrphansAfter, options.MaxOrphanShare = orphanGrace, oneOf(s, 0.5, 1)
 	}
 	if s.has(projection) {
