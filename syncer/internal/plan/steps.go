@@ -25,8 +25,8 @@ const (
 	allButVolume    = TheUpperClaim | bothLower
 	lowerSnapshots  = TheLowerContent | TheLowerSnapshot
 	snapshotObjects = lowerSnapshots | TheUpperContent
-	// andRestores adds what may still need a snapshot's data: unfilled lower claims, and the upper snapshot.
-	andRestores = snapshotObjects | TheLowerClaim | TheUpperSnapshot
+	// andRestores adds what may still need a snapshot's data: unfilled claims, and the upper snapshots.
+	andRestores = snapshotObjects | TheLowerClaim | TheUpperClaim | TheUpperSnapshot
 )
 
 // Step is something that the syncer can do, in one request.

@@ -54,6 +54,9 @@ func needOf(r *loop.Reader, upper *content, user *volumeSnapshot) (_ need, left 
 		return needsForGood, 0
 	}
 	claims := loop.Find[*pvc](r, plan.TheUpperClaim, gather.RestoredFrom(cache.MetaObjectToName(user)))
+	if live, listed := loop.List[*pvc](r, plan.TheUpperClaim, user.Namespace); listed { // The watch may lack a new restore.
+		claims = slices.DeleteFunc(live, func(claim *pvc) bool { return plan.SnapshotSourceOf(claim) != user.Name })
+	}
 	switch {
 	case slices.ContainsFunc(claims, func(claim *pvc) bool { return claim.Spec.VolumeName == "" }):
 		return needsForNow, 0
