@@ -230,7 +230,8 @@ func TestDataThatTheLastReleaseKeptForARestoreIsListed(t *testing.T) {
 	}
 }
 
-func TestExpiredBackupGoesOnceItsRestoreInAnotherUpperClusterIsFilled(t *testing.T) {
+// Neither syncer sees why the other cluster needs the data, so it stays.
+func TestExpiredBackupStaysForItsRestoreInAnotherUpperCluster(t *testing.T) {
 	tool, data := setUpTool(t, "syncer")
 	tool.backUp()
 	there := *tool
@@ -242,5 +243,7 @@ func TestExpiredBackupGoesOnceItsRestoreInAnotherUpperClusterIsFilled(t *testing
 	tool.letTimePass()
 
 	there.front.assertRestores("restore", "restored", tool.down)
-	data.awaitDestroyed()
+	tool.letTimePass()
+	data.assertIntact()
+	assertManualSays(t, "If the restore is in another upper cluster, the data stays")
 }
