@@ -55,10 +55,10 @@ func (h *Heartbeat) PeerRuns(owner string) bool {
 //
 // A restore can take a claim back to before it had its volume. The syncer that has its data makes that volume again, but
 // only once it runs and reaches its lower cluster. So during a quarantine, a claim waits for each syncer that has not
-// looked at all its volumes since the restore, unless it is younger than that one's last beat.
+// looked at all its volumes since the restore, unless it is younger than the quarantine, or than that one's last beat.
 func (h *Heartbeat) MayProvision(ctx context.Context, created time.Time) error {
 	last, err := h.latest(ctx)
-	if err != nil || last.quarantinedAt.IsZero() {
+	if err != nil || !created.Before(last.quarantinedAt.Truncate(time.Second)) {
 		return err
 	}
 	for owner, p := range last.peers {
