@@ -18,6 +18,8 @@ func TestRetainedDiskSurvivesARestoreOfTheLowerEtcdToWhenItWasBeingMade(t *testi
 	f.down.claim("db")
 	snapshot, err := third.SnapshotEtcd(t.Context())
 	f.must(err)
+	r.stop() // Each stop and start is a beat. A restore shows once it has undone two.
+	r = f.startWith(upper.syncer, third.syncer, f.options)
 	third.disks.Release(f.id)
 	volume := f.up.awaitBound("db").Spec.VolumeName
 	f.down.awaitHolder("db")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tandem/tandem/syncer"
@@ -54,11 +55,11 @@ func TestRestoredClaimGetsItsRetainedDiskAndNotTheUnusedOneOfAnotherSyncer(t *te
 
 	// As a backup tool does, this leaves a volume alone that exists. The runbook then frees that for the claim.
 	volumeExists := absent(f.up.volumes().Get(t.Context(), saved.volume.Name, metav1.GetOptions{})) != nil
-	if f.up.restoreClaim(saved); volumeExists {
-		f.runbook("Restore upper objects", 0)
-	} else {
+	if f.up.restoreClaim(saved); !volumeExists {
 		f.up.restoreVolume(saved)
 	}
+	f.up.awaitPhase(saved.volume.Name, corev1.VolumeReleased)
+	f.runbook("Restore upper objects", 0)
 	if owner := f.up.volume(f.up.awaitBound("db").Spec.VolumeName).Labels["tandem.internal/owner"]; owner != options.Owner {
 		t.Fatalf("the claim has the empty disk of %q, in lower claim %s", owner, first.lowerName(f.up, "db"))
 	}
