@@ -49,7 +49,9 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 	}
 	unprotects := slices.Contains(old.Finalizers, keyClaimFinalizer) && (claim == nil || !slices.Contains(claim.Finalizers, keyClaimFinalizer))
 	if deletes {
-		s.checkDeletion(by, lower)
+		if s.checkDeletion(by, lower); s.consent(by, lower) == "orphan deleted" {
+			s.count("orphan deleted")
+		}
 	}
 	if deletes || unprotects && terminating(old) {
 		byReplica := lower.unretainedBy != nil && lower.unretainedBy != by && len(by.site.replicas) > 1
