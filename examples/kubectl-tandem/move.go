@@ -178,13 +178,17 @@ func (s *session) moveAll(ctx context.Context, mover *move.Mover, progress *prog
 	return err
 }
 
-// printKept prints the commands that give up kept disks. Each fails if its volume has been put to use again.
+// printKept prints the commands that give up the old disks. Each fails if its volume has been put to use again.
 func (s *session) printKept(all []outcome) {
 	advice := inspect.Advice{
-		Text: "The other disk is kept. Once you have checked the data, this destroys it, unless its lower cluster says Retain:",
+		Text: "The old disk is kept. Once you have checked the data, this destroys it, unless its lower cluster says Retain:",
 	}
 	for _, o := range all {
-		if o.Kept == "" {
+		if o.Kept != "" && o.KeptFor == "" {
+			fmt.Fprintf(s.out, "Volume %s keeps the disk that was made for %s/%s. It may have data that exists nowhere else.\n",
+				o.Kept, o.Namespace, o.Name)
+		}
+		if o.KeptFor == "" {
 			continue
 		}
 		patch := fmt.Sprintf(`[{"op":"test","path":"/status/phase","value":"Released"},`+
@@ -194,7 +198,7 @@ func (s *session) printKept(all []outcome) {
 		advice.Commands = append(advice.Commands, command)
 	}
 	if len(advice.Commands) > 1 {
-		advice.Text = "The other disks are kept. Once you have checked the data, this destroys them, unless their cluster says Retain:"
+		advice.Text = "The old disks are kept. Once you have checked the data, this destroys them, unless their cluster says Retain:"
 	}
 	if len(advice.Commands) > 0 {
 		s.printAdvice("", advice)

@@ -53,3 +53,14 @@ func TestProgressIsOneLineOnATerminalAndAFewPlainOnesElsewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheOldDiskOfAFinishedMoveIsOfferedForDestruction(t *testing.T) {
+	var out strings.Builder
+	(&session{out: &out}).printKept([]outcome{
+		{Name: "moved", Result: move.Result{Kept: "old", KeptFor: "uid"}}, {Name: "undone", Result: move.Result{Kept: "copy"}},
+	})
+	if got := out.String(); !strings.HasPrefix(got, "Volume copy keeps") || strings.Contains(got, "patch pv copy") ||
+		!strings.Contains(got, "patch pv old") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -83,7 +83,7 @@ func ownerOf(volume *pv) string {
 // lastResult repeats the result of the move that made a volume, for a caller that died before it had seen that.
 func (r *run) lastResult(ctx context.Context, volume *pv) (Result, error) {
 	now := Result{Owner: ownerOf(volume)}
-	if volume.Annotations[annMovedFrom] == "" {
+	if volume.Annotations[annMovedFrom] == "" || !intact(volume) {
 		return now, nil
 	}
 	old, err := r.volume(ctx, volume.Annotations[annMovedFrom])

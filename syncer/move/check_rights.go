@@ -27,6 +27,7 @@ func (r *run) checkUpperRights(ctx context.Context) error {
 func (r *run) checkLowerRights(ctx context.Context, in *lowerCluster, namespace string) error {
 	// A WebSocket begins with a GET. Later servers ask for create as well.
 	rights := []right{{"get list create delete", "pods", namespace}, {"get create", "pods/exec", namespace}}
+	rights = append(rights, right{"list", "persistentvolumes", ""})
 	if in == r.target {
 		rights = append(rights, right{"list", "persistentvolumeclaims", ""})
 	}

@@ -21,14 +21,12 @@ import (
 
 // checkTarget sees what can be seen before a disk is asked for, and chooses the virtual node.
 func (r *run) checkTarget(ctx context.Context, claim *pvc) error {
-	serves, runs, err := r.syncerOf(ctx, r.To)
+	serves, err := r.runningTarget(ctx)
 	class := volumehelper.GetPersistentVolumeClaimClass(claim)
 	lowerClass, mapped := serves.Classes[class]
 	switch {
 	case err != nil:
 		return err
-	case !runs:
-		return fmt.Errorf("the syncer of %q has stopped, or has not renewed its Lease in the last minute: start it", r.To)
 	case !mapped:
 		return fmt.Errorf("%q does not serve class %q of claim %s: add it to that syncer's classes", r.To, class, r.name)
 	}
@@ -66,6 +64,15 @@ func (r *run) checkTarget(ctx context.Context, claim *pvc) error {
 		return err
 	}
 	return ignoreNotFound(r.checkPod(ctx, r.target, namespace, writable)) // The syncer makes a namespace that is missing.
+}
+
+// runningTarget returns what the target's syncer serves, and fails unless that runs.
+func (r *run) runningTarget(ctx context.Context) (record.Serves, error) {
+	serves, runs, err := r.syncerOf(ctx, r.To)
+	if err == nil && !runs {
+		err = fmt.Errorf("the syncer of %q has stopped, or has not renewed its Lease in the last minute: start it", r.To)
+	}
+	return serves, err
 }
 
 // syncerOf reads what a syncer says of itself in its upper Lease.

@@ -7,6 +7,7 @@
 // It guarantees that:
 //
 //   - The old disk is never written to or destroyed. A person gives it up afterwards.
+//   - The claim is switched only while the new disk is seen, and a copy is destroyed only while the old disk is.
 //   - No pod gets either disk until the copy has been read back and found equal.
 //   - Whoever creates the claim in the gap gets the reserved volume, not an empty one.
 //   - The process may die at any point. [Mover.Move] then finishes, or [Mover.Abort] undoes.

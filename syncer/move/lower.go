@@ -2,9 +2,11 @@ package move
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -68,4 +70,26 @@ func (c *lowerCluster) claim(ctx context.Context, name cache.ObjectName) (*pvc, 
 		return nil, fmt.Errorf("%s: %w", c, err)
 	}
 	return claim, nil
+}
+
+// diskOf reads an upper volume's disk live, and fails if that is not there. The upper volume alone proves nothing: it looks
+// the same when its lower cluster, or the syncer that would mark it lost, is gone for good.
+func (r *run) diskOf(ctx context.Context, in *lowerCluster, name string) (*pv, error) {
+	volume, err := r.volume(ctx, name)
+	if err = errors.Join(err, r.connect(ctx, in)); err != nil {
+		return nil, err
+	}
+	if stored := r.records.OwnUpperVolume(volume, in.owner); stored != nil && intact(volume) {
+		named := fields.OneTermEqualSelector("metadata.name", stored.LowerVolume.Name)
+		all, err := in.client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{FieldSelector: named.String()})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", in, err)
+		}
+		for _, disk := range all.Items {
+			if disk.UID == stored.LowerVolume.UID && !record.Terminating(&disk) {
+				return &disk, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("%s does not have the disk of volume %s", in, name)
 }

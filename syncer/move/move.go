@@ -63,9 +63,10 @@ type Result struct {
 	// Owner is the syncer that serves the claim.
 	Owner string `json:"owner"`
 	// Kept is the upper volume of a disk that the claim does not use, if there is one: the old disk after a move, or a new
-	// one that an abort was not sure it could destroy. Setting it to Delete destroys that disk.
+	// one that an undone move was not sure it could destroy. Setting it to Delete destroys that disk.
 	Kept string `json:"kept,omitempty"`
-	// KeptFor is the UID in that volume's claimRef. It changes if somebody puts the volume to use again.
+	// KeptFor is the UID in that volume's claimRef, which changes if somebody puts the volume to use again. It is set only
+	// for the old disk of a finished move. Any other kept disk may have data that exists nowhere else.
 	KeptFor types.UID `json:"keptFor,omitempty"`
 }
 
@@ -134,10 +135,15 @@ func (m *Mover) Move(ctx context.Context, claim cache.ObjectName, to string) (Re
 			return Result{}, fmt.Errorf("%w: %w", ErrUnfinished, err)
 		}
 	}
-	return r.locked(ctx, r.forward)
+	result, err := r.locked(ctx, r.forward)
+	if err == nil && result.Owner != to {
+		err = fmt.Errorf("somebody has bound claim %s to its old volume, so the move was undone: move it again", claim)
+	}
+	return result, err
 }
 
-// Abort undoes an unfinished move, and destroys its copy. If there is none, it does nothing.
+// Abort undoes an unfinished move. If there is none, it does nothing. It destroys the copy if it can see the original in
+// the source's lower cluster, and otherwise keeps it.
 //
 // Once a claim is bound to the new disk, a pod may have written there. Abort then finishes the move, and says so in an error.
 func (m *Mover) Abort(ctx context.Context, claim cache.ObjectName) (Result, error) {

@@ -110,6 +110,9 @@ func (r *run) deleteOldClaim(ctx context.Context) error {
 		if err := r.checkSwitch(ctx, claim); err != nil {
 			return "", err
 		}
+		if waitsFor, err := r.checkNewDisk(ctx); waitsFor != "" || err != nil {
+			return waitsFor, err
+		}
 		r.Manifest = manifestOf(claim)
 		if err := r.save(ctx); err != nil {
 			return "", err
@@ -126,10 +129,17 @@ func (r *run) deleteOldClaim(ctx context.Context) error {
 
 // checkSwitch is the last look before the claim is deleted. The copy may have taken hours.
 func (r *run) checkSwitch(ctx context.Context, claim *pvc) error {
+	if err := r.checkGate(claim); err != nil {
+		return fmt.Errorf("%w: undo the move, and begin again", err)
+	}
+	old, oldErr := r.volume(ctx, r.OldVolume)
 	volume, volumeErr := r.volume(ctx, r.newVolume())
 	pods, podsErr := podsUsing(ctx, r.upper, r.name)
-	if err := errors.Join(volumeErr, podsErr, r.checkGate(claim), checkFinalizers(claim)); err != nil {
+	if err := errors.Join(oldErr, volumeErr, podsErr, checkFinalizers(claim)); err != nil {
 		return err
+	}
+	if old != nil && !record.Retained(old) {
+		return fmt.Errorf("the Retain of volume %s was undone, so its disk would go with the claim: stop whatever does that", old.Name)
 	}
 	if !intact(volume) || !fits(claim, volume) {
 		return fmt.Errorf("the new volume %s is lost, or claim %s has been resized or modified since it was made", r.newVolume(), r.name)
@@ -140,6 +150,18 @@ func (r *run) checkSwitch(ctx context.Context, claim *pvc) error {
 		}
 	}
 	return r.checkStatefulSets(ctx, volume)
+}
+
+// checkNewDisk sees that the target can serve the claim now. Once that is bound to the new volume, there is no abort.
+func (r *run) checkNewDisk(ctx context.Context) (waitsFor string, err error) {
+	if _, err := r.runningTarget(ctx); err != nil {
+		return "", err
+	}
+	disk, err := r.diskOf(ctx, r.target, r.newVolume())
+	if err == nil && !record.Retained(disk) {
+		waitsFor = fmt.Sprintf("%q to set lower volume %s to Retain", r.To, disk.Name)
+	}
+	return waitsFor, err
 }
 
 // replaceable reports whether a pod has never run, and would be made again.

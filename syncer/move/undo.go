@@ -2,6 +2,7 @@ package move
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,7 @@ func (r *run) undo(ctx context.Context) (Result, error) {
 	// This comes first. A delete of the claim may still be on its way from a process that died, and would destroy the old
 	// disk once that says Delete again. After this write it fails, since it carries the claim's version.
 	err = r.editClaim(ctx, func(claim *pvc) {
-		if r.isOld(claim) && !record.Terminating(claim) {
+		if !record.Terminating(claim) { // It may have been restored from a backup, with the annotation and a new UID.
 			delete(claim.Annotations, record.AnnMoving)
 		}
 	})
@@ -41,7 +42,7 @@ func (r *run) undo(ctx context.Context) (Result, error) {
 	case r.Phase != verified, r.isOld(claim) && !record.Terminating(claim):
 		return r.finishUndone(ctx)
 	case claim != nil && claim.Spec.VolumeName == r.newVolume():
-		return r.bindAgain(ctx, r.newVolume())
+		return r.switchOver(ctx)
 	case !intact(old): // It has gone since the abort began, and there is nothing to bind.
 		return r.finishUndone(ctx)
 	}
@@ -73,10 +74,9 @@ func (r *run) finishUndone(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := r.unmountBoth(ctx); err != nil {
-		return Result{}, err
-	}
-	if err := r.settleCopy(ctx); err != nil {
+	// The copy is settled even if a cluster is down. If that is for good, a person deletes the Lease, and the staging
+	// claim goes with it.
+	if err := errors.Join(r.unmountBoth(ctx), r.settleCopy(ctx)); err != nil {
 		return Result{}, err
 	}
 	if err := r.removeStaging(ctx); err != nil {
@@ -86,25 +86,46 @@ func (r *run) finishUndone(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return keeping(r.From, volume, r.Staging), r.end(ctx)
+	result := Result{Owner: r.From}
+	if volume != nil && record.Keeps(volume) {
+		result.Kept = volume.Name
+	}
+	return result, r.end(ctx)
 }
 
-// settleCopy has the new disk destroyed if all that it holds is a copy of a disk that is still there. One that we never
-// wrote to follows its class, as the disk of any claim does.
+// settleCopy has the new disk destroyed if all that it holds is a copy of a disk that is still there, and otherwise kept.
+// One that we never wrote to follows its class, as the disk of any claim does.
 func (r *run) settleCopy(ctx context.Context) error {
-	old, err := r.volume(ctx, r.OldVolume)
-	if err != nil || r.Phase == begun {
-		return err
+	if r.Phase == begun {
+		return nil
 	}
+	hasOriginal := r.seesOriginal(ctx)
 	return r.editVolume(ctx, r.newVolume(), func(volume *pv) {
 		if !r.Staging.Is(volume.Spec.ClaimRef) && !r.reservedForUs(volume) {
 			return
 		}
+		stored := r.records.OwnUpperVolume(volume, r.To)
+		neverInService := stored != nil && stored.UpperClaimUID == r.Staging.UID
 		volume.Spec.ClaimRef = r.Staging.Ref()
-		if retain(volume); intact(old) {
+		if retain(volume); hasOriginal && neverInService {
 			volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
 		}
 	})
+}
+
+// seesOriginal reports whether live reads show the old disk, still in service. Any error is a no.
+func (r *run) seesOriginal(ctx context.Context) bool {
+	disk, diskErr := r.diskOf(ctx, r.source, r.OldVolume)
+	claim, claimErr := r.claim(ctx, r.name.Name)
+	switch {
+	case diskErr != nil, claimErr != nil, claim == nil, record.Terminating(claim), claim.Spec.VolumeName != r.OldVolume:
+		return false
+	case r.isOld(claim):
+		// The old lower claim goes at the switch. If it has gone and the old upper claim has not, the upper etcd may have
+		// been restored to a time during the move, and the new disk would have all that was written since.
+		return r.OldLower.Is(disk.Spec.ClaimRef) && disk.Status.Phase == corev1.VolumeBound
+	}
+	return true
 }
 
 // clearStrayGate is for a claim that has the annotation and no move, as after a restore from a backup.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/tandem/tandem/syncer/move"
@@ -116,24 +117,61 @@ func TestAbortPutsTheOldDiskInServiceWhileTheTargetIsDown(t *testing.T) {
 	f := setUp(t)
 	was := f.seedSmall("waits")
 	f.killAfter("upper PUT leases Claimed newLower", hooks{})
-	proxy := west.Proxy(t)
-	proxy.Cut()
-	mover := f.mover(hooks{config: func(s *site, config *rest.Config) *rest.Config {
-		if s == west {
-			return proxy.Config(config)
-		}
-		return config
-	}})
+	mover := f.moverCutOffFrom(west)
 	_, err := f.aborting(f.ctx, mover)
 	f.refused(err, "unfinished", `the lower cluster of "west"`)
 	f.assertServes(east, was)
 	_, err = f.moving(f.ctx, mover)
 	f.refused(err, "is being undone")
 
-	proxy.Restore()
-	_, err = f.aborting(f.ctx, mover)
+	// The manual's next step, for a source that is gone for good, deletes the staging claim.
+	_, err = f.aborting(f.ctx, f.moverCutOffFrom(east))
+	f.refused(err, "unfinished", `the lower cluster of "east"`)
+	equal(t, "the policy of a copy whose original is out of sight", f.volumeOf(f.staging()).Spec.PersistentVolumeReclaimPolicy, retain)
+
+	_, err = f.aborting(f.ctx, f.mover(hooks{}))
 	f.must(err)
 	f.assertUndone(was)
+}
+
+func TestNeitherDiskIsGivenUpWhileTheOtherIsOutOfSight(t *testing.T) {
+	f := setUp(t)
+	was := f.seedSmall("waits")
+	f.killAfter(verified, hooks{})
+	_, err := f.moving(f.ctx, f.moverCutOffFrom(west))
+	f.refused(err, "unfinished", `the lower cluster of "west"`)
+	equal(t, "the claim's UID", f.claim(db).UID, was.claim.UID)
+
+	result, err := f.aborting(f.ctx, f.moverCutOffFrom(east))
+	f.must(err)
+	f.assertKeptBesideTheOldDisk(was, result, was.files)
+}
+
+func (f *fixture) assertKeptBesideTheOldDisk(was original, result move.Result, files string) {
+	f.Helper()
+	f.assertServes(east, was)
+	f.awaitTidy(1)
+	equal(f, "the result", result, move.Result{Owner: "east", Kept: result.Kept})
+	equal(f, "the kept volume's policy", f.volume(result.Kept).Spec.PersistentVolumeReclaimPolicy, retain)
+	equal(f, "its files", f.filesIn(west, pathOnNode(f.disksIn(west)[0])), files)
+}
+
+func (f *fixture) moverCutOffFrom(down *site) *move.Mover {
+	proxy := down.Proxy(f)
+	proxy.Cut()
+	return f.mover(hooks{config: func(s *site, config *rest.Config) *rest.Config {
+		if s == down {
+			return proxy.Config(config)
+		}
+		return config
+	}})
+}
+
+func (f *fixture) staging() string {
+	f.Helper()
+	claims, err := upper.Client.CoreV1().PersistentVolumeClaims(f.namespace).List(f.ctx, metav1.ListOptions{})
+	f.must(err)
+	return claims.Items[len(claims.Items)-1].Name // It sorts after db.
 }
 
 func TestAbortClearsTheGateOfARestoredClaim(t *testing.T) {
