@@ -41,6 +41,10 @@ func (r *run) check(ctx context.Context, to string) (Result, error) {
 	for _, check := range []func(context.Context) error{
 		r.checkUnused,
 		r.checkSource,
+		func(ctx context.Context) error {
+			_, err := r.liveOwners(ctx, claim.OwnerReferences) // It must not be the gap that shows a right to be missing.
+			return err
+		},
 		func(ctx context.Context) error { return r.checkTarget(ctx, claim) },
 	} {
 		if err := check(ctx); err != nil {

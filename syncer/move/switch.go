@@ -56,9 +56,11 @@ func (r *run) retainBoth(ctx context.Context) error {
 }
 
 // reserve keeps a volume for the next claim of our name, if it was last that claim's. It waits until the binder has seen that.
+// The volume may also have had a claim of our name already, which was deleted before the move had ended.
 func (r *run) reserve(ctx context.Context, name string, last record.ClaimID) error {
 	err := r.editVolume(ctx, name, func(volume *pv) {
-		if last.Is(volume.Spec.ClaimRef) {
+		lostItsClaim := r.namesUs(volume) && volume.Status.Phase == corev1.VolumeReleased && record.Retained(volume)
+		if last.Is(volume.Spec.ClaimRef) || lostItsClaim {
 			volume.Spec.ClaimRef = r.reservation().Ref()
 		}
 	})
@@ -243,11 +245,12 @@ func (r *run) bindAgain(ctx context.Context, volume string) (Result, error) {
 }
 
 func (r *run) createClaim(ctx context.Context, volume string) error {
-	if err := r.renew(ctx); err != nil {
+	owners, err := r.liveOwners(ctx, r.Manifest.OwnerReferences)
+	if err = errors.Join(err, r.renew(ctx)); err != nil {
 		return err
 	}
 	claim := r.Manifest.DeepCopy()
-	claim.Spec.VolumeName = volume
+	claim.Spec.VolumeName, claim.OwnerReferences = volume, owners
 	if _, err := r.claims().Create(ctx, claim, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
@@ -255,15 +258,13 @@ func (r *run) createClaim(ctx context.Context, volume string) error {
 }
 
 // restoreMetadata is for a claim that somebody else has created, from a template that lacks what was added later.
+// Its owners are left to its creator, since an owner that we added could get it deleted.
 func (r *run) restoreMetadata(claim *pvc) {
 	for key, value := range r.Manifest.Labels {
 		metav1.SetMetaDataLabel(&claim.ObjectMeta, key, value)
 	}
 	for key, value := range r.Manifest.Annotations {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, key, value)
-	}
-	if len(claim.OwnerReferences) == 0 {
-		claim.OwnerReferences = r.Manifest.OwnerReferences
 	}
 }
 

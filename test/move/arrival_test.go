@@ -1,14 +1,21 @@
 package move_test
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"github.com/tandem/tandem/syncer/move"
+	"github.com/tandem/tandem/test/harness"
 )
 
 func (f *fixture) addStatefulSet(replicas int32, spec corev1.PersistentVolumeClaimSpec) {
@@ -95,4 +102,66 @@ func TestClaimThatGrowsMeanwhileIsNotGivenTheSmallerDisk(t *testing.T) {
 	_, err = f.aborting(f.ctx, f.mover(hooks{}))
 	f.must(err)
 	f.assertUndone(was)
+}
+
+// The StatefulSet owns the claim, as with the retention policy whenDeleted: Delete.
+func TestOwnerThatWentInTheGapDoesNotTakeTheClaimWithIt(t *testing.T) {
+	f := setUp(t)
+	was := f.seedSmall("waits")
+	f.addStatefulSet(0, claimSpec("waits", "8Mi"))
+	set, err := upper.Client.AppsV1().StatefulSets(f.namespace).Get(f.ctx, "db", metav1.GetOptions{})
+	f.must(err)
+	claims := upper.Client.CoreV1().PersistentVolumeClaims(f.namespace)
+	other, err := claims.Create(f.ctx, &pvc{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Spec: claimSpec("waits", "1Mi")},
+		metav1.CreateOptions{})
+	f.must(err)
+	f.patchClaim(db, fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"StatefulSet","name":"db","uid":%q},`+
+		`{"apiVersion":"v1","kind":"PersistentVolumeClaim","name":"other","uid":%q}]}}`, set.UID, other.UID))
+	f.killAfter(deleteClaim, hooks{})
+	f.must(upper.Kubectl(f.ctx, "-n", f.namespace, "delete", "statefulset/db", "--cascade=orphan").Run())
+
+	var created pvc
+	result, err := f.move(hooks{config: func(_ *site, config *rest.Config) *rest.Config {
+		config.ContentType = runtime.ContentTypeJSON
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return transport(func(req *http.Request) (*http.Response, error) {
+				if stepOf(upper, req) == createClaim { // The garbage collector would soon hide a second owner.
+					body, err := req.GetBody()
+					if err != nil || json.NewDecoder(body).Decode(&created) != nil {
+						t.Error("the claim cannot be read from its request")
+					}
+				}
+				return next.RoundTrip(req)
+			})
+		})
+		return config
+	}})
+	f.must(err)
+	f.assertMoved(was, result)
+	if owners := created.OwnerReferences; len(owners) != 1 || owners[0].UID != other.UID {
+		t.Errorf("the claim was created with the owners %v", owners)
+	}
+}
+
+// The resumed move has reserved the volume again, so it looks as it did before it had a claim.
+func TestAbortKeepsANewDiskThatHasBeenInService(t *testing.T) {
+	f := setUp(t)
+	was := f.seedSmall("waits")
+	f.killAfter(createClaim, hooks{})
+	dir, volume := f.diskOf(db, west), f.claim(db).Spec.VolumeName
+	f.onNode(west, dir, "echo later >rows")
+	files := f.filesIn(west, dir)
+	harness.Eventually(t, "the volume to record its claim", func() error {
+		if stored := f.volume(volume).Annotations["tandem.internal/record"]; !strings.Contains(stored, string(f.claim(db).UID)) {
+			return errors.New(stored)
+		}
+		return nil
+	})
+	f.must(upper.Kubectl(f.ctx, "-n", f.namespace, "delete", "pvc/"+db).Run())
+	f.must(upper.Kubectl(f.ctx, "wait", "pv/"+volume, "--for=jsonpath={.status.phase}=Released", "--timeout=90s").Run())
+	f.killAfter("upper PATCH persistentvolumes claimRef", hooks{})
+
+	result, err := f.aborting(f.ctx, f.mover(hooks{}))
+	f.must(err)
+	f.assertKeptBesideTheOldDisk(was, result, files)
 }
