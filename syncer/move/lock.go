@@ -30,7 +30,10 @@ const (
 	cleanupTime = 5 * time.Second
 )
 
-var errLockLost = errors.New("another process has taken over this move")
+var (
+	errLockLost  = errors.New("another process has taken over this move")
+	errLeaseGone = fmt.Errorf("%w, or its Lease was deleted", errLockLost)
+)
 
 // lock is the move's Lease.
 type lock struct {
@@ -64,7 +67,10 @@ func (r *run) locked(ctx context.Context, work func(context.Context) (Result, er
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
 	defer cancel()
-	_ = r.update(ctx, func(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = nil }) // Or else it expires.
+	letGo := func(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = nil } // If that fails, it expires.
+	if errors.Is(r.update(ctx, letGo), errLeaseGone) {
+		_ = r.unmountBoth(ctx) // No later call would know our pods, which keep both lower claims from being deleted.
+	}
 	return result, fmt.Errorf("%w: %w", ErrUnfinished, err)
 }
 
@@ -125,8 +131,8 @@ func (l *lock) update(ctx context.Context, change func(*coordinationv1.Lease)) e
 		// The other write may be one of ours, whose answer was lost.
 		if answer, err = orNil(l.leases.Get(ctx, next.Name, metav1.GetOptions{})); err != nil {
 			return err
-		} else if answer == nil {
-			break
+		} else if answer == nil || answer.UID != l.leaseUID {
+			return errLeaseGone
 		}
 		l.lease = answer
 	}

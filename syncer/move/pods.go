@@ -3,6 +3,7 @@ package move
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -181,7 +182,7 @@ func (r *run) unmount(ctx context.Context, in *lowerCluster, claim record.ClaimI
 			if record.Terminating(&pod) {
 				continue
 			}
-			if err := r.renew(ctx); err != nil { // The pod may be a successor's.
+			if err := r.renew(ctx); err != nil && !errors.Is(err, errLeaseGone) { // The pod may be a successor's.
 				return "", err
 			}
 			if err := ignoreNotFound(pods.Delete(ctx, pod.Name, metav1.DeleteOptions{})); err != nil {

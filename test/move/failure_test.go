@@ -182,3 +182,16 @@ func TestAbortClearsTheGateOfARestoredClaim(t *testing.T) {
 	f.must(err)
 	f.assertUndone(was)
 }
+
+// That is also what the deletion of its namespace does.
+func TestMoveWhoseLeaseIsDeletedLeavesNoPodOnEitherDisk(t *testing.T) {
+	f := setUp(t)
+	was := f.seedSmall("waits")
+	_, err := f.move(on(move.Copying, func() {
+		f.must(upper.Client.CoordinationV1().Leases(f.namespace).DeleteCollection(f.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	}))
+	f.refused(err, "its Lease was deleted")
+	_, err = f.aborting(f.ctx, f.mover(hooks{}))
+	f.must(err)
+	f.assertUndone(was)
+}
