@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -64,6 +66,14 @@ func (m *moving) validate(claim string) error {
 	return nil
 }
 
+// claimMover is a move.Mover.
+type claimMover interface {
+	List(ctx context.Context, owner, namespace string) (move.Contents, error)
+	Check(ctx context.Context, claim cache.ObjectName, to string) (move.Result, error)
+	Move(ctx context.Context, claim cache.ObjectName, to string) (move.Result, error)
+	Abort(ctx context.Context, claim cache.ObjectName) (move.Result, error)
+}
+
 // outcome is what became of one claim.
 type outcome struct {
 	Namespace string `json:"namespace"`
@@ -111,7 +121,7 @@ func moveClaims(ctx context.Context, s *session) error {
 	return err
 }
 
-func (s *session) moveOne(ctx context.Context, mover *move.Mover, progress *progress, claim cache.ObjectName) (o outcome, err error) {
+func (s *session) moveOne(ctx context.Context, mover claimMover, progress *progress, claim cache.ObjectName) (o outcome, err error) {
 	o.Namespace, o.Name = claim.Namespace, claim.Name
 	switch m := &s.move; {
 	case m.abort:
@@ -140,19 +150,33 @@ func (s *session) moveOne(ctx context.Context, mover *move.Mover, progress *prog
 }
 
 // moveAll goes on after a claim that cannot be moved, and fails in the end if anything is left.
-func (s *session) moveAll(ctx context.Context, mover *move.Mover, progress *progress) error {
+func (s *session) moveAll(ctx context.Context, mover claimMover, progress *progress) error {
 	contents, err := mover.List(ctx, s.move.from.owner, s.namespace)
 	if err != nil {
 		return err
 	}
-	all, left := []outcome{}, [][]string{{"NOT MOVED", "WHY"}}
+	all := []outcome{}
 	for _, claim := range contents.Claims {
 		o := outcome{Namespace: claim.Namespace, Name: claim.Name, Error: "the command was interrupted"}
 		if ctx.Err() == nil {
 			o, _ = s.moveOne(ctx, mover, progress, claim)
 		}
-		if all = append(all, o); o.Error != "" {
-			left = append(left, []string{"pvc/" + claim.String(), o.Error})
+		all = append(all, o)
+	}
+	// That may have taken hours, and success tells an administrator that the cluster can be retired.
+	now, listErr := mover.List(ctx, s.move.from.owner, s.namespace)
+	if listErr == nil {
+		for _, claim := range now.Claims {
+			if !slices.Contains(contents.Claims, claim) {
+				all = append(all, outcome{Namespace: claim.Namespace, Name: claim.Name, Error: "it is new: run the command again"})
+			}
+		}
+		contents = now
+	}
+	left := [][]string{{"NOT MOVED", "WHY"}}
+	for _, o := range all {
+		if o.Error != "" {
+			left = append(left, []string{"pvc/" + o.Namespace + "/" + o.Name, o.Error})
 		}
 	}
 	for _, volume := range contents.Unclaimed {
@@ -175,7 +199,7 @@ func (s *session) moveAll(ctx context.Context, mover *move.Mover, progress *prog
 	if err == nil && len(left) > 1 {
 		err = fmt.Errorf("claims and volumes that stay in %q: %d", s.move.from.owner, len(left)-1)
 	}
-	return err
+	return cmp.Or(err, listErr)
 }
 
 // printKept prints the commands that give up the old disks. Each fails if its volume has been put to use again.

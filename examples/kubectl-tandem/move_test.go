@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"io"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -62,5 +65,29 @@ func TestOnlyTheOldDiskOfAFinishedMoveIsOfferedForDestruction(t *testing.T) {
 	if got := out.String(); !strings.HasPrefix(got, "Volume copy keeps") || strings.Contains(got, "patch pv copy") ||
 		!strings.Contains(got, "patch pv old") {
 		t.Errorf("got %q", got)
+	}
+}
+
+// refilling is a lower cluster that gets another claim and another volume while its one claim is moved.
+type refilling struct {
+	claimMover
+	move.Contents
+}
+
+func (r *refilling) List(context.Context, string, string) (move.Contents, error) {
+	return r.Contents, nil
+}
+
+func (r *refilling) Move(_ context.Context, _ cache.ObjectName, to string) (move.Result, error) {
+	r.Contents = move.Contents{Claims: []cache.ObjectName{{Namespace: "shop", Name: "late"}}, Unclaimed: []string{"kept"}}
+	return move.Result{Owner: to}, nil
+}
+
+func TestAllListsWhatHasArrivedMeanwhile(t *testing.T) {
+	var out strings.Builder
+	cluster := &refilling{Contents: move.Contents{Claims: []cache.ObjectName{{Namespace: "shop", Name: "db"}}}}
+	err := (&session{out: &out}).moveAll(t.Context(), cluster, newProgress(io.Discard))
+	if err == nil || !regexp.MustCompile(`WHY\npvc/shop/late +it is new.*\npv/kept `).MatchString(out.String()) {
+		t.Errorf("got error %v and output %q", err, out.String())
 	}
 }

@@ -16,7 +16,8 @@ import (
 type Contents struct {
 	// Claims have their disks there, or an unfinished move from there. They are in the order of their names.
 	Claims []cache.ObjectName
-	// Unclaimed are the upper volumes that keep a disk there for no claim. The old disks of earlier moves are left out.
+	// Unclaimed are the upper volumes that have a disk there and no claim. The old disk of an earlier move is left out
+	// while the new one is in service.
 	Unclaimed []string
 }
 
@@ -42,7 +43,9 @@ func (m *Mover) List(ctx context.Context, owner, namespace string) (all Contents
 	}
 	movedAway := map[string]bool{}
 	for _, volume := range volumes.Items {
-		movedAway[volume.Annotations[annMovedFrom]] = true
+		if volume.Status.Phase == corev1.VolumeBound && intact(&volume) {
+			movedAway[volume.Annotations[annMovedFrom]] = true
+		}
 	}
 	for _, volume := range volumes.Items {
 		switch ref := volume.Spec.ClaimRef; {
@@ -50,7 +53,7 @@ func (m *Mover) List(ctx context.Context, owner, namespace string) (all Contents
 		case namespace != "" && (ref == nil || ref.Namespace != namespace):
 		case ref != nil && volume.Status.Phase == corev1.VolumeBound:
 			all.Claims = append(all.Claims, cache.NewObjectName(ref.Namespace, ref.Name))
-		case record.Keeps(&volume) && !movedAway[volume.Name]:
+		case !movedAway[volume.Name]: // Even under Delete, a volume that was restored without its claim keeps its disk.
 			all.Unclaimed = append(all.Unclaimed, volume.Name)
 		}
 	}
