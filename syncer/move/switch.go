@@ -56,11 +56,18 @@ func (r *run) retainBoth(ctx context.Context) error {
 }
 
 // reserve keeps a volume for the next claim of our name, if it was last that claim's. It waits until the binder has seen that.
-// The volume may also have had a claim of our name already, which was deleted before the move had ended.
 func (r *run) reserve(ctx context.Context, name string, last record.ClaimID) error {
+	before, volumeErr := r.volume(ctx, name)
+	claim, claimErr := r.claim(ctx, r.name.Name) // In this order, a claim that the volume names and we do not see is gone.
+	if err := errors.Join(volumeErr, claimErr); err != nil {
+		return err
+	}
+	// The claim that was created for the volume may have been deleted again before the move had ended.
+	if before != nil && r.namesUs(before) && record.Retained(before) && (claim == nil || claim.UID != before.Spec.ClaimRef.UID) {
+		last = record.ClaimID{Namespace: r.name.Namespace, Name: r.name.Name, UID: before.Spec.ClaimRef.UID}
+	}
 	err := r.editVolume(ctx, name, func(volume *pv) {
-		lostItsClaim := r.namesUs(volume) && volume.Status.Phase == corev1.VolumeReleased && record.Retained(volume)
-		if last.Is(volume.Spec.ClaimRef) || lostItsClaim {
+		if last.UID != "" && last.Is(volume.Spec.ClaimRef) {
 			volume.Spec.ClaimRef = r.reservation().Ref()
 		}
 	})

@@ -76,7 +76,7 @@ func (r *run) finishUndone(ctx context.Context) (Result, error) {
 	}
 	// The copy is settled even if a cluster is down. If that is for good, a person deletes the Lease, and the staging
 	// claim goes with it.
-	if err := errors.Join(r.unmountBoth(ctx), r.settleCopy(ctx)); err != nil {
+	if err := errors.Join(r.settleCopy(ctx), r.unmountBoth(ctx)); err != nil {
 		return Result{}, err
 	}
 	if err := r.removeStaging(ctx); err != nil {
@@ -125,7 +125,7 @@ func (r *run) seesOriginal(ctx context.Context) bool {
 		// been restored to a time during the move, and the new disk would have all that was written since.
 		return r.OldLower.Is(disk.Spec.ClaimRef) && disk.Status.Phase == corev1.VolumeBound
 	}
-	return true
+	return disk.Status.Phase == corev1.VolumeBound || record.Retained(disk)
 }
 
 // clearStrayGate is for a claim that has the annotation and no move, as after a restore from a backup.

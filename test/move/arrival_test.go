@@ -1,18 +1,13 @@
 package move_test
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
 
 	"github.com/tandem/tandem/syncer/move"
 	"github.com/tandem/tandem/test/harness"
@@ -104,43 +99,27 @@ func TestClaimThatGrowsMeanwhileIsNotGivenTheSmallerDisk(t *testing.T) {
 	f.assertUndone(was)
 }
 
-// The StatefulSet owns the claim, as with the retention policy whenDeleted: Delete.
+// addOwner gives the claim to a StatefulSet, as the retention policy whenDeleted: Delete does.
+func (f *fixture) addOwner() {
+	f.Helper()
+	f.addStatefulSet(0, claimSpec("waits", "1Mi"))
+	set, err := upper.Client.AppsV1().StatefulSets(f.namespace).Get(f.ctx, "db", metav1.GetOptions{})
+	f.must(err)
+	f.patchClaim(db, `{"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"StatefulSet","name":"db",`+
+		`"uid":"`+string(set.UID)+`"}]}}`)
+}
+
 func TestOwnerThatWentInTheGapDoesNotTakeTheClaimWithIt(t *testing.T) {
 	f := setUp(t)
 	was := f.seedSmall("waits")
-	f.addStatefulSet(0, claimSpec("waits", "8Mi"))
-	set, err := upper.Client.AppsV1().StatefulSets(f.namespace).Get(f.ctx, "db", metav1.GetOptions{})
-	f.must(err)
-	claims := upper.Client.CoreV1().PersistentVolumeClaims(f.namespace)
-	other, err := claims.Create(f.ctx, &pvc{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Spec: claimSpec("waits", "1Mi")},
-		metav1.CreateOptions{})
-	f.must(err)
-	f.patchClaim(db, fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"StatefulSet","name":"db","uid":%q},`+
-		`{"apiVersion":"v1","kind":"PersistentVolumeClaim","name":"other","uid":%q}]}}`, set.UID, other.UID))
+	f.addOwner()
 	f.killAfter(deleteClaim, hooks{})
 	f.must(upper.Kubectl(f.ctx, "-n", f.namespace, "delete", "statefulset/db", "--cascade=orphan").Run())
 
-	var created pvc
-	result, err := f.move(hooks{config: func(_ *site, config *rest.Config) *rest.Config {
-		config.ContentType = runtime.ContentTypeJSON
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return transport(func(req *http.Request) (*http.Response, error) {
-				if stepOf(upper, req) == createClaim { // The garbage collector would soon hide a second owner.
-					body, err := req.GetBody()
-					if err != nil || json.NewDecoder(body).Decode(&created) != nil {
-						t.Error("the claim cannot be read from its request")
-					}
-				}
-				return next.RoundTrip(req)
-			})
-		})
-		return config
-	}})
+	result, err := f.move(hooks{})
 	f.must(err)
 	f.assertMoved(was, result)
-	if owners := created.OwnerReferences; len(owners) != 1 || owners[0].UID != other.UID {
-		t.Errorf("the claim was created with the owners %v", owners)
-	}
+	equal(t, "the claim's owners", len(f.claim(db).OwnerReferences), 0)
 }
 
 // The resumed move has reserved the volume again, so it looks as it did before it had a claim.

@@ -50,6 +50,7 @@ func TestCopyIsExactThereAndBack(t *testing.T) {
 	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "PersistentVolumeClaim", Name: db, UID: was.claim.UID}}
 	_, err := claims.Create(f.ctx, owned, metav1.CreateOptions{})
 	f.must(err)
+	f.addOwner()
 	f.addLowerNamespace(west, map[string]string{"pod-security.kubernetes.io/enforce": "baseline"})
 
 	result, err := f.move(hooks{})
@@ -67,6 +68,7 @@ func TestCopyIsExactThereAndBack(t *testing.T) {
 	f.must(err)
 	equal(t, "the result", result, move.Result{Owner: "east", Kept: there.Spec.VolumeName, KeptFor: there.UID})
 	f.assertServes(east, was)
+	equal(t, "the claim's owners", len(f.claim(db).OwnerReferences), 1)
 	equal(t, "what the claim owned", f.claim("owned").Status.Phase, corev1.ClaimPending)
 	equal(t, "its owners", len(f.claim("owned").OwnerReferences), 0)
 }

@@ -13,7 +13,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete]}
   - {apiGroups: ["", storage.k8s.io], resources: [namespaces, storageclasses], verbs: [get]}
   - {apiGroups: ["", apps], resources: [nodes, events, statefulsets], verbs: [list]}
-  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]} # The tests' PVCs have no other kind of owner but PVCs.
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]} # The only owners of the tests' PVCs.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
