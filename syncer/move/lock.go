@@ -68,7 +68,11 @@ func (r *run) locked(ctx context.Context, work func(context.Context) (Result, er
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
 	defer cancel()
 	letGo := func(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = nil } // If that fails, it expires.
-	if errors.Is(r.update(ctx, letGo), errLeaseGone) {
+	lost := r.update(ctx, letGo)
+	if errors.Is(lost, errLockLost) {
+		err = lost // Whatever else the work ran into follows from that.
+	}
+	if errors.Is(lost, errLeaseGone) {
 		_ = r.unmountBoth(ctx) // No later call would know our pods, which keep both lower claims from being deleted.
 	}
 	return result, fmt.Errorf("%w: %w", ErrUnfinished, err)
