@@ -10,6 +10,8 @@ import (
 )
 
 const (
+	// recordSize is tar's blocking factor in bytes. An archive is a whole number of records.
+	recordSize = 128 * 512
 	// SELinux labels are left out, since each cluster gives its own.
 	tar = `tar --blocking-factor=128 --numeric-owner --xattrs --xattrs-include='user.*' ` +
 		`--xattrs-include='system.posix_acl_*' --xattrs-include=security.capability `
@@ -57,7 +59,8 @@ func Copy(ctx context.Context, from, to Tree, sent *atomic.Int64) error {
 
 	var sending sync.WaitGroup
 	sending.Go(func() {
-		if err := from.run(ctx, pack+`--file=- .; cat >/dev/null`, untilReceived, counter{archiveWriter, sent}); err != nil {
+		out := &records{to: archiveWriter, sent: sent}
+		if err := from.run(ctx, pack+`--file=- .; cat >/dev/null`, untilReceived, out); err != nil {
 			fail(err)
 		}
 		_ = archiveWriter.Close()
@@ -71,13 +74,23 @@ func Copy(ctx context.Context, from, to Tree, sent *atomic.Int64) error {
 	return context.Cause(ctx)
 }
 
-type counter struct {
-	io.Writer
-	total *atomic.Int64
+// records passes an archive on in whole records. A container runtime hands output over in small pieces, and each would
+// otherwise be a message of its own for every server on the way to the receiver.
+type records struct {
+	to     io.Writer
+	sent   *atomic.Int64
+	record [recordSize]byte
+	filled int
 }
 
-func (c counter) Write(p []byte) (int, error) {
-	n, err := c.Writer.Write(p)
-	c.total.Add(int64(n))
+func (r *records) Write(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		copied := copy(r.record[r.filled:], p[n:])
+		n += copied
+		if r.filled = (r.filled + copied) % recordSize; r.filled == 0 {
+			_, err = r.to.Write(r.record[:])
+			r.sent.Add(recordSize)
+		}
+	}
 	return n, err
 }

@@ -121,3 +121,17 @@ func TestFailureOnEitherSideEndsBothAndIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestBrokenConnectionThatLooksLikeSuccessIsAnError(t *testing.T) {
+	to := newTree(t, "new", "")
+	to.Exec = func(ctx context.Context, command []string, stdin io.Reader, stdout, stderr io.Writer) error {
+		if stdin != nil {
+			return nil
+		}
+		return local(ctx, command, stdin, stdout, stderr)
+	}
+	err := filecopy.Copy(t.Context(), newTree(t, "old", files), to, new(atomic.Int64))
+	if err == nil || !strings.HasPrefix(err.Error(), "new: the stream") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -119,8 +119,8 @@ func (r *run) mount(ctx context.Context, in *lowerCluster, claim record.ClaimID,
 	if err != nil {
 		return filecopy.Tree{}, explained(ctx, fmt.Errorf("%s: %w", in, err), in.client, pod)
 	}
-	name := fmt.Sprintf("the disk in %q", in.owner)
-	return filecopy.Tree{Name: name, Dir: dataDir, Scratch: scratchDir, Exec: podShell{in, pod}.exec}, nil
+	name, shell := fmt.Sprintf("the disk in %q", in.owner), podShell{in, pod}
+	return filecopy.Tree{Name: name, Host: shell.String(), Dir: dataDir, Scratch: scratchDir, Exec: shell.exec}, nil
 }
 
 // startOf says what a pod still waits for, or why it will not run.
@@ -149,19 +149,34 @@ type podShell struct {
 	pod *corev1.Pod
 }
 
+// exec prefers SPDY for the two commands that carry the data. An API server passes that on as it is, and has to translate
+// each message of a WebSocket. Some proxies carry only WebSockets, so a command that does nothing finds out first.
 func (s podShell) exec(ctx context.Context, command []string, stdin io.Reader, stdout, stderr io.Writer) error {
-	options := &corev1.PodExecOptions{Container: containerName, Command: command, Stdin: stdin != nil, Stdout: true, Stderr: true}
-	request := s.in.client.CoreV1().RESTClient().Get().Namespace(s.pod.Namespace).Resource("pods").Name(s.pod.Name)
-	address := request.SubResource("exec").Timeout(0).VersionedParams(options, scheme.ParameterCodec).URL()
-	executor, err := remotecommand.NewWebSocketExecutor(s.in.config, http.MethodGet, address.String())
-	if err == nil {
-		err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
-	}
-	if err != nil {
-		return fmt.Errorf("the stream of pod %s failed: %w", cache.MetaObjectToName(s.pod), err)
+	discard := remotecommand.StreamOptions{Stdout: io.Discard, Stderr: io.Discard}
+	spdy := stdin != nil && s.stream(ctx, true, []string{"true"}, discard) == nil
+	if err := s.stream(ctx, spdy, command, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr}); err != nil {
+		return fmt.Errorf("the stream of %s failed: %w", s, err)
 	}
 	return nil
 }
+
+func (s podShell) stream(ctx context.Context, spdy bool, command []string, streams remotecommand.StreamOptions) (err error) {
+	options := &corev1.PodExecOptions{Container: containerName, Command: command, Stdin: streams.Stdin != nil, Stdout: true, Stderr: true}
+	request := s.in.client.CoreV1().RESTClient().Get().Namespace(s.pod.Namespace).Resource("pods").Name(s.pod.Name)
+	address := request.SubResource("exec").Timeout(0).VersionedParams(options, scheme.ParameterCodec).URL()
+	var executor remotecommand.Executor
+	if spdy {
+		executor, err = remotecommand.NewSPDYExecutor(s.in.config, http.MethodPost, address)
+	} else {
+		executor, err = remotecommand.NewWebSocketExecutor(s.in.config, http.MethodGet, address.String())
+	}
+	if err != nil {
+		return err
+	}
+	return executor.StreamWithContext(ctx, streams)
+}
+
+func (s podShell) String() string { return "pod " + cache.MetaObjectToName(s.pod).String() }
 
 // unmount removes this move's pods beside a lower claim, whichever process made them, and waits until they are gone.
 func (r *run) unmount(ctx context.Context, in *lowerCluster, claim record.ClaimID) error {

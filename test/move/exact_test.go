@@ -3,6 +3,8 @@
 package move_test
 
 import (
+	"errors"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/tandem/tandem/syncer/move"
 )
@@ -34,6 +37,19 @@ var attributes = map[string]string{
 		"\x04\x00\x04\x00\xff\xff\xff\xff" + "\x10\x00\x04\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff",
 	// cap_net_bind_service=p, for the node's root
 	"security.capability": "\x00\x00\x00\x03" + "\x00\x04\x00\x00" + strings.Repeat("\x00", 12) + "\x40\x0d\x03\x00",
+}
+
+// onlyWebSockets stands for a proxy that does not carry SPDY.
+func onlyWebSockets(_ *site, config *rest.Config) *rest.Config {
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return transport(func(req *http.Request) (*http.Response, error) {
+			if req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/exec") {
+				return nil, errors.New("the upgrade is refused")
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	return config
 }
 
 // The disk is smaller than the sparse file's length.
@@ -64,7 +80,7 @@ func TestCopyIsExactThereAndBack(t *testing.T) {
 	}
 
 	there := f.claim(db)
-	result, err = f.mover(hooks{}).Move(f.ctx, f.name(db), "east")
+	result, err = f.mover(hooks{config: onlyWebSockets}).Move(f.ctx, f.name(db), "east")
 	f.must(err)
 	equal(t, "the result", result, move.Result{Owner: "east", Kept: there.Spec.VolumeName, KeptFor: there.UID})
 	f.assertServes(east, was)

@@ -102,7 +102,7 @@ func (k *killer) config(s *site, config *rest.Config) *rest.Config {
 // stepOf names a write by the telling words in it. A renewal of the Lease has the name of the write before it.
 func stepOf(s *site, req *http.Request) string {
 	resource := strings.Replace(resourceInPath.FindString(req.URL.Path), db, "db", 1)
-	if req.Method == http.MethodGet || resource == "" || req.URL.Query().Has("dryRun") {
+	if req.Method == http.MethodGet || strings.HasSuffix(req.URL.Path, "/exec") || resource == "" || req.URL.Query().Has("dryRun") {
 		return ""
 	}
 	body, _ := io.ReadAll(req.Body)
