@@ -124,11 +124,11 @@ func listTargets(b *testing.B, count int) {
 			}
 		}
 	}
-	ns := benchreport.Compare(3*time.Second, ours(true), ours(false), theirs(c.raw, c.raw.ByIndex), theirs(c.mutated, c.mutations.ByIndex))
+	ns := benchreport.Measure(3*time.Second, ours(true), ours(false), theirs(c.raw, c.raw.ByIndex), theirs(c.mutated, c.mutations.ByIndex))
 	what := fmt.Sprintf("event, list and scan at %d volumes", count)
-	benchreport.AtLeast(pkg, what+", against Indexer.ByIndex", ns[2]/ns[0], 3, "x")
-	benchreport.AtLeast(pkg, what+", against MutationCache", ns[3]/ns[0], 20, "x")
-	benchreport.Note(pkg, what+" before handlers have run, against Indexer.ByIndex", ns[2]/ns[1], "x")
+	ns[2].Over(ns[0]).AtLeast(pkg, what+", against Indexer.ByIndex", 3, "x")
+	ns[3].Over(ns[0]).AtLeast(pkg, what+", against MutationCache", 20, "x")
+	ns[2].Over(ns[1]).Note(pkg, what+" before handlers have run, against Indexer.ByIndex", "x")
 }
 
 func getTargets(b *testing.B, namespace string) {
@@ -167,8 +167,8 @@ func getTargets(b *testing.B, namespace string) {
 	if namespace != "" {
 		what = "Get in a namespace"
 	}
-	ns := benchreport.Compare(time.Second, ours, theirs)
-	benchreport.AtLeast(pkg, what+", against MutationCache", ns[1]/ns[0], 1, "x")
+	ns := benchreport.Measure(time.Second, ours, theirs)
+	ns[1].Over(ns[0]).AtLeast(pkg, what+", against MutationCache", 1, "x")
 	if namespace == "" {
 		benchreport.AtMost(pkg, "Get, allocations", testing.AllocsPerRun(10, func() { ours(len(keys)) })/float64(len(keys)), 0, "")
 		benchreport.AtMost(pkg, "Assume and Restore, allocations", testing.AllocsPerRun(1000, oursWrite), 2, "")

@@ -68,10 +68,10 @@ func BenchmarkTargets(b *testing.B) {
 	few, drainFew, _ := contenders(1_000)
 	many, drainMany, scan := contenders(100_000)
 	for b.Loop() {
-		ns := benchreport.Compare(6*time.Second, few, many, scan, drainFew, drainMany)
-		benchreport.AtMost("finalizer", "time to decide blocked, 100,000 referrers over 1,000", ns[1]/ns[0], 2, "x")
-		benchreport.AtLeast("finalizer", "speed of deciding blocked over a lister scan, 100,000 referrers", ns[2]/ns[1], 100, "x")
-		benchreport.AtMost("finalizer", "time to replace a named referrer and decide, 100,000 referrers over 1,000", ns[4]/ns[3], 2, "x")
-		benchreport.AtLeast("finalizer", "speed of replacing a named referrer and deciding over a lister scan, 100,000 referrers", ns[2]/ns[4], 100, "x")
+		ns := benchreport.Measure(12*time.Second, few, many, scan, drainFew, drainMany)
+		ns[1].Over(ns[0]).AtMost("finalizer", "time to decide blocked, 100,000 referrers over 1,000", 2, "x")
+		ns[2].Over(ns[1]).AtLeast("finalizer", "speed of deciding blocked over a lister scan, 100,000 referrers", 100, "x")
+		ns[4].Over(ns[3]).AtMost("finalizer", "time to replace a named referrer and decide, 100,000 referrers over 1,000", 2, "x")
+		ns[2].Over(ns[4]).AtLeast("finalizer", "speed of replacing a named referrer and deciding over a lister scan, 100,000 referrers", 100, "x")
 	}
 }

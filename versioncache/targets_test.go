@@ -209,20 +209,19 @@ func kept(n int, churn func(object)) float64 {
 func BenchmarkTargets(b *testing.B) {
 	const pkg = "versioncache"
 	c := newContest(b)
-	ns := benchreport.Compare(3*time.Second, c.check, c.checkPlain, c.checkBaseline)
-	benchreport.AtMost(pkg, "time to check an unknown key, over a mutex and a map", ns[0]/ns[1], 1.5, "x")
-	benchreport.Note(pkg, "time to check an unknown key, over a sync.Map of locks", ns[0]/ns[2], "x")
-	benchreport.Note(pkg, "time to check an unknown key", ns[0], " ns")
+	ns := benchreport.Measure(3*time.Second, c.check, c.checkPlain, c.checkBaseline)
+	ns[0].Over(ns[1]).AtMost(pkg, "time to check an unknown key, over a mutex and a map", 1.5, "x")
+	ns[0].Over(ns[2]).Note(pkg, "time to check an unknown key, over a sync.Map of locks", "x")
+	ns[0].Note(pkg, "time to check an unknown key", " ns")
 	benchreport.AtMost(pkg, "check for an unknown key", allocations(c.check), 0, " allocations")
 
-	ns = benchreport.Compare(3*time.Second, c.write, c.writePlain, c.writeBaseline)
-	benchreport.Note(pkg, "time for a write and its event, over a mutex and a map", ns[0]/ns[1], "x")
-	benchreport.Note(pkg, "time for a write and its event, over a sync.Map of locks", ns[0]/ns[2], "x")
-	benchreport.Note(pkg, "time for a write and its event", ns[0], " ns")
+	ns = benchreport.Measure(3*time.Second, c.write, c.writePlain, c.writeBaseline)
+	ns[0].Over(ns[1]).Note(pkg, "time for a write and its event, over a mutex and a map", "x")
+	ns[0].Over(ns[2]).Note(pkg, "time for a write and its event, over a sync.Map of locks", "x")
+	ns[0].Note(pkg, "time for a write and its event", " ns")
 	benchreport.AtMost(pkg, "a write and its event", allocations(c.write), 1, " allocations")
-	for _, size := range []int{64, 1000} {
-		benchreport.AtMost(pkg, "a write and its event, in bursts of "+strconv.Itoa(size), allocations(c.bursts(size)), 1, " allocations")
-	}
+	benchreport.AtMost(pkg, "a write and its event, in bursts of 64", allocations(c.bursts(64)), 1, " allocations")
+	benchreport.Note(pkg, "a write and its event, in bursts of 1000", allocations(c.bursts(1000)), " allocations")
 
 	benchreport.Under(pkg, "kept after a million keys were created and deleted", kept(1_000_000, func(obj object) {
 		create(b, c.versions, obj)

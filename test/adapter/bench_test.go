@@ -36,10 +36,10 @@ func adapterAlone(r *rig) *widgetController { return r.build().startWidgets(nil)
 
 func adapter(r *rig) *widgetController { return r.build().startWidgets(&controllerruntime.OwnWrites{}) }
 
-type outcome struct{ creates, reconciles, seconds float64 }
+type outcome struct{ creates, reconciles, seconds benchreport.Rounds }
 
 // raise times the controller from the first parent's create until the last status, and counts until it is quiet.
-func raise(b *testing.B, start contender, workers int, lag time.Duration) outcome {
+func (o *outcome) raise(b *testing.B, start contender, workers int, lag time.Duration) {
 	r := newRig(b)
 	defer r.stop()
 	r.network.lag, r.options.Controller.MaxConcurrentReconciles = lag, workers
@@ -64,38 +64,32 @@ func raise(b *testing.B, start contender, workers int, lag time.Duration) outcom
 		before = c.reconciles.Load()
 	}
 	creates := r.recorder.Requests().Writes().Where(func(r harness.Request) bool { return r.Verb == "create" })
-	return outcome{float64(len(creates)), float64(c.reconciles.Load()), ready.Seconds()}
+	o.creates = append(o.creates, float64(len(creates)))
+	o.reconciles = append(o.reconciles, float64(c.reconciles.Load()))
+	o.seconds = append(o.seconds, ready.Seconds())
 }
 
-// compare has the contenders take turns, and returns and prints the medians of each.
+// compare has the contenders take turns, and returns and prints the outcome of each.
 func compare(b *testing.B, workers int, lag time.Duration, names []string, contenders ...contender) []outcome {
-	outcomes := make([][]outcome, len(contenders))
+	outcomes := make([]outcome, len(contenders))
 	for range rounds {
 		for i, start := range contenders {
-			outcomes[i] = append(outcomes[i], raise(b, start, workers, lag))
+			outcomes[i].raise(b, start, workers, lag)
 		}
 	}
-	var medians []outcome
-	for i, name := range names {
-		var creates, reconciles, seconds []float64
-		for _, o := range outcomes[i] {
-			creates, reconciles, seconds = append(creates, o.creates), append(reconciles, o.reconciles), append(seconds, o.seconds)
-		}
-		m := outcome{median(creates), median(reconciles), median(seconds)}
-		fmt.Printf("adapter: %s, %d workers, lag %v: %g creates, %g reconciles, ready after %.2f s\n", name, workers, lag, m.creates, m.reconciles, m.seconds)
-		medians = append(medians, m)
+	for i, o := range outcomes {
+		fmt.Printf("adapter: %s, %d workers, lag %v: %g creates, %g reconciles, ready after %.2f s (%.2f to %.2f)\n",
+			names[i], workers, lag, o.creates.Median(), o.reconciles.Median(), o.seconds.Median(), slices.Min(o.seconds), slices.Max(o.seconds))
 	}
-	return medians
+	return outcomes
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func BenchmarkTargets(b *testing.B) {
 	all := compare(b, 1, watchLag, []string{"stock", "built-in", "adapter alone", "adapter with OwnWrites"}, stock, builtIn, adapterAlone, adapter)
 	theirs, ours := all[1], all[3]
-	benchreport.AtMost("adapter", "creates", ours.creates, parents*childrenEach, "")
-	benchreport.AtMost("adapter", "reconciles", ours.reconciles, 20, "")
-	benchreport.AtLeast("adapter", "ready sooner than with the built-in option", theirs.seconds/ours.seconds, 5, "x")
+	ours.creates.AtMost("adapter", "creates", parents*childrenEach, "")
+	ours.reconciles.AtMost("adapter", "reconciles", 20, "")
+	theirs.seconds.Over(ours.seconds).AtLeast("adapter", "ready sooner than with the built-in option", 5, "x")
 
 	// Where the built-in option has the least to lose.
 	pair := []string{"built-in", "adapter with OwnWrites"}
@@ -141,7 +135,7 @@ func overhead(b *testing.B) {
 				}
 			}
 		}
-		times := benchreport.Compare(3*time.Second, on(theirs), on(ours))
-		benchreport.Note("adapter", "time of a "+call.name+" against the stock client's", times[1]/times[0], "x")
+		times := benchreport.Measure(3*time.Second, on(theirs), on(ours))
+		times[1].Over(times[0]).Note("adapter", "time of a "+call.name+" against the stock client's", "x")
 	}
 }

@@ -108,9 +108,9 @@ func BenchmarkAgainstScheduler(b *testing.B) {
 		}
 	}
 	report := func(what string, target float64, ours, theirs func(n int)) {
-		ns := benchreport.Compare(3*time.Second, ours, theirs)
-		benchreport.AtLeast(pkg, what+", against the scheduler's cache", ns[1]/ns[0], target, "x")
-		benchreport.Note(pkg, what, ns[0], " ns")
+		ns := benchreport.Measure(6*time.Second, ours, theirs)
+		ns[1].Over(ns[0]).AtLeast(pkg, what+", against the scheduler's cache", target, "x")
+		ns[0].Note(pkg, what, " ns")
 	}
 	each := func(do func(i int)) func(int) {
 		return func(n int) {
