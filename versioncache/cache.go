@@ -80,7 +80,7 @@ func New[T Object](opts Options) (*Cache[T], error) {
 	opts.Filters = slices.Clone(opts.Filters)
 	opts.TTL = cmp.Or(opts.TTL, defaultTTL)
 	opts.MaxWait = cmp.Or(opts.MaxWait, defaultMaxWait)
-	return &Cache[T]{table: newTable(opts)}, nil
+	return &Cache[T]{table: &table{opts: opts, epoch: opts.Clock.Now()}}, nil
 }
 
 // Stale reports whether obj, read from the informer, is older than our last write to it. The event that ends this may

@@ -1,6 +1,7 @@
 package versioncache
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,8 +10,6 @@ import (
 
 // AllowCreate reports whether an add event should be delivered. It fits the CreateFunc of controller-runtime's
 // predicate.Funcs. Ask once for each event, since a write is skipped only once.
-//
-// If a write in flight may have caused the event, it waits for the answer, [Options.MaxWait] at most.
 func (c *Cache[T]) AllowCreate(obj T, isInInitialList bool) bool {
 	return c.table.allow(nil, present(obj), isInInitialList)
 }
@@ -34,23 +33,13 @@ type heldEvent struct {
 	verdict      chan bool // For a predicate. It has room for the answer.
 }
 
-func (h *heldEvent) release(deliver bool) {
-	switch {
-	case h.handler == nil:
-		h.verdict <- deliver
-	case deliver:
-		h.handler.enqueue(h.notification)
-	}
-}
-
 // allow decides on an event for a predicate. before is nil for an add, and after for a deletion.
 func (t *table) allow(before, after metav1.Object, doubtful bool) bool {
 	key, accepted, known := t.screen(before, after)
 	if !known {
 		return accepted
 	}
-	var held heldEvent
-	held.event.describe(before, after, doubtful, accepted)
+	held := heldEvent{event: describe(before, after, doubtful, accepted)}
 	if deliver, decided := t.decide(key, &held); decided {
 		return deliver
 	}
@@ -63,15 +52,15 @@ const sweepEvery = 64
 // screen applies the filters. Unless the object is known, that settles the event, and it is counted.
 func (t *table) screen(before, after metav1.Object) (key cache.ObjectName, accepted, known bool) {
 	accepted = true
-	if obj := latest(before, after); obj != nil {
+	if obj := cmp.Or(after, before); obj != nil {
 		key = cache.ObjectName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
-		accepted = t.accepts(before, after)
+		accepted = !slices.ContainsFunc(t.opts.Filters, func(accepts Filter) bool { return !accepts(before, after) })
 	}
 	t.mu.Lock()
 	if known = t.entries.Items[key] != nil; !known {
 		t.count(accepted)
 		if (t.stats.Delivered+t.stats.Filtered)%sweepEvery == 0 {
-			t.sweep(t.now())
+			t.tick()
 		}
 	}
 	t.mu.Unlock()
@@ -103,8 +92,7 @@ func (t *table) await(key cache.ObjectName, verdict chan bool) bool {
 func (t *table) decide(key cache.ObjectName, h *heldEvent) (deliver, decided bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now := t.now()
-	t.sweep(now)
+	now := t.tick()
 	e := t.entries.Items[key]
 	if e == nil {
 		return t.count(!h.event.filtered), true
@@ -123,31 +111,15 @@ func (t *table) decide(key cache.ObjectName, h *heldEvent) (deliver, decided boo
 }
 
 func (e *entry) mustHold(h *heldEvent) bool {
-	for i := range e.held {
-		if h.handler != nil && e.held[i].handler == h.handler {
-			return true // It must not overtake.
-		}
-	}
-	for i := range e.records {
-		if e.records[i].caused(&h.event) {
-			return false // It belongs to an earlier write.
-		}
-	}
-	return e.intent.mayCause(&h.event)
+	wouldOvertake := h.handler != nil && slices.ContainsFunc(e.held, func(other heldEvent) bool { return other.handler == h.handler })
+	ofEarlierWrite := slices.ContainsFunc(e.records, func(r record) bool { return r.caused(&h.event) })
+	return wouldOvertake || !ofEarlierWrite && e.intent.mayCause(&h.event)
 }
 
 // settle reports whether to deliver ev, counts it, and forgets the writes that it accounts for.
 func (t *table) settle(e *entry, ev *event) bool {
-	ours, kept := false, 0
-	for i := range e.records {
-		r := &e.records[i]
-		ours = ours || r.skip && r.caused(ev)
-		if !r.overtakenBy(ev) {
-			e.records[kept] = *r
-			kept++
-		}
-	}
-	e.records = e.records[:kept]
+	ours := slices.ContainsFunc(e.records, func(r record) bool { return r.skip && r.caused(ev) })
+	e.records = slices.DeleteFunc(e.records, func(r record) bool { return r.overtakenBy(ev) })
 	if e.writing {
 		e.seen = *ev
 	}
@@ -168,19 +140,9 @@ func (t *table) count(accepted bool) bool {
 	return accepted
 }
 
-func (t *table) accepts(before, after metav1.Object) bool {
-	for _, filter := range t.opts.Filters {
-		if !filter(before, after) {
-			return false
-		}
-	}
-	return true
-}
-
-func (ev *event) describe(before, after metav1.Object, doubtful, accepted bool) {
-	obj := latest(before, after)
-	ev.uid, ev.to, ev.terminating = obj.GetUID(), obj.GetResourceVersion(), obj.GetDeletionTimestamp() != nil
-	ev.doubtful, ev.filtered = doubtful, !accepted
+func describe(before, after metav1.Object, doubtful, accepted bool) event {
+	obj := cmp.Or(after, before)
+	ev := event{uid: obj.GetUID(), to: obj.GetResourceVersion(), terminating: obj.GetDeletionTimestamp() != nil, doubtful: doubtful, filtered: !accepted}
 	switch {
 	case before == nil:
 		ev.op = opCreate
@@ -190,11 +152,5 @@ func (ev *event) describe(before, after metav1.Object, doubtful, accepted bool) 
 		ev.op, ev.from = opUpdate, before.GetResourceVersion()
 		ev.doubtful = doubtful || ev.from == ev.to || before.GetUID() != ev.uid
 	}
-}
-
-func latest(before, after metav1.Object) metav1.Object {
-	if after != nil {
-		return after
-	}
-	return before
+	return ev
 }

@@ -2,9 +2,9 @@ package versioncache
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -41,7 +41,5 @@ func NotStatusOnly(oldObj, newObj metav1.Object) bool {
 		!slices.Equal(oldObj.GetFinalizers(), newObj.GetFinalizers()) ||
 		!maps.Equal(oldObj.GetLabels(), newObj.GetLabels()) ||
 		!maps.Equal(oldObj.GetAnnotations(), newObj.GetAnnotations()) ||
-		!slices.EqualFunc(oldObj.GetOwnerReferences(), newObj.GetOwnerReferences(), sameOwner)
+		!equality.Semantic.DeepEqual(oldObj.GetOwnerReferences(), newObj.GetOwnerReferences())
 }
-
-func sameOwner(a, b metav1.OwnerReference) bool { return reflect.DeepEqual(a, b) }

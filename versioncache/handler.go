@@ -1,6 +1,7 @@
 package versioncache
 
 import (
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,9 +12,6 @@ import (
 
 // Handler returns a handler that passes to inner every event but those skipped or filtered. A nil inner ignores them.
 //
-// An event that a write in flight may have caused is held back until that write returns, and the object's later
-// events wait behind it. The informer and other objects do not wait, and neither does the initial list.
-//
 // inner is never called concurrently, but it may be called from the goroutine of a write that is about to return,
 // so it must not need a mutex that the caller of the write holds. Once all writes have returned and the informer has
 // made its last call, inner is not called again.
@@ -21,9 +19,7 @@ func (c *Cache[T]) Handler(inner cache.ResourceEventHandler) cache.ResourceEvent
 	if informers.IsNil(inner) {
 		inner = cache.ResourceEventHandlerFuncs{}
 	}
-	h := &handler{table: c.table, inner: inner}
-	h.idle.L = &h.mu
-	return h
+	return &handler{table: c.table, inner: inner, turn: make(chan struct{}, 1)}
 }
 
 // notification holds the arguments of one call to a handler.
@@ -37,10 +33,10 @@ type handler struct {
 	table *table
 	inner cache.ResourceEventHandler
 
-	mu    sync.Mutex // Taken after table.mu. Not held while inner runs.
-	idle  sync.Cond
-	busy  bool           // Some goroutine is calling inner, and will empty ready before it stops.
-	ready []notification // Released by writes, oldest first.
+	// turn is full while some goroutine is calling inner. That one will empty ready before it stops.
+	turn  chan struct{}
+	mu    sync.Mutex // Guards ready. Taken after table.mu, and not held while inner runs.
+	ready []notification
 }
 
 func (h *handler) OnAdd(obj any, isInInitialList bool) {
@@ -79,9 +75,7 @@ func asObject(obj any) metav1.Object {
 func (h *handler) handle(n notification, before, after metav1.Object, doubtful bool) {
 	switch key, accepted, known := h.table.screen(before, after); {
 	case known:
-		held := heldEvent{handler: h, notification: n}
-		held.event.describe(before, after, doubtful, accepted)
-		h.route(key, &held)
+		h.route(key, &heldEvent{event: describe(before, after, doubtful, accepted), handler: h, notification: n})
 	case accepted:
 		h.deliver(n)
 	}
@@ -96,17 +90,9 @@ func (h *handler) route(key cache.ObjectName, held *heldEvent) {
 // deliver calls inner for the informer, after any events released before. It waits for a writer that is calling inner
 // instead of leaving n to it, or a stream of events could keep that writer for ever.
 func (h *handler) deliver(n notification) {
-	h.mu.Lock()
-	for h.busy {
-		h.idle.Wait()
-	}
-	h.busy = true
-	if len(h.ready) > 0 {
-		n, h.ready = h.ready[0], append(h.ready[1:], n)
-	}
-	h.mu.Unlock()
-	defer h.drain()
-	h.call(n)
+	h.turn <- struct{}{}
+	h.enqueue(n)
+	h.drain()
 }
 
 func (h *handler) enqueue(n notification) {
@@ -115,27 +101,16 @@ func (h *handler) enqueue(n notification) {
 	h.ready = append(h.ready, n)
 }
 
-// flush has the handlers of released events deliver them.
-func flush(released []heldEvent) {
-	for i := range released {
-		if h := released[i].handler; h != nil {
-			defer h.drainIfIdle() // Deferred, so that one handler's panic costs the others nothing.
-		}
-	}
-}
-
 // drainIfIdle never waits, since the write that released the events may have been made by inner itself.
 func (h *handler) drainIfIdle() {
-	h.mu.Lock()
-	wasBusy := h.busy
-	h.busy = true
-	h.mu.Unlock()
-	if !wasBusy {
+	select {
+	case h.turn <- struct{}{}:
 		h.drain()
+	default:
 	}
 }
 
-// drain empties ready, even if inner panics, and then clears busy, which the caller has set.
+// drain empties ready, even if inner panics, and then ends the turn that the caller has taken.
 func (h *handler) drain() {
 	n, more := h.next()
 	defer func() {
@@ -152,11 +127,11 @@ func (h *handler) next() (n notification, ok bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.ready) == 0 {
-		h.busy, h.ready = false, nil
-		h.idle.Broadcast()
+		<-h.turn // Under mu, so that whoever enqueues next finds the turn free, or taken by one who will see that.
 		return n, false
 	}
-	n, h.ready = h.ready[0], h.ready[1:]
+	n = h.ready[0]
+	h.ready = slices.Delete(h.ready, 0, 1) // Keeps the array, so that an event costs no allocation.
 	return n, true
 }
 

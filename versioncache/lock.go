@@ -63,28 +63,24 @@ func (l *ReadLock) Unlock() {
 func (l *WriteLock[T]) LastWrite() (version string, deleted bool) { return l.table.lastWrite(l.entry) }
 
 // RecordCreate records the server's answer to a create.
-func (l *WriteLock[T]) RecordCreate(answer T, mode Mode) {
-	l.record(answer, created(present(answer), mode))
-}
+func (l *WriteLock[T]) RecordCreate(answer T, mode Mode) { l.record(answer, creating(mode)) }
 
 // RecordUpdate records the server's answer to an update or patch that carried the version precondition. If it
 // carried none, pass "": its event is then delivered whatever the mode.
 func (l *WriteLock[T]) RecordUpdate(precondition string, answer T, mode Mode) {
-	var r record
-	r.updated(precondition, present(answer), mode)
-	l.record(answer, r)
+	l.record(answer, updating(precondition, mode))
 }
 
 // RecordDelete records a delete that carried the UID of obj as a precondition.
-func (l *WriteLock[T]) RecordDelete(obj T, mode Mode) { l.record(obj, deleted(present(obj), mode)) }
+func (l *WriteLock[T]) RecordDelete(obj T, mode Mode) { l.record(obj, deleting(obj, mode)) }
 
-func (l *WriteLock[T]) record(obj T, r record) {
-	if l.entry == nil || r.op == opNone || cache.MetaObjectToName(obj) != l.entry.key {
+func (l *WriteLock[T]) record(obj T, intent record) {
+	if l.entry == nil || present(obj) == nil || cache.MetaObjectToName(obj) != l.entry.key {
 		return
 	}
 	l.table.mu.Lock()
 	defer l.table.mu.Unlock()
-	l.table.add(l.entry, &r)
+	l.table.add(l.entry, new(intent.answered(obj)))
 }
 
 // Unlock gives up the lock and lets the events go that were held back. Further calls do nothing.
@@ -118,8 +114,7 @@ func (t *table) lock(ctx context.Context, key cache.ObjectName, intent *record) 
 	}
 	// The entry is kept from now on, so that whoever had to wait learns of the write that they waited for.
 	t.mu.Lock()
-	e := t.findOrAdd(key)
-	e.users++
+	e := t.use(key)
 	t.mu.Unlock()
 
 	mode := keylock.Exclusive
@@ -152,14 +147,21 @@ func (t *table) unlock(e *entry, r *record) {
 	held := e.held
 	// Held events reach their handlers' queues before the entry can go, so that no later event overtakes them.
 	for i := range held {
-		held[i].release(t.settle(e, &held[i].event))
+		switch h, deliver := &held[i], t.settle(e, &held[i].event); {
+		case h.handler == nil:
+			h.verdict <- deliver
+		case deliver:
+			h.handler.enqueue(h.notification)
+		}
 	}
 	e.writing, e.held, e.seen.op = false, nil, opNone
 	t.leave(e)
 	t.mu.Unlock()
 	t.locks.Release(e.key)
 
-	if len(held) > 0 {
-		flush(held)
+	for i := range held {
+		if h := held[i].handler; h != nil {
+			defer h.drainIfIdle() // Deferred, so that one handler's panic costs the others nothing.
+		}
 	}
 }

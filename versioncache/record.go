@@ -44,38 +44,37 @@ type event struct {
 	filtered    bool
 }
 
-func created(answer metav1.Object, mode Mode) record {
-	if answer == nil || answer.GetResourceVersion() == "" {
-		return record{}
-	}
-	uid := answer.GetUID()
-	return record{op: opCreate, skip: mode == Skip && uid != "", uid: uid, to: answer.GetResourceVersion()}
+func creating(mode Mode) record { return record{op: opCreate, skip: mode == Skip} }
+
+func updating(from string, mode Mode) record {
+	return record{op: opUpdate, skip: mode == Skip && from != "", unsure: from == "", from: from}
 }
 
-// updated fills the zero record r from the answer to an update. It leaves op at opNone if no event is to be expected,
-// as after an update that changed nothing.
-func (r *record) updated(from string, answer metav1.Object, mode Mode) {
-	if answer == nil {
-		return
-	}
-	r.skip, r.uid, r.from, r.to = mode == Skip && from != "", answer.GetUID(), from, answer.GetResourceVersion()
-	switch {
-	case r.to == "":
-		// The fake clientset: there is nothing to recognise an event by.
-	case r.to != from:
-		r.op, r.unsure = opUpdate, from == ""
-	case r.uid != "" && removal.Due(answer):
-		// The server answers the removal of the last finalizer with the old version.
-		r.op = opRelease
-	}
-}
-
-func deleted(obj metav1.Object, mode Mode) record {
+func deleting(obj metav1.Object, mode Mode) record {
 	// Deleting a terminating object again may cause no event, and if it goes, someone else may have let it go.
-	if obj == nil || obj.GetUID() == "" || obj.GetDeletionTimestamp() != nil {
+	if present(obj) == nil || obj.GetUID() == "" || obj.GetDeletionTimestamp() != nil {
 		return record{}
 	}
 	return record{op: opDelete, skip: mode == Skip, uid: obj.GetUID(), from: obj.GetResourceVersion()}
+}
+
+// answered turns an intent into a finished write. Its op is opNone if no event is to be expected.
+func (r record) answered(answer metav1.Object) record {
+	if r.op != opCreate && r.op != opUpdate {
+		return r
+	}
+	switch r.uid, r.to = answer.GetUID(), answer.GetResourceVersion(); {
+	case r.to == "": // The fake clientset: there is nothing to recognise an event by.
+		r.op = opNone
+	case r.op == opCreate:
+		r.skip = r.skip && r.uid != ""
+	case r.to != r.from:
+	case r.uid != "" && removal.Due(answer): // The server answers the removal of the last finalizer with the old version.
+		r.op = opRelease
+	default: // The update changed nothing.
+		r.op = opNone
+	}
+	return r
 }
 
 // caused reports whether ev is the event of the finished write r and of nothing else.
