@@ -17,8 +17,6 @@ type Cleanup[T Object] struct {
 	// Run does the work and returns zero and nil when it is done. A positive retryAfter says "not yet" without an
 	// error. Every attempt starts again from the first cleanup, and may be given an outdated copy of an object that is
 	// gone already, so Run must be safe to repeat and should know objects by UID.
-	//
-	// Nothing can be created in a terminating namespace, and the object's may be one.
 	Run func(ctx context.Context, obj T) (retryAfter time.Duration, err error)
 }
 

@@ -31,7 +31,7 @@ const (
 type question struct {
 	uid     types.UID
 	asked   time.Time
-	answer  finding
+	answer  Hold
 	err     error     // Instead of an answer of "free", if a referrer may mean the target and has its key wrong.
 	expires time.Time // Zero until there is an answer.
 	recheck time.Duration
@@ -96,8 +96,8 @@ func (r *References[T]) answer(s *scope, key cache.ObjectName, uid types.UID, sy
 	if r.closed {
 		return Hold{}, true, errClosed
 	}
-	if found := r.lookUp(key, uid); synced && found.all.count > 0 {
-		return found.hold(r.kind), true, nil
+	if hold := r.index.hold(r.kind, key, uid); synced && hold.holds() {
+		return hold, true, nil
 	}
 	q := r.questions[key]
 	if q == nil || q.uid != uid {
@@ -107,9 +107,11 @@ func (r *References[T]) answer(s *scope, key cache.ObjectName, uid types.UID, sy
 	now := r.clock.Now()
 	q.asked = now
 	s.pacer.ask(now)
+	hold = q.answer // Even once it has expired, it is the best explanation.
+	hold.By = slices.Clone(hold.By)
 	switch {
 	case now.Before(q.expires):
-		if hold = q.answer.hold(r.kind); hold.holds() {
+		if hold.holds() {
 			hold.RetryAfter = q.expires.Sub(now)
 		}
 		return hold, true, q.err
@@ -118,7 +120,6 @@ func (r *References[T]) answer(s *scope, key cache.ObjectName, uid types.UID, sy
 	case s.err != nil:
 		return Hold{}, true, s.err
 	default:
-		hold = q.answer.hold(r.kind) // What the last list found, if anything, is still the best explanation.
 		hold.RetryAfter = s.pacer.next.Sub(now)
 		return hold, true, nil
 	}
@@ -143,14 +144,15 @@ func (r *References[T]) beginList(s *scope, namespace string) map[cache.ObjectNa
 }
 
 func (r *References[T]) list(ctx context.Context, s *scope, namespace string, questions map[cache.ObjectName]*question) error {
-	found := map[cache.ObjectName]sample{}
+	found := newIndex()
 	miskeyed := map[cache.ObjectName]error{}
 	byName := map[string][]cache.ObjectName{}
 	for target := range questions {
 		byName[target.Name] = append(byName[target.Name], target)
 	}
-	err := r.scan(ctx, namespace, func(referrer cache.ObjectName, to links) {
-		for _, key := range to.targets {
+	err := r.scan(ctx, namespace, func(referrer cache.ObjectName, links []link) {
+		for _, l := range links {
+			key := l.target
 			for _, target := range byName[path.Base(key.Name)] {
 				if key.Name != target.Name || (key.Namespace == "") != (target.Namespace == "") {
 					miskeyed[target] = fmt.Errorf("%s %s refers to namespace %q and name %q, which can match no target, and may mean %s: "+
@@ -158,11 +160,7 @@ func (r *References[T]) list(ctx context.Context, s *scope, namespace string, qu
 				}
 			}
 		}
-		for _, key := range slices.Concat(to.targets, to.owners) {
-			if questions[targetOf(key)] != nil {
-				found[key] = found[key].with(referrer)
-			}
-		}
+		found.set(referrer, slices.DeleteFunc(links, func(l link) bool { return questions[l.target] == nil }))
 	})
 
 	r.mu.Lock()
@@ -180,11 +178,11 @@ func (r *References[T]) list(ctx context.Context, s *scope, namespace string, qu
 		return err
 	}
 	for key, q := range questions {
-		q.answer, q.expires = finding{found[key], found[ownerKey(key, q.uid)]}, now.Add(freeFor)
-		if q.err = nil; q.answer.all.count == 0 {
+		q.answer, q.expires = found.hold(r.kind, key, q.uid), now.Add(freeFor)
+		if q.err = nil; !q.answer.holds() {
 			q.err = miskeyed[key]
 		}
-		if q.answer.all.count > 0 || q.err != nil {
+		if q.answer.holds() || q.err != nil {
 			q.recheck = min(max(2*q.recheck, minRecheck), maxRecheck)
 			q.expires = now.Add(q.recheck)
 		}

@@ -89,7 +89,7 @@ func (c *Controller[T]) Run(ctx context.Context) error {
 	defer stop()
 	// The handler is added only now, so that a replica that waits for an election queues nothing. The informer replays
 	// what it has.
-	handle, err := subscribe(c.informer, r.set, r.remove, klog.FromContext(ctx))
+	handle, err := subscribe(c.informer, r.set, klog.FromContext(ctx))
 	if err != nil {
 		if ctx.Err() != nil { // The informer was stopped by the same context.
 			return nil
@@ -137,18 +137,12 @@ type undoneWrite struct {
 	retry   time.Time
 }
 
-func (r *run[T]) set(key cache.ObjectName, obj T) {
+// set queues a deleted object too. A worker forgets it, so that no reconcile under way can record it again.
+func (r *run[T]) set(key cache.ObjectName, obj *T) {
 	r.mu.Lock()
-	r.pending[key] = &obj
+	r.pending[key] = obj
 	r.mu.Unlock()
 	r.queue.Add(key)
-}
-
-func (r *run[T]) remove(key cache.ObjectName) {
-	r.mu.Lock()
-	delete(r.pending, key)
-	r.mu.Unlock()
-	r.queue.Add(key) // A worker forgets it, so that no reconcile under way can record it again.
 }
 
 func (r *run[T]) next(ctx context.Context) bool {
@@ -162,23 +156,19 @@ func (r *run[T]) next(ctx context.Context) bool {
 	}
 	r.mu.Lock()
 	obj, last := r.pending[key], r.undone[key]
-	wait := last.retry.Sub(r.guard.options.Clock.Now())
-	early := obj != nil && wait > 0 && (*obj).GetResourceVersion() == last.version
-	if obj == nil || wait <= 0 {
-		delete(r.undone, key)
-	}
 	r.mu.Unlock()
-	if early {
+	if wait := last.retry.Sub(r.guard.options.Clock.Now()); obj != nil && wait > 0 && (*obj).GetResourceVersion() == last.version {
 		r.queue.AddAfter(key, wait)
 		return true
 	}
 	if obj == nil {
 		r.guard.Forget(key)
-		r.queue.Forget(key)
+		r.settle(key, nil)
 		return true
 	}
 
-	outcome, err := r.guard.Reconcile(ctx, r.private(*obj))
+	// The host's functions must not get the informer's copy. controller-runtime's Patch, for one, writes into its argument.
+	outcome, err := r.guard.Reconcile(ctx, (*obj).DeepCopyObject().(T))
 	switch {
 	case ctx.Err() != nil:
 		return false
@@ -192,15 +182,20 @@ func (r *run[T]) next(ctx context.Context) bool {
 	case outcome.State == Blocked || outcome.State == CleanupPending:
 		r.wait(key, outcome)
 	default:
-		r.queue.Forget(key)
-		r.mu.Lock()
-		delete(r.undone, key)
-		if r.pending[key] == obj {
-			delete(r.pending, key)
-		}
-		r.mu.Unlock()
+		r.settle(key, obj)
 	}
 	return true
+}
+
+// settle drops what is kept for key, but for a copy that is newer than obj.
+func (r *run[T]) settle(key cache.ObjectName, obj *T) {
+	r.queue.Forget(key)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.undone, key)
+	if r.pending[key] == obj {
+		delete(r.pending, key)
+	}
 }
 
 func (r *run[T]) backOff(key cache.ObjectName, err error) {
@@ -211,15 +206,6 @@ func (r *run[T]) backOff(key cache.ObjectName, err error) {
 		r.mu.Unlock()
 	}
 	r.queue.AddAfter(key, wait)
-}
-
-// private copies an informer's object if a function of the host may get to see it. controller-runtime's Patch, for
-// one, writes into its argument.
-func (r *run[T]) private(obj T) T {
-	if obj.GetDeletionTimestamp() == nil && r.guard.has(obj) && !slices.ContainsFunc(obj.GetFinalizers(), r.guard.isFormer) {
-		return obj
-	}
-	return obj.DeepCopyObject().(T)
 }
 
 func (r *run[T]) wait(key cache.ObjectName, outcome Outcome) {

@@ -30,10 +30,7 @@ type Recorder interface {
 	Event(obj runtime.Object, eventType, reason, message string)
 }
 
-// EventsV1 makes a [Recorder] from a recorder for the events.k8s.io API, such as client-go's events.EventRecorder:
-//
-//	EventsV1(mgr.GetEventRecorder("example.com/operator"))
-//
+// EventsV1 makes a [Recorder] from a recorder for the events.k8s.io API, such as client-go's events.EventRecorder.
 // Such a recorder counts an Event as a repeat if only its message is new, which would hide a change of referrers. So
 // each Event's action is "Finalize-" and a checksum of the message.
 func EventsV1(recorder interface {
@@ -59,7 +56,7 @@ func (g *Guard[T]) report(ctx context.Context, obj T, outcome Outcome, err error
 	var n notice
 	// Neither a shutdown nor an outdated copy is a fault of the object.
 	if g.options.Recorder != nil && !errors.Is(ctx.Err(), context.Canceled) && !errors.Is(err, errOutdated) && !undecided(outcome, err) {
-		n.eventType, n.reason, n.message = explain(outcome, err)
+		n = g.options.Reasons.explain(outcome, err)
 		n.message = g.name + " holds this object" + n.message
 		advice := ""
 		if outcome.Advice != "" {
@@ -70,7 +67,7 @@ func (g *Guard[T]) report(ctx context.Context, obj T, outcome Outcome, err error
 	}
 	send, wait := g.ledger.update(cache.MetaObjectToName(obj), outcome, err, n, g.options.Clock.Now())
 	if send {
-		g.options.Recorder.Event(g.withKind(ctx, obj), n.eventType, g.options.Reasons.replace(n.reason), n.message)
+		g.options.Recorder.Event(g.withKind(ctx, obj), n.eventType, n.reason, n.message)
 	}
 	// A longer wait would put off the Controller's polling of a blocker without Watch.
 	return min(wait, fallbackRetry)
@@ -94,20 +91,19 @@ func (g *Guard[T]) withKind(ctx context.Context, obj T) runtime.Object {
 	return copied
 }
 
-func explain(outcome Outcome, err error) (eventType, reason, message string) {
+func (r Reasons) explain(outcome Outcome, err error) notice {
+	reason := r.ReleaseFailed
 	switch {
 	case err == nil && outcome.State == Blocked:
-		return corev1.EventTypeNormal, reasonBlocked, " while it is blocked by " + summarize(outcome.Hold)
+		return notice{corev1.EventTypeNormal, r.DeletionBlocked, " while it is blocked by " + summarize(outcome.Hold), true}
 	case err == nil:
-		return corev1.EventTypeNormal, reasonCleanupPending, " until cleanup " + strconv.Quote(outcome.By[0]) + " is done"
+		return notice{corev1.EventTypeNormal, r.CleanupPending, " until cleanup " + strconv.Quote(outcome.By[0]) + " is done", false}
 	case outcome.State == Blocked:
-		reason = reasonBlockerFailed
+		reason = r.BlockerFailed
 	case outcome.State == CleanupPending:
-		reason = reasonCleanupFailed
-	default:
-		reason = reasonReleaseFailed
+		reason = r.CleanupFailed
 	}
-	return corev1.EventTypeWarning, reason, " and will try again: " + err.Error()
+	return notice{corev1.EventTypeWarning, reason, " and will try again: " + err.Error(), false}
 }
 
 func summarize(hold Hold) string {

@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +72,7 @@ func New[T Object](name string, patch PatchFunc[T], options Options[T]) (*Guard[
 	if patch == nil {
 		return nil, errors.New("finalizer: the patch function or its client is nil")
 	}
-	if err := options.validate(name); err != nil {
+	if err := cmp.Or(options.validate(name), options.Reasons.complete()); err != nil {
 		return nil, fmt.Errorf("finalizer: %w", err)
 	}
 	options.Blockers = slices.Clone(options.Blockers)
@@ -83,7 +84,7 @@ func New[T Object](name string, patch PatchFunc[T], options Options[T]) (*Guard[
 	if informers.IsNil(options.Recorder) {
 		options.Recorder = nil
 	}
-	return &Guard[T]{name: name, patch: patch, options: options}, nil
+	return &Guard[T]{name: name, patch: patch, options: options, ledger: ledger{entries: map[cache.ObjectName]*entry{}}}, nil
 }
 
 // Reconcile takes obj one step: it protects a live object, or tries to release a terminating one. obj may come from a
@@ -114,13 +115,18 @@ func (g *Guard[T]) Step(ctx context.Context, obj T) (latest T, outcome Outcome, 
 		g.Forget(key)
 		latest, outcome.State = obj, NotProtected
 	}
-	if err == nil {
-		return latest, outcome, nil
-	}
-	if !errors.Is(err, errOutdated) {
+	if err != nil && !errors.Is(err, errOutdated) {
 		g.failures.Add(1)
 	}
-	return latest, outcome, fmt.Errorf("finalizer: %s on %s: %w", g.name, key, err)
+	return latest, outcome, g.about(key, err)
+}
+
+// about names the finalizer and the object in an error, if there is one.
+func (g *Guard[T]) about(key cache.ObjectName, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("finalizer: %s on %s: %w", g.name, key, err)
 }
 
 func (g *Guard[T]) protect(ctx context.Context, obj T) (T, State, error) {

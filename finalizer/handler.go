@@ -15,14 +15,9 @@ type Informer interface {
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
 }
 
-// subscribe adds a handler that asks for no resyncs, which bring no news.
-func subscribe[T Object](informer Informer, set func(cache.ObjectName, T), remove func(cache.ObjectName), logger klog.Logger) (cache.ResourceEventHandlerRegistration, error) {
-	return informer.AddEventHandlerWithOptions(handler(set, remove, logger), cache.HandlerOptions{Logger: &logger, ResyncPeriod: new(time.Duration(0))})
-}
-
-// handler reduces an informer's events to the newest state under each key. An object replaced by a namesake during a
-// watch gap needs no special case, then.
-func handler[T Object](set func(cache.ObjectName, T), remove func(cache.ObjectName), logger klog.Logger) cache.ResourceEventHandler {
+// subscribe reduces an informer's events to the newest state under each key, which is nil for none. So an object replaced
+// by a namesake during a watch gap needs no special case. It asks for no resyncs, which bring no news.
+func subscribe[T Object](informer Informer, set func(cache.ObjectName, *T), logger klog.Logger) (cache.ResourceEventHandlerRegistration, error) {
 	store := func(item any) {
 		obj, ok := item.(T)
 		if !ok {
@@ -30,12 +25,12 @@ func handler[T Object](set func(cache.ObjectName, T), remove func(cache.ObjectNa
 				"got", reflect.TypeOf(item), "want", reflect.TypeFor[T]())
 			return
 		}
-		set(cache.MetaObjectToName(obj), obj)
+		set(cache.MetaObjectToName(obj), &obj)
 	}
-	return cache.ResourceEventHandlerFuncs{
+	return informer.AddEventHandlerWithOptions(cache.ResourceEventHandlerFuncs{
 		AddFunc: store,
 		UpdateFunc: func(old, item any) {
-			if !sameObject(old, item) { // A resync repeats the pointer and brings no news.
+			if !sameObject(old, item) { // A resync repeats the pointer.
 				store(item)
 			}
 		},
@@ -45,9 +40,9 @@ func handler[T Object](set func(cache.ObjectName, T), remove func(cache.ObjectNa
 				logger.Error(err, "Ignoring a deleted object without a name")
 				return
 			}
-			remove(key)
+			set(key, nil)
 		},
-	}
+	}, cache.HandlerOptions{Logger: &logger, ResyncPeriod: new(time.Duration(0))})
 }
 
 func sameObject(a, b any) bool {

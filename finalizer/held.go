@@ -36,13 +36,7 @@ func newHeld(obj metav1.Object, now time.Time) HeldObject {
 
 // Held lists the objects that the guard holds, the longest held first.
 func (g *Guard[T]) Held() []HeldObject {
-	var held []HeldObject
-	g.ledger.each(func(h HeldObject) {
-		if h.State != "" {
-			h.By = slices.Clone(h.By)
-			held = append(held, h)
-		}
-	})
+	held := slices.DeleteFunc(g.ledger.list(), func(h HeldObject) bool { return h.State == "" })
 	slices.SortFunc(held, func(a, b HeldObject) int { return cmp.Or(a.Since.Compare(b.Since), compareKeys(a.Key, b.Key)) })
 	return held
 }

@@ -24,13 +24,9 @@ func (l *ledger) open(obj metav1.Object, now time.Time) {
 	key := cache.MetaObjectToName(obj)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e := l.entries[key]; e != nil && e.UID == obj.GetUID() {
-		return
+	if e := l.entries[key]; e == nil || e.UID != obj.GetUID() {
+		l.entries[key] = &entry{HeldObject: newHeld(obj, now)}
 	}
-	if l.entries == nil {
-		l.entries = map[cache.ObjectName]*entry{}
-	}
-	l.entries[key] = &entry{HeldObject: newHeld(obj, now)}
 }
 
 // update records an attempt, and decides on its Event as throttle.admit does.
@@ -38,11 +34,8 @@ func (l *ledger) update(key cache.ObjectName, outcome Outcome, err error, n noti
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e := l.entries[key]
-	if e == nil {
-		return false, 0
-	}
 	// A wait for a live read between two attempts at a cleanup must not hide that the cleanup is the trouble.
-	if undecided(outcome, err) && e.State == CleanupPending {
+	if e == nil || undecided(outcome, err) && e.State == CleanupPending {
 		return false, 0
 	}
 	outcome.By = slices.Clone(outcome.By)
@@ -64,10 +57,13 @@ func (l *ledger) has(key cache.ObjectName) bool {
 	return l.entries[key] != nil
 }
 
-func (l *ledger) each(visit func(HeldObject)) {
+func (l *ledger) list() (held []HeldObject) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range l.entries {
-		visit(e.HeldObject)
+		h := e.HeldObject
+		h.By = slices.Clone(h.By)
+		held = append(held, h)
 	}
+	return held
 }

@@ -55,9 +55,6 @@ func (o Options[T]) validate(name string) error {
 	if !strings.Contains(name, "/") && isBuiltIn(reflect.TypeFor[T]()) {
 		return fmt.Errorf("name %q has no domain, which built-in kinds require: use one like %q", name, "example.com/"+name)
 	}
-	if err := o.Reasons.validate(); err != nil {
-		return err
-	}
 	if !o.Kind.Empty() && (o.Kind.Version == "" || o.Kind.Kind == "") {
 		return fmt.Errorf("Options.Kind %q lacks a version or a kind", o.Kind)
 	}

@@ -24,7 +24,6 @@ func (p *pacer) quiet(now time.Time) bool {
 	return now.Sub(p.next) > maxGap && now.Sub(p.asked) > maxGap
 }
 
-// ask notes that a target wants an answer.
 func (p *pacer) ask(now time.Time) {
 	if p.quiet(now) {
 		*p = pacer{}

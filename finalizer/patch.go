@@ -57,10 +57,7 @@ func PatchClusterScoped[T Object, C interface {
 	return PatchNamespaced[T](func(string) C { return client })
 }
 
-// PatchWith makes a [PatchFunc] from controller-runtime's client. Only T needs to be spelled out:
-//
-//	PatchWith[*corev1.ResourceQuota](mgr.GetClient().Patch, client.RawPatch)
-//
+// PatchWith makes a [PatchFunc] from controller-runtime's client. Pass its Patch method and client.RawPatch.
 // That client writes the answer into its argument, so it is given a copy, and the object may be a cache's own.
 func PatchWith[T, O Object, Patch, Option any](send func(context.Context, O, Patch, ...Option) error, raw func(types.PatchType, []byte) Patch) PatchFunc[T] {
 	if send == nil || raw == nil {
@@ -108,10 +105,7 @@ type mergePatch struct {
 func (g *Guard[T]) write(ctx context.Context, obj T, finalizers []string) (latest T, gone bool, err error) {
 	var change mergePatch
 	change.Metadata.preconditions, change.Metadata.Finalizers = preconditions{obj.GetUID(), obj.GetResourceVersion()}, finalizers
-	patch, err := json.Marshal(change)
-	if err != nil {
-		return obj, false, err
-	}
+	patch, _ := json.Marshal(change) // Strings always marshal.
 	name, version := obj.GetName(), obj.GetResourceVersion()
 	answer, err := contain(ctx, func() (T, error) { return g.patch(ctx, obj, patch) })
 	switch {

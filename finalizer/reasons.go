@@ -7,16 +7,8 @@ import (
 	"unicode"
 )
 
-const (
-	reasonBlocked        = "DeletionBlocked"
-	reasonBlockerFailed  = "BlockerFailed"
-	reasonCleanupPending = "CleanupPending"
-	reasonCleanupFailed  = "CleanupFailed"
-	reasonReleaseFailed  = "ReleaseFailed"
-
-	// maxReason is the limit of the events.k8s.io API, in bytes.
-	maxReason = 128
-)
+// maxReason is the limit of the events.k8s.io API, in bytes.
+const maxReason = 128
 
 // Reasons are the reasons of a guard's Events, for a controller whose users know others already. Each defaults to the
 // name of its field.
@@ -29,24 +21,17 @@ type Reasons struct {
 	ReleaseFailed string
 }
 
-func (r Reasons) byDefault() map[string]string {
-	return map[string]string{
-		reasonBlocked:        r.DeletionBlocked,
-		reasonBlockerFailed:  r.BlockerFailed,
-		reasonCleanupPending: r.CleanupPending,
-		reasonCleanupFailed:  r.CleanupFailed,
-		reasonReleaseFailed:  r.ReleaseFailed,
-	}
-}
-
-// replace returns what the host has chosen in the place of a default reason.
-func (r Reasons) replace(reason string) string { return cmp.Or(r.byDefault()[reason], reason) }
-
-func (r Reasons) validate() error {
-	for field, reason := range r.byDefault() {
-		if len(reason) > maxReason || strings.ContainsFunc(reason, unicode.IsSpace) {
-			return fmt.Errorf("Options.Reasons.%s %q is not one word of at most %d bytes", field, reason, maxReason)
+// complete checks the reasons, and fills in the defaults.
+func (r *Reasons) complete() error {
+	for field, reason := range map[string]*string{
+		"DeletionBlocked": &r.DeletionBlocked, "BlockerFailed": &r.BlockerFailed,
+		"CleanupPending": &r.CleanupPending, "CleanupFailed": &r.CleanupFailed,
+		"ReleaseFailed": &r.ReleaseFailed,
+	} {
+		if len(*reason) > maxReason || strings.ContainsFunc(*reason, unicode.IsSpace) {
+			return fmt.Errorf("Options.Reasons.%s %q is not one word of at most %d bytes", field, *reason, maxReason)
 		}
+		*reason = cmp.Or(*reason, field)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -55,17 +55,15 @@ type References[T Object] struct {
 	clock         clock.Clock
 	sameNamespace bool
 	// scan visits each referrer of a live list of one scope.
-	scan   func(ctx context.Context, scope string, visit func(referrer cache.ObjectName, to links)) error
+	scan   func(ctx context.Context, scope string, visit func(referrer cache.ObjectName, links []link)) error
 	handle cache.ResourceEventHandlerRegistration
 	detach func() error
 	// waited is set once the index has had its time to fill.
 	waited atomic.Bool
 
-	mu     sync.Mutex // Never held during a request or a call to the host.
-	closed bool
-	index  index
-	// owned lists, under a target's ownerKey, those of its referrers that it owns.
-	owned     index
+	mu        sync.Mutex // Never held during a request or a call to the host.
+	closed    bool
+	index     index
 	watchers  []*func(cache.ObjectName) // Replaced, never modified.
 	questions map[cache.ObjectName]*question
 	scopes    map[string]*scope // By the result of scopeOf.
@@ -80,9 +78,7 @@ var errClosed = errors.New("the references blocker is closed")
 // NewReferences adds a handler to the referrers' informer. list reads the same kind from the API server. targets
 // names what a referrer refers to, judging by the referrer alone; the key of a cluster-scoped target has no namespace.
 // A key that has a target's name in a form that can match none, such as without its namespace, holds it with an error.
-// Only T needs to be spelled out:
-//
-//	refs, err := finalizer.NewReferences[*Quota](informer, list, quotasOf, finalizer.ReferencesOptions{})
+// Only T needs to be spelled out.
 func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(R) []cache.ObjectName, options ReferencesOptions) (*References[T], error) {
 	switch {
 	case informers.IsNil(referrers):
@@ -95,22 +91,19 @@ func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(
 		return nil, errors.New("finalizer: ReferencesOptions has both SameNamespace and Namespaces: choose one")
 	}
 	r := &References[T]{
-		kind: options.Kind, clock: options.Clock, sameNamespace: options.SameNamespace,
-		index: newIndex(), owned: newIndex(), questions: map[cache.ObjectName]*question{}, scopes: map[string]*scope{},
-	}
-	if r.kind == "" {
-		r.kind = kindOf[R]()
+		kind: cmp.Or(options.Kind, kindOf[R]()), clock: options.Clock, sameNamespace: options.SameNamespace,
+		index: newIndex(), questions: map[cache.ObjectName]*question{}, scopes: map[string]*scope{},
 	}
 	if informers.IsNil(r.clock) {
 		r.clock = clock.RealClock{}
 	}
-	linksOf := func(ctx context.Context, referrer R) (links, error) {
+	linksOf := func(ctx context.Context, referrer R) ([]link, error) {
 		if options.IgnoreTerminating && referrer.GetDeletionTimestamp() != nil {
-			return links{}, nil
+			return nil, nil
 		}
 		keys, err := contain(ctx, func() ([]cache.ObjectName, error) { return slices.Clone(targets(referrer)), nil })
 		if err != nil {
-			return links{}, fmt.Errorf("targets of %s %s: %w", r.kind, cache.MetaObjectToName(referrer), err)
+			return nil, fmt.Errorf("targets of %s %s: %w", r.kind, cache.MetaObjectToName(referrer), err)
 		}
 		for _, key := range keys {
 			if options.SameNamespace && key.Namespace == "" {
@@ -120,22 +113,25 @@ func NewReferences[T, R Object](referrers Informer, list ListFunc, targets func(
 		return newLinks(referrer, keys), nil
 	}
 	everywhere := namespacesToList(options.Namespaces)
-	r.scan = func(ctx context.Context, scope string, visit func(cache.ObjectName, links)) error {
+	r.scan = func(ctx context.Context, scope string, visit func(cache.ObjectName, []link)) error {
 		namespaces := everywhere
 		if scope != "" {
 			namespaces = []string{scope}
 		}
 		return eachListed(ctx, list, namespaces, func(referrer R) error {
-			to, err := linksOf(ctx, referrer)
-			visit(cache.MetaObjectToName(referrer), to)
+			links, err := linksOf(ctx, referrer)
+			visit(cache.MetaObjectToName(referrer), links)
 			return err
 		})
 	}
-	handle, err := subscribe(referrers, func(key cache.ObjectName, referrer R) {
-		// Leaving out a referrer that cannot be read is safe: the live list fails on it, and that holds every target.
-		to, _ := linksOf(context.Background(), referrer)
-		r.setLinks(key, to)
-	}, func(key cache.ObjectName) { r.setLinks(key, links{}) }, klog.Background())
+	handle, err := subscribe(referrers, func(key cache.ObjectName, referrer *R) {
+		var links []link
+		if referrer != nil {
+			// Leaving out a referrer that cannot be read is safe: the live list fails on it, and that holds every target.
+			links, _ = linksOf(context.Background(), *referrer)
+		}
+		r.setLinks(key, links)
+	}, klog.Background())
 	if err != nil {
 		return nil, fmt.Errorf("finalizer: add a handler to the referrers' informer: %w", err)
 	}
@@ -161,30 +157,31 @@ func (r *References[T]) Blocker() Blocker[T] {
 func (r *References[T]) Stats() ReferencesStats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return ReferencesStats{len(r.index.targets), len(r.index.referrers), r.lists, r.listErrors}
+	stats := ReferencesStats{Referrers: len(r.index.links), Lists: r.lists, ListErrors: r.listErrors}
+	for l := range r.index.referrers {
+		if l.owner == "" {
+			stats.Targets++
+		}
+	}
+	return stats
 }
 
 // Close removes the handler from the informer. From then on the blocker holds every object, with an error.
 // It may be called twice.
 func (r *References[T]) Close() {
 	r.mu.Lock()
-	r.closed, r.index, r.owned = true, newIndex(), newIndex()
+	r.closed, r.index = true, newIndex()
 	clear(r.questions)
 	r.mu.Unlock()
 	// Removing fails only for a handle of another informer, and a closed blocker ignores events in any case.
 	_ = r.detach()
 }
 
-func (r *References[T]) setLinks(referrer cache.ObjectName, to links) {
+func (r *References[T]) setLinks(referrer cache.ObjectName, links []link) {
 	r.mu.Lock()
 	var changed []cache.ObjectName
 	if !r.closed {
-		changed = r.index.set(referrer, to.targets)
-		for _, owner := range r.owned.set(referrer, to.owners) {
-			if target := targetOf(owner); !slices.Contains(changed, target) {
-				changed = append(changed, target)
-			}
-		}
+		changed = r.index.set(referrer, links)
 	}
 	for _, target := range changed {
 		// The answer, given or under way, may be older than this change.
@@ -207,16 +204,7 @@ func (r *References[T]) cached(ctx context.Context, target T) (Hold, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.lookUp(cache.MetaObjectToName(target), target.GetUID()).hold(r.kind), nil
-}
-
-// lookUp returns what the indexes know of a target. r.mu is held.
-func (r *References[T]) lookUp(key cache.ObjectName, uid types.UID) finding {
-	found := finding{all: r.index.lookup(key)}
-	if len(r.owned.referrers) > 0 {
-		found.owned = r.owned.lookup(ownerKey(key, uid))
-	}
-	return found
+	return r.index.hold(r.kind, cache.MetaObjectToName(target), target.GetUID()), nil
 }
 
 // awaitSync gives the index a moment to fill, once, so that a restart does not cost a list for targets still blocked.

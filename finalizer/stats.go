@@ -22,17 +22,15 @@ func (g *Guard[T]) Stats() Stats {
 		Conflicts:   g.conflicts.Load(),
 		Errors:      g.failures.Load(),
 	}
-	g.ledger.each(func(h HeldObject) {
-		switch h.State {
-		case Blocked:
+	for _, h := range g.ledger.list() {
+		switch {
+		case h.State == Blocked:
 			stats.Blocked++
-		case CleanupPending:
+		case h.State == CleanupPending:
 			stats.CleanupPending++
-		case Protected:
-			if !errors.Is(h.Err, errOutdated) {
-				stats.ReleaseFailing++
-			}
+		case h.State == Protected && !errors.Is(h.Err, errOutdated):
+			stats.ReleaseFailing++
 		}
-	})
+	}
 	return stats
 }

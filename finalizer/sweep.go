@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -47,11 +48,7 @@ func (g *Guard[T]) Sweep(ctx context.Context, list ListFunc, options SweepOption
 	removed := map[cache.ObjectName]bool{}
 	held, err := g.sweep(ctx, list, options, removed)
 
-	result := SweepResult{Held: held}
-	for key := range removed {
-		result.Removed = append(result.Removed, key)
-	}
-	slices.SortFunc(result.Removed, compareKeys)
+	result := SweepResult{Removed: slices.SortedFunc(maps.Keys(removed), compareKeys), Held: held}
 	slices.SortFunc(result.Held, func(a, b HeldObject) int { return compareKeys(a.Key, b.Key) })
 	var errs []error
 	if err != nil {
@@ -103,57 +100,35 @@ func (g *Guard[T]) sweep(ctx context.Context, list ListFunc, options SweepOption
 		if !again || pass == sweepPasses {
 			return held, nil
 		}
-		if err := g.pause(ctx, wait); err != nil {
-			return held, err
+		if wait > 0 {
+			select {
+			case <-g.options.Clock.After(wait):
+			case <-ctx.Done(): // The next list reports it.
+			}
 		}
 	}
 }
 
 func (g *Guard[T]) sweepOne(ctx context.Context, obj T, options SweepOptions) (Outcome, error) {
 	careful := obj.GetDeletionTimestamp() != nil && !options.Force
-	step := g.strip
 	switch {
 	case careful && !options.DryRun:
 		return g.Reconcile(ctx, obj)
-	case careful:
-		step = g.predict
-	case options.DryRun:
+	case !careful && options.DryRun:
 		return Outcome{State: Released}, nil
 	}
-	key, outcome := cache.MetaObjectToName(obj), Outcome{State: Protected}
+	key := cache.MetaObjectToName(obj)
 	unlock, err := g.takeTurn(ctx, key)
-	if err == nil {
-		defer unlock()
-		outcome, err = step(ctx, obj)
-	}
 	if err != nil {
-		err = fmt.Errorf("finalizer: %s on %s: %w", g.name, key, err)
+		return Outcome{State: Protected}, g.about(key, err)
 	}
-	return outcome, err
-}
-
-func (g *Guard[T]) predict(ctx context.Context, obj T) (Outcome, error) {
+	defer unlock()
+	if !options.DryRun {
+		_, outcome, err := g.release(ctx, obj)
+		return outcome, g.about(key, err)
+	}
 	if hold, err := g.askBlockers(ctx, obj); err != nil || hold.holds() {
-		return Outcome{Blocked, hold}, err
+		return Outcome{Blocked, hold}, g.about(key, err)
 	}
 	return Outcome{State: Released}, nil
-}
-
-func (g *Guard[T]) strip(ctx context.Context, obj T) (Outcome, error) {
-	_, outcome, err := g.release(ctx, obj)
-	return outcome, err
-}
-
-func (g *Guard[T]) pause(ctx context.Context, d time.Duration) error {
-	if d == 0 {
-		return nil
-	}
-	timer := g.options.Clock.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C():
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -8,7 +8,10 @@ const (
 )
 
 // A notice is the content of an Event. The zero value stands for none.
-type notice struct{ eventType, reason, message string }
+type notice struct {
+	eventType, reason, message string
+	blocked                    bool // It is a DeletionBlocked, whatever the host calls that.
+}
 
 // A throttle spaces one object's Events while its referrers come and go. Each would otherwise be news, and client-go's
 // recorder, which allows an object 25 Events and then one in five minutes, would drop the Warning that matters.
@@ -23,7 +26,7 @@ func (t *throttle) admit(n notice, now time.Time) (send bool, wait time.Duration
 	if n == (notice{}) || n == t.last {
 		return false, 0
 	}
-	if n.reason == reasonBlocked && t.last.reason == reasonBlocked {
+	if n.blocked && t.last.blocked {
 		if now.Before(t.next) {
 			return false, t.next.Sub(now)
 		}

@@ -41,17 +41,13 @@ func (g *Guard[T]) Watch(wake func(cache.ObjectName)) (stop func(), err error) {
 		}
 	}
 	// What was held before now may have missed its wake.
-	var held []cache.ObjectName
-	g.ledger.each(func(h HeldObject) { held = append(held, h.Key) })
-	for _, key := range held {
-		wake(key)
+	for _, h := range g.ledger.list() {
+		wake(h.Key)
 	}
 	return stop, nil
 }
 
-// Source is [Guard.Watch] in the form of a controller-runtime source:
-//
-//	WatchesRawSource(source.Func(finalizer.Source[reconcile.Request](guard)))
+// Source is [Guard.Watch] in the form of a controller-runtime source.Func. R is reconcile.Request.
 func Source[R ~struct{ types.NamespacedName }, T Object](guard *Guard[T]) func(context.Context, workqueue.TypedRateLimitingInterface[R]) error {
 	return func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[R]) error {
 		if guard == nil {
