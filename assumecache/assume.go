@@ -1,6 +1,7 @@
 package assumecache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,15 +14,9 @@ import (
 // Assumption is the handle to the objects of one call of Assume or AssumeAgain.
 type Assumption[T metav1.Object] struct {
 	cache *Cache[T]
-	parts []part[T]
+	parts []entry[T]
 	// single backs parts in the usual case of one object, to save an allocation.
-	single [1]part[T]
-}
-
-type part[T metav1.Object] struct {
-	entry[T]
-	// finished is set once the host has committed or restored the object.
-	finished bool
+	single [1]entry[T]
 }
 
 // Assume shows changed copies to all readers, ahead of writing them. It takes all objects or none.
@@ -41,18 +36,16 @@ func (c *Cache[T]) AssumeAgain(objs ...T) (*Assumption[T], error) { return c.ass
 func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 	a := &Assumption[T]{cache: c}
 	if a.parts = a.single[:]; len(objs) != 1 {
-		a.parts = make([]part[T], len(objs))
+		a.parts = make([]entry[T], len(objs))
 	}
-	var seen keySet
+	seen := keySet{}
 	for i, obj := range objs {
 		key, err := keyOf(obj)
 		if err != nil {
 			return nil, err
 		}
-		if len(objs) > 1 {
-			if seen.add(key); len(seen) <= i {
-				return nil, fmt.Errorf("assumecache: %s is given twice: assume one copy with all changes", key)
-			}
+		if len(objs) > 1 && seen.Insert(key).Len() <= i {
+			return nil, fmt.Errorf("assumecache: %s is given twice: assume one copy with all changes", key)
 		}
 		a.parts[i].key, a.parts[i].obj = key, obj
 	}
@@ -70,12 +63,12 @@ func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 		c.settle()
 	}
 	for i := range a.parts {
-		if err := c.admit(&a.parts[i].entry, overlaid, again); err != nil {
+		if err := c.admit(&a.parts[i], overlaid, again); err != nil {
 			return nil, err
 		}
 	}
 	for i := range a.parts {
-		c.add(&a.parts[i].entry)
+		c.add(&a.parts[i])
 	}
 	return a, nil
 }
@@ -94,11 +87,11 @@ func (c *Cache[T]) admit(e *entry[T], overlaid, again bool) error {
 	case obj == stored || obj == e.base && top.kind != assumed:
 		return fmt.Errorf("assumecache: %s is the cache's own object, which all readers share: change a DeepCopy of it", e.key)
 	case e.base == nil:
-		return c.notFound(e.key.Name)
+		return apierrors.NewNotFound(c.options.Resource, e.key.Name)
 	case top != nil && top.kind == assumed && !again:
-		cause = errAssumed
+		cause = errors.New("it is assumed already: choose another object, or try again later")
 	case obj.GetUID() != e.base.GetUID() || obj.GetResourceVersion() != e.base.GetResourceVersion():
-		cause = errStale
+		cause = errors.New("the copy is out of date: get the object again")
 	default:
 		err := traitsOf(obj).checkKind(e.key, traitsOf(e.base))
 		if top != nil && top.kind == assumed {
@@ -135,7 +128,7 @@ func notAssumed(key cache.ObjectName) error {
 	return fmt.Errorf("assumecache: %s is not the object that was assumed: commit the answer to writing that one", key)
 }
 
-func (c *Cache[T]) commit(p *part[T], answer T) error {
+func (c *Cache[T]) commit(p *entry[T], answer T) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -153,8 +146,8 @@ func (c *Cache[T]) commit(p *part[T], answer T) error {
 		return nil
 	}
 	// An assumption that survives its answer was a write that changed nothing, and no event will follow.
-	if recorded := c.record(update, p.key, answer, &p.entry); p.live {
-		c.end(&p.entry, !recorded)
+	if recorded := c.record(update, p.key, answer, p); p.live {
+		c.end(p, !recorded)
 	}
 	return nil
 }
@@ -172,7 +165,7 @@ func (a *Assumption[T]) Restore() {
 		p := &a.parts[i]
 		if p.finished = true; p.live {
 			c.stats.Restored++
-			c.end(&p.entry, true)
+			c.end(p, true)
 		}
 	}
 }
@@ -199,12 +192,8 @@ func (c *Cache[T]) Write(ctx context.Context, write func(context.Context, T) (T,
 		if err != nil {
 			return answers, err
 		}
-		key, err := keyOf(answer)
-		if err != nil {
-			return answers, err
-		}
-		if key != a.parts[i].key {
-			return answers, notAssumed(key)
+		if key, err := keyOf(answer); err != nil || key != a.parts[i].key {
+			return answers, cmp.Or(err, notAssumed(key))
 		}
 		answers = append(answers, answer)
 		if err := c.commit(&a.parts[i], answer); err != nil {

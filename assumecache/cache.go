@@ -19,9 +19,10 @@ import (
 
 const defaultTTL = 5 * time.Minute
 
+var errClosed = errors.New("assumecache: the cache is closed")
+
 // Informer is what a Cache needs of an informer. client-go's SharedIndexInformer and controller-runtime's Informer
-// both satisfy it. The value must also have the method GetIndexer, which controller-runtime's informer lacks
-// where its cache is limited to some namespaces.
+// both satisfy it. The value must also have the method GetIndexer.
 type Informer interface {
 	AddEventHandlerWithOptions(cache.ResourceEventHandler, cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error)
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
@@ -77,7 +78,6 @@ type Cache[T metav1.Object] struct {
 	detach  func() error
 
 	closeOnce sync.Once
-	closing   chan struct{}
 	wake      chan struct{}
 	worker    sync.WaitGroup
 
@@ -99,15 +99,12 @@ type Cache[T metav1.Object] struct {
 // New returns a cache on informer, which may be running already and may serve any number of caches. It adds an event
 // handler, which Close removes, and one empty index for all caches, which stays. Wait for the informer to sync before
 // reading, as with a lister.
-//
-// Fast indexes rely on the store calling index functions for each change, under its lock. New tries that on a scratch
-// store, and refuses fast indexes with a client-go that does otherwise.
 func New[T metav1.Object](informer Informer, options Options) (*Cache[T], error) {
 	return newCache[T](informer, options)
 }
 
 // newCache is New with further fast indexes, which the informer need not have.
-func newCache[T metav1.Object](informer Informer, options Options, own ...*fastIndex[T]) (*Cache[T], error) {
+func newCache[T metav1.Object](informer Informer, options Options, own ...*index[T]) (*Cache[T], error) {
 	if options.TTL < 0 {
 		return nil, errors.New("assumecache: Options.TTL is negative")
 	}
@@ -122,7 +119,7 @@ func newCache[T metav1.Object](informer Informer, options Options, own ...*fastI
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache[T]{options: options, store: source, closing: make(chan struct{}), wake: make(chan struct{}, 1)}
+	c := &Cache[T]{options: options, store: source, changed: keySet{}, wake: make(chan struct{}, 1)}
 	c.epoch, c.overlay = options.Clock.Now(), newOverlay[T]()
 	if len(options.FastIndexes)+len(own) > 0 {
 		if err := checkStore(newScratchStore()); err != nil {
@@ -166,9 +163,9 @@ func (c *Cache[T]) Close() {
 			c.overlay.remove(c.overlay.oldest)
 		}
 		c.mirror.close()
-		c.mirror, c.changed = nil, nil
+		c.mirror, c.changed = nil, keySet{}
 		c.mu.Unlock()
-		close(c.closing)
+		close(c.wake) // Only the end of an entry sends on it, and there are none now.
 		c.worker.Wait()
 	})
 }
@@ -186,6 +183,10 @@ func (c *Cache[T]) Stats() Stats {
 	c.settle()
 	stats := c.stats
 	stats.Assumed = len(c.overlay.assumptions.Items)
-	stats.Recorded = len(c.overlay.writes.Items) - c.overlay.buried
+	for _, e := range c.overlay.writes.Items {
+		if e.kind != buried {
+			stats.Recorded++
+		}
+	}
 	return stats
 }

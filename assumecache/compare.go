@@ -42,7 +42,6 @@ func atLeast(a, b string) bool {
 	return ok && sign >= 0
 }
 
-// numeric returns version if it is a number, and "" otherwise.
 func numeric(version string) string {
 	if _, ok := order(version, version); !ok {
 		return ""

@@ -25,6 +25,8 @@ type entry[T metav1.Object] struct {
 	kind kind
 	// live is true while the entry is in the overlay.
 	live bool
+	// finished is true once the host has committed or restored an assumption.
+	finished bool
 	// certain is true if the host has said that obj is gone. An answer can only suggest that.
 	certain bool
 	// outside is true if Options.InScope says that the informer will not hold obj.
@@ -41,7 +43,7 @@ type entry[T metav1.Object] struct {
 	deadline     time.Duration // since the cache's epoch
 	older, newer *entry[T]
 	serial       uint64
-	postings     []posting[T]
+	row          row[*entry[T]]
 }
 
 func (e *entry[T]) visible() bool { return e.kind < deleted && !e.outside }

@@ -14,7 +14,6 @@ import (
 type overlay[T metav1.Object] struct {
 	assumptions shrinking.Map[cache.ObjectName, *entry[T]]
 	writes      shrinking.Map[cache.ObjectName, *entry[T]]
-	buried      int
 	// The entries form a list in the order they were added. All live equally long, so that is also the order of expiry.
 	oldest, newest *entry[T]
 	serial         uint64
@@ -27,15 +26,8 @@ type overlay[T metav1.Object] struct {
 // An overlayIndex covers the entries up to serial. Later ones are added by the next query, so that a write pays nothing
 // for an index that is not asked before the informer confirms it.
 type overlayIndex[T metav1.Object] struct {
-	values  cache.IndexFunc
-	serial  uint64
-	entries shrinking.Map[string, *shrinking.Map[*entry[T], struct{}]]
-}
-
-// A posting is an entry's place in an index.
-type posting[T metav1.Object] struct {
-	index *overlayIndex[T]
-	value string
+	index[*entry[T]]
+	serial uint64
 }
 
 func newOverlay[T metav1.Object]() overlay[T] {
@@ -71,9 +63,6 @@ func (o *overlay[T]) add(e *entry[T]) {
 		o.newest.newer = e
 	}
 	o.newest = e
-	if e.kind == buried {
-		o.buried++
-	}
 	if e.version != "" {
 		o.awaited.ReplaceOrInsert(e)
 	}
@@ -102,55 +91,26 @@ func (o *overlay[T]) remove(e *entry[T]) {
 	} else {
 		e.newer.older = e.older
 	}
-	if e.kind == buried {
-		o.buried--
-	}
 	if e.version != "" {
 		o.awaited.Delete(e)
 	}
-	for _, p := range e.postings {
-		if set := p.index.entries.Items[p.value]; set != nil {
-			if set.Remove(e); len(set.Items) == 0 {
-				p.index.entries.Remove(p.value)
-			}
-		}
-	}
-	e.live, e.older, e.newer, e.postings, e.base, e.covered = false, nil, nil, nil, nil, nil
+	e.row.leaveBuckets(0)
+	e.live, e.older, e.newer, e.base, e.covered = false, nil, nil, nil, nil
 }
 
-// matching returns the entries that have value in index.
-func (o *overlay[T]) matching(index *overlayIndex[T], value string) (map[*entry[T]]struct{}, error) {
+// matching returns the entries that have value in x.
+func (o *overlay[T]) matching(x *overlayIndex[T], value string) ([]*entry[T], error) {
 	var next *entry[T]
-	for e := o.newest; e != nil && e.serial > index.serial; e = e.older {
+	for e := o.newest; e != nil && e.serial > x.serial; e = e.older {
 		next = e
 	}
 	for e := next; e != nil; e = e.newer {
 		if e.visible() {
-			if err := index.add(e); err != nil {
-				return nil, err
+			if _, err := e.row.file(len(e.row.places), &x.index, e.obj, e); err != nil {
+				return nil, fmt.Errorf("index %s: %w", e.key, err)
 			}
 		}
-		index.serial = e.serial
+		x.serial = e.serial
 	}
-	if set := index.entries.Items[value]; set != nil {
-		return set.Items, nil
-	}
-	return nil, nil
-}
-
-func (index *overlayIndex[T]) add(e *entry[T]) error {
-	values, err := index.values(e.obj)
-	if err != nil {
-		return fmt.Errorf("index %s: %w", e.key, err)
-	}
-	for _, value := range values {
-		set := index.entries.Items[value]
-		if set == nil {
-			set = &shrinking.Map[*entry[T], struct{}]{}
-			index.entries.Put(value, set)
-		}
-		set.Put(e, struct{}{})
-		e.postings = append(e.postings, posting[T]{index, value})
-	}
-	return nil
+	return x.list(value), nil
 }

@@ -2,8 +2,8 @@ package assumecache
 
 import (
 	"fmt"
-	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
@@ -74,26 +74,23 @@ func (c *Cache[T]) byIndex(name, value string) ([]T, error) {
 		if err := c.refreshMirror(); err != nil {
 			return nil, err
 		}
-		if b := fast.buckets.Items[value]; b != nil {
-			return slices.Clone(b.objects), nil
-		}
-		return nil, nil
+		return fast.list(value), nil
 	}
-	index := c.overlay.indexes[name]
-	if index == nil {
+	x := c.overlay.indexes[name]
+	if x == nil {
 		values, err := c.store.indexFunc(name)
 		if err != nil {
 			return nil, err
 		}
-		index = &overlayIndex[T]{values: values}
-		c.overlay.indexes[name] = index
+		x = &overlayIndex[T]{index: index[*entry[T]]{values: values}}
+		c.overlay.indexes[name] = x
 	}
 	// Entries are reviewed before the store is listed: one that ended afterwards would leave an older copy in the list.
-	entries, err := c.overlay.matching(index, value)
+	entries, err := c.overlay.matching(x, value)
 	if err != nil {
 		return nil, err
 	}
-	for e := range entries {
+	for _, e := range entries {
 		c.resolve(e.key)
 	}
 	items, err := c.store.ByIndex(name, value)
@@ -104,10 +101,10 @@ func (c *Cache[T]) byIndex(name, value string) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	if entries, err = c.overlay.matching(index, value); err != nil {
+	if entries, err = c.overlay.matching(x, value); err != nil {
 		return nil, err
 	}
-	for e := range entries {
+	for _, e := range entries {
 		list = c.appendIfShown(list, e)
 	}
 	return list, nil
@@ -147,8 +144,12 @@ func (c *Cache[T]) typed(name string, item any) (T, error) {
 	case ok:
 		return obj, nil
 	case item == nil:
-		return obj, c.notFound(name)
+		return obj, apierrors.NewNotFound(c.options.Resource, name)
 	default:
 		return obj, wrongType[T](item)
 	}
+}
+
+func wrongType[T metav1.Object](item any) error {
+	return fmt.Errorf("assumecache: the informer holds %T, but the cache was made for %T", item, *new(T))
 }

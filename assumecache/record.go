@@ -22,8 +22,7 @@ const (
 )
 
 // RecordCreate shows the server's answer to a create until the informer has caught up. An answer older than what
-// readers see is ignored. It is an error to pass the answer to a dry run, or an object of another kind than the
-// informer's, such as a Scale.
+// readers see is ignored.
 func (c *Cache[T]) RecordCreate(answer T) error { return c.lockAndRecord(create, answer) }
 
 // RecordUpdate is RecordCreate for the answer to an update, a patch or an apply, of the status too. The answer to
@@ -37,10 +36,8 @@ func (c *Cache[T]) RecordUpdate(answer T) error { return c.lockAndRecord(update,
 // and hides nothing if the cache has no copy.
 //
 // An object with finalizers is not gone yet, nor is a pod with a grace period, and hiding it would only make it come
-// back. Readers see it with a deletion timestamp instead. The cache cannot foresee what the copy does not show, as the
-// metadata of a pod: such an object is hidden until the informer has it as terminating. A copy that is terminating
-// already stays visible if it has finalizers or a grace period. With neither in its metadata, it says that the object is
-// gone for certain.
+// back. Readers see it with a deletion timestamp instead. A terminating copy with neither in its metadata says that the
+// object is gone for certain.
 func (c *Cache[T]) RecordDelete(obj T) error { return c.lockAndRecord(remove, obj) }
 
 func (c *Cache[T]) lockAndRecord(v verb, obj T) error {

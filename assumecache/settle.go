@@ -119,21 +119,15 @@ func (c *Cache[T]) add(e *entry[T]) {
 	}
 }
 
+// end leaves the call of OnChange to the worker, which runs whenever an entry has just ended. A call from a read would
+// run under whatever locks the reader holds.
 func (c *Cache[T]) end(e *entry[T], notify bool) {
 	c.overlay.remove(e)
 	c.mirror.entryEnded(e)
-	if notify {
-		c.notify(e.key)
-	}
-}
-
-// notify leaves the call to the worker, which runs whenever an entry has just ended. Calling OnChange from a read
-// would run it under whatever locks the reader holds.
-func (c *Cache[T]) notify(key cache.ObjectName) {
-	if c.options.OnChange == nil {
+	if !notify || c.options.OnChange == nil {
 		return
 	}
-	c.changed.add(key)
+	c.changed.Insert(e.key)
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -202,12 +196,10 @@ func (c *Cache[T]) work() {
 			return
 		}
 		for key := range changed {
-			select {
-			case <-c.closing:
+			if c.isClosed() {
 				return
-			default:
-				c.options.OnChange(key)
 			}
+			c.options.OnChange(key)
 		}
 		timer := c.options.Clock.NewTimer(next - c.now())
 		// A fake clock that was stepped just now would leave the timer waiting for a second step.
@@ -215,7 +207,6 @@ func (c *Cache[T]) work() {
 			select {
 			case <-timer.C():
 			case <-c.wake:
-			case <-c.closing:
 			}
 		}
 		timer.Stop()
@@ -229,7 +220,7 @@ func (c *Cache[T]) tend() (changed keySet, next time.Duration, more bool) {
 	next = c.now() + min(pollInterval, c.options.TTL)
 	c.settle()
 	_ = c.refreshMirror() // An index that fails is reported by the next query.
-	changed, c.changed = c.changed, nil
+	changed, c.changed = c.changed, keySet{}
 	if e := c.overlay.oldest; e != nil && e.deadline < next {
 		next = e.deadline
 	}

@@ -17,7 +17,7 @@ type Volumes struct {
 // NewVolumes is New for an informer of PersistentVolumes, with a fast index by class. Only the cache keeps that index,
 // so that an event is not indexed twice.
 func NewVolumes(informer Informer, options Options) (*Volumes, error) {
-	c, err := newCache(informer, options, &fastIndex[*corev1.PersistentVolume]{name: classIndex, values: indexByClass})
+	c, err := newCache(informer, options, &index[*corev1.PersistentVolume]{name: classIndex, values: indexByClass})
 	if err != nil {
 		return nil, err
 	}

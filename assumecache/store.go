@@ -10,7 +10,6 @@ import (
 	"github.com/tandem/tandem/internal/informers"
 )
 
-// store reads an informer's indexer.
 type store struct{ cache.Indexer }
 
 func openStore(informer Informer) (store, error) {
@@ -51,7 +50,6 @@ func (s store) item(key cache.ObjectName) any {
 	return item
 }
 
-// object returns the store's copy, or nil.
 func (s store) object(key cache.ObjectName) metav1.Object {
 	obj, _ := s.item(key).(metav1.Object)
 	return obj

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -25,15 +24,12 @@ import (
 // tapIndex is the index through which caches reach inside the store's lock.
 const tapIndex = "tandem.internal/assumecache"
 
-// A tap is an index function that indexes nothing. Unlike a handler, it knows of a change before anyone can read it.
-// All caches on an informer share one tap, which refers to a cache's journal only until that cache is closed.
+// A tap is an index function that indexes nothing, and notes each changed key in the journal of each open cache of its
+// informer. Unlike a handler, it knows of a change before anyone can read it.
 type tap struct {
 	mu       sync.Mutex
-	journals []*journal
+	journals []*keySet
 }
-
-// A journal holds the keys that changed in the store. The tap's lock guards it.
-type journal struct{ keys keySet }
 
 // A visit is passed to the tap in place of an object, and is run while the store cannot change.
 type visit func(*tap)
@@ -46,7 +42,7 @@ func (t *tap) index(item any) ([]string, error) {
 		item(t)
 	case metav1.Object:
 		for _, j := range t.journals {
-			j.keys.add(cache.MetaObjectToName(item))
+			j.Insert(cache.MetaObjectToName(item))
 		}
 	}
 	return nil, nil
@@ -56,14 +52,6 @@ func (t *tap) index(item any) ([]string, error) {
 func (s store) locked(v visit) {
 	// The only error is a missing index. openStore rules that out, and an index cannot be removed.
 	_, _ = s.Index(tapIndex, v)
-}
-
-func (s store) subscribe(j *journal) {
-	s.locked(func(t *tap) { t.journals = append(t.journals, j) })
-}
-
-func (s store) unsubscribe(j *journal) {
-	s.locked(func(t *tap) { t.journals = slices.DeleteFunc(t.journals, func(o *journal) bool { return o == j }) })
 }
 
 // newScratchStore returns the store of an informer that never runs. The host's own must not be written to.
