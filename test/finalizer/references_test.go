@@ -162,6 +162,7 @@ func TestNamespaceWithTargetsAndReferrersFinishesDeleting(t *testing.T) {
 	h.await("ten releases", func() bool { return h.guard.Stats().Releases == 10 })
 }
 
+// A key without a namespace holds its namesakes in every namespace, so no other test may use the names in these two.
 func TestKeyWithoutANamespaceBlocksBesideItsReferrerUnderSameNamespace(t *testing.T) {
 	t.Parallel()
 	for what, lags := range map[string]bool{"in the cache": false, "in the live list": true} {
@@ -172,11 +173,11 @@ func TestKeyWithoutANamespaceBlocksBesideItsReferrerUnderSameNamespace(t *testin
 			if lags {
 				h.referrers.beginGap()
 			}
-			if h.create(binding, "b", "q"); !lags {
+			if h.create(binding, "b", "beside"); !lags {
 				h.awaitReferrers(1)
 			}
-			h.terminating("q", name)
-			h.awaitHeld("q", "DeletionBlocked", h.key("b"))
+			h.terminating("beside", name)
+			h.awaitHeld("beside", "DeletionBlocked", h.key("b"))
 		})
 	}
 }
@@ -184,11 +185,11 @@ func TestKeyWithoutANamespaceBlocksBesideItsReferrerUnderSameNamespace(t *testin
 func TestKeyWithoutANamespaceHoldsItsNamesakeWithAnErrorUntilItIsMended(t *testing.T) {
 	t.Parallel()
 	h := newSpace(t).startHost(hostOptions{})
-	h.create(binding, "b", "q")
-	h.terminating("q", name)
+	h.create(binding, "b", "miskeyed")
+	h.terminating("miskeyed", name)
 	h.terminating("other", name)
-	h.awaitHeld("q", "BlockerFailed", "return a namespace just if the target has one")
+	h.awaitHeld("miskeyed", "BlockerFailed", "return a namespace just if the target has one")
 	h.awaitGone("other")
-	h.patch(binding, "b", fmt.Sprintf(`{"spec":{"quotas":%q}}`, h.key("q")))
-	h.awaitHeld("q", "DeletionBlocked", h.key("b"))
+	h.patch(binding, "b", fmt.Sprintf(`{"spec":{"quotas":%q}}`, h.key("miskeyed")))
+	h.awaitHeld("miskeyed", "DeletionBlocked", h.key("b"))
 }
