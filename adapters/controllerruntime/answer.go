@@ -18,14 +18,14 @@ func (v *view) noteWrite(w write, before client.Object) {
 	touched := w.touched()
 	switch {
 	case w.inDoubt(), w.isDeleteAll(): // The latter answers with the objects as they were, and can fail halfway.
-		v.doubt(touched, unknownVersion)
+		v.overlay.doubt(touched, unknownVersion)
 	case !w.succeeded():
 	case w.removed() && before != nil && before.GetUID() == w.uid():
 		v.overlay.remove(w.key, w.uid())
 	case w.mayHaveRemoved():
-		v.doubt(touched, unknownVersion)
+		v.overlay.doubt(touched, unknownVersion)
 	case !v.showAnswer(w, toolscache.ObjectName(touched)):
-		v.doubt(touched, cmp.Or(w.answer().GetResourceVersion(), unknownVersion))
+		v.overlay.doubt(touched, cmp.Or(w.answer().GetResourceVersion(), unknownVersion))
 	}
 }
 

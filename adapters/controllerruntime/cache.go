@@ -43,9 +43,6 @@ func (c *adaptedCache) List(ctx context.Context, list client.ObjectList, options
 }
 
 func (c *adaptedCache) refresh(ctx context.Context, into runtime.Object, read region) error {
-	if c.views.doubts.Load() == 0 {
-		return nil
-	}
 	for _, v := range c.viewsOf(into) {
 		if !read.overlaps(region{Namespace: v.scope.namespace}) {
 			continue

@@ -3,10 +3,6 @@
 // [NewManager] returns a manager whose client reads its own writes. [OwnWrites] keeps a controller from being woken by
 // them. [AddGuard] and [AddSyncer] run a finalizer guard and a syncer on the manager's informers.
 //
-// The client and the cache are controller-runtime's own. This package sits beneath them: it reads the server's answer
-// to each write from the client's HTTP transport, and lays it over the stores of the cache's informers. So every verb
-// and every form of object is covered, and reads copy, select and fail exactly as they do without it.
-//
 // # Guarantees
 //
 //   - Each write is sent, and each answer returned, as without this package.

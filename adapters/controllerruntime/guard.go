@@ -1,13 +1,13 @@
 package controllerruntime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,9 +24,8 @@ import (
 var errNilManager = errors.New("controllerruntime: the manager is nil")
 
 // AddGuard has mgr keep the finalizer name on the objects of kind's type, once it leads. The guard uses the manager's
-// informer and client. Unless options has a Recorder, it records Events through the manager too, which takes create
-// and patch on events in the group events.k8s.io. For other workers or another rate limiter than the
-// defaults, give finalizer.NewController the manager's informer, and add its Run to the manager.
+// informer and client. Unless options has a Recorder, it records Events through the manager too. For other workers or
+// another rate limiter, give finalizer.NewController the manager's informer, and add its Run to the manager.
 //
 // An object that left the cache's selector would never be released, so a cache with a selector for the kind is refused.
 // mgr must come from [NewManager], or that cannot be seen.
@@ -72,9 +71,7 @@ func checkKeepsSight(mgr manager.Manager, kind client.Object) error {
 }
 
 // NewReferences is finalizer.NewReferences on the informer and the API reader of a manager or cluster. It holds objects
-// of type T while objects of referrer's type refer to them. Only T needs to be spelled out:
-//
-//	bindings, err := NewReferences[*Quota](ctx, mgr, &Binding{}, quotasOf, finalizer.ReferencesOptions{})
+// of type T while objects of referrer's type refer to them. Only T needs to be spelled out.
 func NewReferences[T, R client.Object](ctx context.Context, c cluster.Cluster, referrer R, targets func(R) []toolscache.ObjectName,
 	options finalizer.ReferencesOptions,
 ) (*finalizer.References[T], error) {
@@ -89,9 +86,7 @@ func NewReferences[T, R client.Object](ctx context.Context, c cluster.Cluster, r
 	if err != nil {
 		return nil, fmt.Errorf("controllerruntime: a list of %T: %w", referrer, err)
 	}
-	if options.Kind == "" {
-		options.Kind = kind
-	}
+	options.Kind = cmp.Or(options.Kind, kind)
 	// Not the manager's client: that reads the cache, and a cache may not call an object free.
 	list := func(ctx context.Context, namespace string, o metav1.ListOptions) (runtime.Object, error) {
 		page := empty.DeepCopyObject().(client.ObjectList)
@@ -117,15 +112,12 @@ func newList(scheme *runtime.Scheme, item client.Object) (list runtime.Object, k
 			return nil, "", err
 		}
 	}
-	if _, err := meta.ListAccessor(list); err != nil {
-		return nil, "", err
-	}
 	list.GetObjectKind().SetGroupVersionKind(listKind)
 	return list, itemKind.Kind, nil
 }
 
 func informerFor(ctx context.Context, c cache.Cache, kind client.Object) (cache.Informer, error) {
-	if isNil(kind) {
+	if value := reflect.ValueOf(kind); !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
 		return nil, errors.New("the object that names the kind is nil: pass an empty one")
 	}
 	informer, err := c.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
@@ -133,10 +125,4 @@ func informerFor(ctx context.Context, c cache.Cache, kind client.Object) (cache.
 		return nil, fmt.Errorf("get the informer for %T: %w", kind, err)
 	}
 	return informer, nil
-}
-
-// isNil also sees a nil pointer inside an interface.
-func isNil[T any](v T) bool {
-	value := reflect.ValueOf(v)
-	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
 }

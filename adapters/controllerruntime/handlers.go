@@ -7,43 +7,18 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
-// handlers are the event handlers that were added to a view, kept so that the view can send events of its own.
-type handlers struct {
-	mu         sync.Mutex
-	registered map[toolscache.ResourceEventHandlerRegistration]*serialHandler
-	closed     bool
-	calls      sync.WaitGroup
-}
-
-// each calls send for every handler, and does not wait for a slow one.
-func (h *handlers) each(send func(toolscache.ResourceEventHandler)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.closed {
-		return
-	}
-	for registration, handler := range h.registered {
-		h.calls.Go(func() {
+// eachHandler calls send for every handler that has not been removed, and does not wait for a slow one.
+func (v *view) eachHandler(send func(toolscache.ResourceEventHandler)) {
+	for registration, item := range v.handlers.Range {
+		v.chores.Go(func() {
+			handler := item.(*serialHandler)
 			handler.mu.Lock()
 			defer handler.mu.Unlock()
-			if h.has(registration) {
+			if _, registered := v.handlers.Load(registration); registered {
 				send(handler.inner)
 			}
 		})
 	}
-}
-
-func (h *handlers) has(registration toolscache.ResourceEventHandlerRegistration) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.registered[registration] != nil
-}
-
-func (h *handlers) close() {
-	h.mu.Lock()
-	h.closed = true
-	h.mu.Unlock()
-	h.calls.Wait()
 }
 
 func (v *view) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
@@ -57,22 +32,14 @@ func (v *view) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventH
 func (v *view) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
 	serial := &serialHandler{inner: handler}
 	registration, err := v.SharedIndexInformer.AddEventHandlerWithOptions(serial, options)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		v.handlers.Store(registration, serial)
 	}
-	v.handlers.mu.Lock()
-	defer v.handlers.mu.Unlock()
-	if v.handlers.registered == nil {
-		v.handlers.registered = map[toolscache.ResourceEventHandlerRegistration]*serialHandler{}
-	}
-	v.handlers.registered[registration] = serial
-	return registration, nil
+	return registration, err
 }
 
 func (v *view) RemoveEventHandler(registration toolscache.ResourceEventHandlerRegistration) error {
-	v.handlers.mu.Lock()
-	delete(v.handlers.registered, registration)
-	v.handlers.mu.Unlock()
+	v.handlers.Delete(registration)
 	return v.SharedIndexInformer.RemoveEventHandler(registration)
 }
 

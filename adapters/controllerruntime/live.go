@@ -25,21 +25,9 @@ import (
 // maxLists is how many regions one read lists one by one. For more, it makes one list around them all.
 const maxLists = 16
 
-func (v *view) doubt(r region, until string) {
-	if !reached(v.overlay.storeVersion(), until) {
-		v.doubts.add(r, until)
-	}
-}
-
-// doubtsAbout returns the regions in doubt that a read would touch.
-func (v *view) doubtsAbout(read region) []region {
-	at := v.overlay.storeVersion()
-	return slices.Collect(maps.Keys(v.doubts.where(func(r region, d *doubt) bool { return r.overlaps(read) && !reached(at, d.until) })))
-}
-
 // refresh ends the doubts that a read would touch. Readers take turns, so that one list serves all who wait for it.
 func (v *view) refresh(ctx context.Context, read region) error {
-	if len(v.doubtsAbout(read)) == 0 {
+	if len(v.overlay.openDoubts(read.overlaps)) == 0 {
 		return nil
 	}
 	select {
@@ -48,21 +36,21 @@ func (v *view) refresh(ctx context.Context, read region) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	regions := v.doubtsAbout(read)
+	regions := slices.Collect(maps.Keys(v.overlay.openDoubts(read.overlaps)))
 	if len(regions) > maxLists {
 		regions = []region{enclosing(regions)}
 	}
 	// The widest come first, since they end the doubts within them.
 	slices.SortFunc(regions, func(a, b region) int { return len(a.Namespace+a.Name) - len(b.Namespace+b.Name) })
 	for _, r := range regions {
-		answered := v.doubts.where(func(other region, _ *doubt) bool { return r.covers(other) })
+		answered := v.overlay.openDoubts(r.covers)
 		if len(answered) == 0 {
 			continue
 		}
 		if err := v.showList(ctx, r); err != nil {
 			return err
 		}
-		v.doubts.end(func(r region, d *doubt) bool { return answered[r] == d })
+		v.overlay.endDoubts(answered)
 	}
 	return nil
 }
@@ -97,12 +85,11 @@ func (v *view) showList(ctx context.Context, r region) error {
 	return err
 }
 
-// dateLeftovers gives the server's present version to the doubts and tombstones that have none. Nothing else would end
-// a doubt that no read touches, or a tombstone over an informer with a selector.
+// dateLeftovers gives the server's present version to the marks that have none. Nothing else would end a doubt that no
+// read touches, or a removal over an informer with a selector.
 func (v *view) dateLeftovers(ctx context.Context) {
-	tombstones := v.overlay.undated()
-	undated := v.doubts.where(func(_ region, d *doubt) bool { return d.until == unknownVersion })
-	if len(tombstones)+len(undated) == 0 {
+	undated := v.overlay.undated()
+	if len(undated) == 0 {
 		return
 	}
 	list, err := v.source.ListWithContext(ctx, metav1.ListOptions{Limit: 1})
@@ -110,28 +97,14 @@ func (v *view) dateLeftovers(ctx context.Context) {
 		return // They only cost memory, and the next round tries again.
 	}
 	if listMeta, err := meta.ListAccessor(list); err == nil {
-		v.overlay.date(tombstones, listMeta.GetResourceVersion())
-		v.doubts.date(undated, listMeta.GetResourceVersion())
+		v.overlay.date(undated, listMeta.GetResourceVersion())
 	}
 }
 
 type narrowKey struct{}
 
-// A listTransport carries the cache's requests. It narrows those of showList, since controller-runtime overwrites the
-// selectors that it is given, and passes on the informers' own unchanged.
-type listTransport struct {
-	next  http.RoundTripper
-	views *registry
-}
-
-func (t listTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if t.views.probed(req.Context(), req.URL) {
-		return probeAnswer(req), nil
-	}
-	r, ok := req.Context().Value(narrowKey{}).(region)
-	if !ok {
-		return t.next.RoundTrip(req)
-	}
+// narrow limits a request of showList to a region, since controller-runtime overwrites the selectors that it is given.
+func narrow(req *http.Request, r region) *http.Request {
 	req = req.Clone(context.WithValue(req.Context(), narrowKey{}, nil))
 	if r.Namespace != "" {
 		req.URL.Path = path.Join(path.Dir(req.URL.Path), "namespaces", r.Namespace, path.Base(req.URL.Path))
@@ -141,8 +114,5 @@ func (t listTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		query.Set("fieldSelector", strings.TrimSuffix(byName+","+query.Get("fieldSelector"), ","))
 		req.URL.RawQuery = query.Encode()
 	}
-	return t.next.RoundTrip(req)
+	return req
 }
-
-// WrappedRoundTripper lets client-go reach the real transport, to close its idle connections.
-func (t listTransport) WrappedRoundTripper() http.RoundTripper { return t.next }

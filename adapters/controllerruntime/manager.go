@@ -3,7 +3,9 @@ package controllerruntime
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +14,6 @@ import (
 	"k8s.io/client-go/features"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/transport"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,8 +25,7 @@ import (
 
 // NewManager is manager.New for a manager whose client reads its own writes.
 //
-// A NewCache, NewClient or Cache.NewInformer in the options is still called. What the first two return is checked, which
-// needs the server's discovery, and is refused if it leaves the adapter out.
+// A NewCache, NewClient or Cache.NewInformer in the options is still called, and is refused if it leaves the adapter out.
 func NewManager(config *rest.Config, options manager.Options) (manager.Manager, error) {
 	options.NewCache, options.NewClient = adapt(options.NewCache, options.NewClient)
 	mgr, err := manager.New(config, options)
@@ -58,7 +58,7 @@ func CacheStats(c cluster.Cluster) func() assumecache.Stats {
 
 // adapt wraps the constructors of one cluster's cache and client, either of which may be nil.
 func adapt(newCache cache.NewCacheFunc, newClient client.NewClientFunc) (cache.NewCacheFunc, client.NewClientFunc) {
-	views := newRegistry()
+	views := &registry{}
 	return func(config *rest.Config, options cache.Options) (cache.Cache, error) {
 			return adaptCache(views, newCache, config, options)
 		}, func(config *rest.Config, options client.Options) (client.Client, error) {
@@ -70,17 +70,18 @@ func adaptCache(views *registry, newCache cache.NewCacheFunc, config *rest.Confi
 	if !features.FeatureGates().Enabled(features.AtomicFIFO) {
 		return nil, errors.New("controllerruntime: without client-go's feature AtomicFIFO, nothing tells how far an informer has come: turn it on")
 	}
-	prefix, err := pathPrefix(config)
+	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("controllerruntime: %w", err)
 	}
+	views.prefix = strings.TrimSuffix(server.Path, "/")
 	newInformer := options.NewInformer
 	if newInformer == nil {
 		newInformer = toolscache.NewSharedIndexInformer
 	}
 	var probing atomic.Bool
 	options.NewInformer = func(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-		v, err := newView(views, options.Scheme, prefix, toolscache.ToListerWatcherWithContext(source), example,
+		v, err := newView(views, options.Scheme, toolscache.ToListerWatcherWithContext(source), example,
 			func(source toolscache.ListerWatcher) toolscache.SharedIndexInformer {
 				return newInformer(source, example, resync, indexers)
 			})
@@ -89,9 +90,7 @@ func adaptCache(views *registry, newCache cache.NewCacheFunc, config *rest.Confi
 		}
 		return readersView{view: v, setupErr: err}
 	}
-	config, options.HTTPClient = wrap(config, options.HTTPClient, func(next http.RoundTripper) http.RoundTripper {
-		return listTransport{next: next, views: views}
-	})
+	config, options.HTTPClient = wrap(config, options.HTTPClient, views, options.Scheme)
 
 	var inner cache.Cache
 	if newCache == nil {
@@ -111,14 +110,7 @@ func adaptClient(views *registry, newClient client.NewClientFunc, config *rest.C
 	if ptr.Deref(options.Cache.EnableReadYourWritesConsistency, false) {
 		return nil, errors.New("controllerruntime: EnableReadYourWritesConsistency would make reads wait for writes that they show already: unset it")
 	}
-	prefix, err := pathPrefix(config)
-	if err != nil {
-		return nil, err
-	}
-	decoder := serializer.NewCodecFactory(options.Scheme).UniversalDeserializer()
-	config, options.HTTPClient = wrap(config, options.HTTPClient, func(next http.RoundTripper) http.RoundTripper {
-		return &writeTransport{next: next, prefix: prefix, views: views, decoder: decoder}
-	})
+	config, options.HTTPClient = wrap(config, options.HTTPClient, views, options.Scheme)
 	if newClient == nil {
 		if reader, ok := options.Cache.Reader.(*adaptedCache); ok && reader.views == views {
 			return client.New(config, options)
@@ -133,7 +125,9 @@ func adaptClient(views *registry, newClient client.NewClientFunc, config *rest.C
 }
 
 // wrap puts a transport into copies of both things from which a host's constructor may take its HTTP client.
-func wrap(config *rest.Config, c *http.Client, wrapper transport.WrapperFunc) (*rest.Config, *http.Client) {
+func wrap(config *rest.Config, c *http.Client, views *registry, scheme *runtime.Scheme) (*rest.Config, *http.Client) {
+	decoder := serializer.NewCodecFactory(scheme).UniversalDeserializer()
+	wrapper := func(next http.RoundTripper) http.RoundTripper { return &transport{next, views, decoder} }
 	config = rest.CopyConfig(config)
 	config.Wrap(wrapper)
 	wrapped := *c

@@ -24,7 +24,8 @@ type overlay struct {
 	// listings has the live lists of namespaces, or of all. A state in versions outranks them.
 	listings map[region]listing
 	// removed has the objects that we removed. They go by UID, since the answer lacks the version of the removal.
-	removed map[types.UID]*tombstone
+	removed map[types.UID]*mark
+	doubts  map[region]*mark
 }
 
 // A listing has all the names that a region had at a version.
@@ -33,18 +34,18 @@ type listing struct {
 	names   sets.Set[toolscache.ObjectName]
 }
 
-type tombstone struct {
-	key toolscache.ObjectName
-	// until is a version at which the object was gone, or unknownVersion.
+// A mark stands for a removal or a doubt.
+type mark struct {
+	key toolscache.ObjectName // That of a removed object.
+	// until is a version that came after the write, or unknownVersion.
 	until string
 }
 
 func newOverlay(store toolscache.Indexer) *overlay {
-	indexers := toolscache.Indexers{}
-	maps.Copy(indexers, store.GetIndexers())
 	return &overlay{
-		store: store, objects: toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexers),
-		versions: map[toolscache.ObjectName]string{}, listings: map[region]listing{}, removed: map[types.UID]*tombstone{},
+		store: store, objects: toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, maps.Clone(store.GetIndexers())),
+		versions: map[toolscache.ObjectName]string{}, listings: map[region]listing{},
+		removed: map[types.UID]*mark{}, doubts: map[region]*mark{},
 	}
 }
 
@@ -165,23 +166,23 @@ func (o *overlay) setListing(r region, l listing) {
 func (o *overlay) remove(key toolscache.ObjectName, uid types.UID) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.removed[uid] = &tombstone{key: key, until: unknownVersion}
+	o.removed[uid] = &mark{key: key, until: unknownVersion}
 }
 
-// sweep drops what the store has reached, and returns the number of objects for which it is still behind.
+// sweep drops what a store at a version has reached, and returns the number of objects for which it is still behind.
 //
 // An informer with a selector can drop an object and get it back, as it works through changes from before our delete.
 // Only without a selector does an object's absence show that the informer has seen it go.
-func (o *overlay) sweep(hasSelector bool) int {
+func (o *overlay) sweep(at string, hasSelector bool) int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	at := o.storeVersion()
 	for key, version := range o.versions {
 		if reached(at, version) {
 			o.forget(key)
 		}
 	}
 	maps.DeleteFunc(o.listings, func(_ region, l listing) bool { return reached(at, l.version) })
+	maps.DeleteFunc(o.doubts, func(_ region, d *mark) bool { return reached(at, d.until) })
 	behind := len(o.versions)
 	for uid, gone := range o.removed {
 		switch {
@@ -197,32 +198,17 @@ func (o *overlay) sweep(hasSelector bool) int {
 	return behind
 }
 
-// undated returns the tombstones that have no version yet.
-func (o *overlay) undated() (found []*tombstone) {
+func (o *overlay) undated() []*mark {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
-	for _, gone := range o.removed {
-		if gone.until == unknownVersion {
-			found = append(found, gone)
-		}
-	}
-	return found
+	marks := slices.AppendSeq(slices.Collect(maps.Values(o.removed)), maps.Values(o.doubts))
+	return slices.DeleteFunc(marks, func(m *mark) bool { return m.until != unknownVersion })
 }
 
-func (o *overlay) date(tombstones []*tombstone, version string) {
+func (o *overlay) date(marks []*mark, version string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, gone := range tombstones {
-		gone.until = version
+	for _, m := range marks {
+		m.until = version
 	}
-}
-
-func (o *overlay) clear() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for key := range o.versions {
-		o.forget(key)
-	}
-	clear(o.listings)
-	clear(o.removed)
 }

@@ -32,11 +32,6 @@ const (
 // OwnWrites keeps one controller from being woken by its own writes. The zero value is ready to use. Give each
 // controller its own, since one's writes are news to another.
 //
-//	var own controllerruntime.OwnWrites
-//	err := builder.ControllerManagedBy(mgr).For(&Parent{}).Owns(&Child{}).
-//		WithEventFilter(own.Skip()).
-//		Complete(own.Track(reconciler))
-//
 // A write is the controller's if it goes through the client of [NewManager] or [NewCluster] with the context of a
 // tracked reconcile. No reconcile follows it, so finish the work in the same call, or ask for a requeue.
 type OwnWrites struct {
@@ -65,8 +60,7 @@ func removal(uid types.UID) step { return step{uid: uid} }
 type flight struct {
 	region       region
 	generateName string
-	deadline     time.Time
-	done         chan struct{}
+	done         <-chan struct{} // Closed with the answer, or after answerPatience.
 }
 
 func (f *flight) mayChange(obj client.Object) bool {
@@ -102,9 +96,6 @@ func ownWritesOf(ctx context.Context) *OwnWrites {
 // Skip returns a predicate, for any number of watches, that drops an event if it is certain to show one of the
 // controller's writes and nothing else. In doubt it delivers. Resyncs, tombstones, the initial list and
 // changes of finalizers always pass.
-//
-// An event that is ahead of its write's answer waits for it, and the watch's later events with it, until the write is
-// three seconds old.
 func (o *OwnWrites) Skip() predicate.Predicate {
 	return predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool {
@@ -158,10 +149,7 @@ func (o *OwnWrites) made(obj client.Object, s step) bool {
 		return known
 	}
 	for _, f := range flights {
-		select {
-		case <-f.done:
-		case <-time.After(time.Until(f.deadline)):
-		}
+		<-f.done
 	}
 	known, _ = o.lookUp(obj, s)
 	return known
@@ -189,7 +177,8 @@ func (o *OwnWrites) begin(w write) (end func()) {
 	if o == nil {
 		return func() {}
 	}
-	f := &flight{region: w.touched(), generateName: w.sent().GetGenerateName(), deadline: time.Now().Add(answerPatience), done: make(chan struct{})}
+	patience, stop := context.WithTimeout(context.Background(), answerPatience)
+	f := &flight{region: w.touched(), generateName: w.sent().GetGenerateName(), done: patience.Done()}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.inFlight = append(o.inFlight, f)
@@ -197,7 +186,7 @@ func (o *OwnWrites) begin(w write) (end func()) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		o.inFlight = slices.DeleteFunc(o.inFlight, func(other *flight) bool { return other == f })
-		close(f.done)
+		stop()
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -14,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A probe is a read that this package's transports and cache take note of, and do not carry out. One that never reaches
+// A probe is a read that this package's transport and cache take note of, and do not carry out. One that never reaches
 // them shows that a host's NewClient or NewCache has left the adapter out.
 
 // probePatience limits a probe that has gone past the adapter, to a server or to another cache.
@@ -40,11 +39,6 @@ func (r *registry) probed(ctx context.Context, at *url.URL) bool {
 	return ok
 }
 
-// probeAnswer is no error, since that would show in client-go's metrics.
-func probeAnswer(req *http.Request) *http.Response {
-	return &http.Response{Request: req, StatusCode: http.StatusNoContent, Body: http.NoBody}
-}
-
 // probeKind is one that every API server has. Its metadata form needs no entry in the scheme.
 var probeKind = metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}
 
@@ -52,7 +46,7 @@ var errProbe = errors.New("the informer was only a probe")
 
 // checkCache asks for an informer, which must fail with errProbe. So none is left behind.
 func checkCache(c cache.Cache, views *registry) error {
-	if len(views.where(func(*view) bool { return true })) > 0 { // NewCache has made an informer of its own accord.
+	if len(views.all()) > 0 { // NewCache has made an informer of its own accord.
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), probePatience)

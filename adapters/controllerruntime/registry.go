@@ -13,17 +13,16 @@ import (
 // A registry holds the views of one cache, until their informers stop. A resource has a view for each namespace,
 // version and form that is read.
 type registry struct {
+	// prefix is what a server behind a gateway has in front of /api and /apis.
+	prefix string
+	// written has the GroupResource of each write that the client has ever made.
+	written sync.Map
+	// elected says that the manager has won an election, and that another process may have written to any resource.
+	elected atomic.Bool
+
 	mu    sync.RWMutex
 	views []*view
-	// written holds the resources that the client has ever written to.
-	written map[schema.GroupResource]bool
-	// elected says that the manager has won an election, and that another process may have written to any resource.
-	elected bool
-
-	doubts atomic.Int64 // Those of all views.
 }
-
-func newRegistry() *registry { return &registry{written: map[schema.GroupResource]bool{}} }
 
 func (r *registry) add(v *view) {
 	r.mu.Lock()
@@ -48,6 +47,8 @@ func (r *registry) where(match func(*view) bool) (views []*view) {
 	return views
 }
 
+func (r *registry) all() []*view { return r.where(func(*view) bool { return true }) }
+
 // covering returns the views of t's resource that may hold objects of its namespace.
 func (r *registry) covering(t target) []*view {
 	return r.where(func(v *view) bool {
@@ -56,32 +57,23 @@ func (r *registry) covering(t target) []*view {
 	})
 }
 
-func (r *registry) noteWrite(resource schema.GroupResource) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.written[resource] = true
-}
-
 // noteElection puts all views in doubt, since their informers may lack the last leader's writes.
 func (r *registry) noteElection() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.elected = true
-	for _, v := range r.views {
-		v.doubt(region{}, unknownVersion)
+	r.elected.Store(true)
+	for _, v := range r.all() {
+		v.overlay.doubt(region{}, unknownVersion)
 	}
 }
 
 // mustStartFresh reports whether a new informer's first list has to be a consistent read.
 func (r *registry) mustStartFresh(resource schema.GroupResource) bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.elected || r.written[resource]
+	_, written := r.written.Load(resource)
+	return written || r.elected.Load()
 }
 
 func (r *registry) stats() (total assumecache.Stats) {
-	for _, v := range r.where(func(*view) bool { return true }) {
-		total.Recorded += v.overlay.sweep(v.scope.hasSelector())
+	for _, v := range r.all() {
+		total.Recorded += v.overlay.sweep(v.overlay.storeVersion(), v.scope.hasSelector())
 	}
 	return total
 }

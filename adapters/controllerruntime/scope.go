@@ -47,14 +47,14 @@ func (s scope) selects(obj *unstructured.Unstructured) (selected, known bool) {
 	return s.fields.Matches(values) && s.labels.Matches(labels.Set(obj.GetLabels())), true
 }
 
-// scopeOf has source prepare a list, which the listTransport reads and does not send. controller-runtime does not tell
+// scopeOf has source prepare a list, which the transport reads and does not send. controller-runtime does not tell
 // NewInformer the scope, and working it out from cache.Options would repeat four levels of defaults.
-func scopeOf(views *registry, source toolscache.ListerWithContext, prefix string) (scope, error) {
+func scopeOf(views *registry, source toolscache.ListerWithContext) (scope, error) {
 	list := views.probe(func(ctx context.Context) { _, _ = source.ListWithContext(ctx, metav1.ListOptions{Limit: 1}) })
 	if list == nil {
 		return scope{}, errors.New("its requests bypass the adapter: have NewCache use the config or the HTTPClient that it is given")
 	}
-	t, _ := parseTarget(list.Path, prefix)
+	t, _ := parseTarget(list.Path, views.prefix)
 	byLabel, labelErr := labels.Parse(list.Query().Get("labelSelector"))
 	byField, fieldErr := fields.ParseSelector(list.Query().Get("fieldSelector"))
 	return scope{resource: t.resource, namespace: t.key.Namespace, labels: byLabel, fields: byField}, errors.Join(labelErr, fieldErr)

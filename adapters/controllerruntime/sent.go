@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // content returns an object's fields without those that name it or that the server keeps for itself, or nil.
@@ -77,15 +78,9 @@ func isEmpty(value any) bool {
 	}
 }
 
-// eachField reports whether holds is true of every name that a or b has.
 func eachField(a, b map[string]any, holds func(name string) bool) bool {
-	for name := range a {
+	for name := range sets.KeySet(a).Union(sets.KeySet(b)) {
 		if !holds(name) {
-			return false
-		}
-	}
-	for name := range b {
-		if _, checked := a[name]; !checked && !holds(name) {
 			return false
 		}
 	}

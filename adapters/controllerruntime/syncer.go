@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -21,12 +20,8 @@ import (
 // AddSyncer has mgr, which is on the upper cluster, run a syncer once it leads. mgr must come from [NewManager] and
 // lower from [NewCluster]. It adds lower to mgr too, so do not add that yourself. Several syncers may share it.
 //
-// The syncer uses the informers of their caches, so nothing is watched twice. A cache with a selector on one of the
-// syncer's kinds is refused, and so is one that holds claims of several namespaces but not of all. A transform cannot
-// be checked: it must keep all that syncer.Transform keeps.
-//
-// After a restore of etcd, which no informer notices, mgr's Start returns an error that wraps syncer.ErrStartAfresh:
-// exit, or make a new manager.
+// The syncer uses the informers of their caches, which must hide nothing from it. After a restore of etcd, mgr's Start
+// returns an error that wraps syncer.ErrStartAfresh.
 func AddSyncer(ctx context.Context, mgr manager.Manager, lower cluster.Cluster, options syncer.Options) (*syncer.Syncer, error) {
 	up, err := syncerCluster(ctx, mgr, true)
 	if err != nil {
@@ -96,14 +91,14 @@ func (c *adaptedCache) wholeView(ctx context.Context, kind client.Object) (*view
 	if _, err := informerFor(ctx, c, kind); err != nil {
 		return nil, err
 	}
-	views := c.views.where(func(v *view) bool { return v.objectType == reflect.TypeOf(kind) })
+	views := c.viewsOf(kind)
 	switch {
 	case len(views) == 0:
 		return nil, fmt.Errorf("its informer for %T bypasses the adapter: have NewCache use the NewInformer of the options that it is given", kind)
 	case len(views) > 1:
 		return nil, fmt.Errorf("its cache has %T in %d namespaces, and the syncer needs one or all: "+
 			"give the kind an empty map of Namespaces in ByObject, and choose with Options.ServeNamespace", kind, len(views))
-	case !views[0].scope.labels.Empty() || !views[0].scope.fields.Empty():
+	case views[0].scope.hasSelector():
 		return nil, fmt.Errorf("its cache has a selector for %T, and the syncer must see them all: "+
 			"give the kind labels.Everything() and fields.Everything() in ByObject", kind)
 	default:

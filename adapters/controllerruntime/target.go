@@ -1,11 +1,9 @@
 package controllerruntime
 
 import (
-	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
@@ -14,15 +12,6 @@ type target struct {
 	resource    schema.GroupVersionResource
 	key         toolscache.ObjectName
 	subresource string
-}
-
-// pathPrefix returns what a server behind a gateway has in front of /api and /apis.
-func pathPrefix(config *rest.Config) (string, error) {
-	server, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return "", fmt.Errorf("controllerruntime: %w", err)
-	}
-	return strings.TrimSuffix(server.Path, "/"), nil
 }
 
 // parseTarget reports false for a path that names no resource, such as one of discovery.

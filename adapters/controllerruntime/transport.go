@@ -10,14 +10,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A writeTransport tells the views of each write, before the client gets its answer. It passes on both request and
-// answer unchanged.
+// A transport carries the requests of a cluster's client and cache. It tells the views of each write, before the client
+// gets its answer, and passes on both request and answer unchanged.
 //
 // Wrapping client.Client instead would not do. It drops the answer to a delete, which alone tells a terminating object
 // from one that is gone, and it keeps of an answer only what the caller's form of the object can hold.
-type writeTransport struct {
+type transport struct {
 	next    http.RoundTripper
-	prefix  string
 	views   *registry
 	decoder runtime.Decoder
 }
@@ -25,11 +24,15 @@ type writeTransport struct {
 // copies holds what each view showed of an object before a write. A view that showed nothing is left out.
 type copies map[*view]client.Object
 
-func (t *writeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.views.probed(req.Context(), req.URL) {
-		return probeAnswer(req), nil
+		// An error would show in client-go's metrics.
+		return &http.Response{Request: req, StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
 	}
-	to, isResource := parseTarget(req.URL.Path, t.prefix)
+	if r, ok := req.Context().Value(narrowKey{}).(region); ok {
+		req = narrow(req, r)
+	}
+	to, isResource := parseTarget(req.URL.Path, t.views.prefix)
 	if !isResource || req.Method == http.MethodGet || to.subresource == "token" { // A token leaves its account as it is.
 		return t.next.RoundTrip(req)
 	}
@@ -40,7 +43,7 @@ func (t *writeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	own := ownWritesOf(req.Context())
 	defer own.begin(w)()
-	t.views.noteWrite(w.resource.GroupResource())
+	t.views.written.Store(w.resource.GroupResource(), true)
 	before := copies{}
 	for _, v := range t.views.covering(to) {
 		if obj, ok := v.overlay.get(to.key).(client.Object); ok {
@@ -61,9 +64,9 @@ func (t *writeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // WrappedRoundTripper lets client-go reach the real transport, to close its idle connections.
-func (t *writeTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-func (t *writeTransport) sent(req *http.Request) document {
+func (t *transport) sent(req *http.Request) document {
 	var body []byte
 	if req.GetBody != nil {
 		if reader, err := req.GetBody(); err == nil {
@@ -74,7 +77,7 @@ func (t *writeTransport) sent(req *http.Request) document {
 }
 
 // answer reads a response's body, and leaves one in its place that gives the same bytes and the same error.
-func (t *writeTransport) answer(response *http.Response) (code int, answer func() document) {
+func (t *transport) answer(response *http.Response) (code int, answer func() document) {
 	body, err := io.ReadAll(response.Body)
 	_ = response.Body.Close()
 	if err != nil {

@@ -54,18 +54,19 @@ type view struct {
 
 	transform transform
 	overlay   *overlay
-	doubts    doubts
 	listing   chan struct{} // Full while a reader asks the server.
-	unseen    unseen
-	handlers  handlers
+	// unseen holds, by UID, the objects that readers were shown and the informer has not received.
+	unseen sync.Map
+	// handlers holds the *serialHandler of each registration, so that the view can send events of its own.
+	handlers sync.Map
+	chores   sync.WaitGroup
 }
 
 // newView returns a view that has its informer even if there is an error. It shows no write until it is in views.
-func newView(views *registry, scheme *runtime.Scheme, prefix string, source toolscache.ListerWatcherWithContext, example runtime.Object,
+func newView(views *registry, scheme *runtime.Scheme, source toolscache.ListerWatcherWithContext, example runtime.Object,
 	newInformer func(toolscache.ListerWatcher) toolscache.SharedIndexInformer,
 ) (v *view, err error) {
 	v = &view{views: views, source: source, form: formOf(example), objectType: reflect.TypeOf(example), listing: make(chan struct{}, 1)}
-	v.doubts.total, v.doubts.open = &views.doubts, map[region]*doubt{}
 	v.SharedIndexInformer = newInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// A first list at version 0 may be stale, and lack a write that was made before there was a view to show it.
@@ -77,7 +78,7 @@ func newView(views *registry, scheme *runtime.Scheme, prefix string, source tool
 		WatchFuncWithContext: source.WatchWithContext,
 	})
 	v.overlay = newOverlay(v.GetIndexer())
-	if v.scope, err = scopeOf(views, source, prefix); err != nil {
+	if v.scope, err = scopeOf(views, source); err != nil {
 		return v, err
 	}
 	v.kind, err = apiutil.GVKForObject(example, scheme)
@@ -93,28 +94,23 @@ func (v *view) AddIndexers(indexers toolscache.Indexers) error {
 
 // RunWithContext runs the informer, and leaves nothing of the view behind.
 func (v *view) RunWithContext(ctx context.Context) {
-	var chores sync.WaitGroup
 	var last string
-	chores.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { last = v.sweep(last) }, sweepEvery) })
-	chores.Go(func() { wait.UntilWithContext(ctx, v.dateLeftovers, dateEvery) })
+	v.chores.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { last = v.sweep(last) }, sweepEvery) })
+	v.chores.Go(func() { wait.UntilWithContext(ctx, v.dateLeftovers, dateEvery) })
 	v.SharedIndexInformer.RunWithContext(ctx)
-	chores.Wait()
 	v.views.remove(v)
-	v.doubts.end(func(region, *doubt) bool { return true })
-	v.handlers.close()
+	v.chores.Wait()
 }
 
 // sweep drops what the informer has caught up with. It takes the store's version at the last sweep, and returns this one's.
 func (v *view) sweep(last string) string {
 	at := v.overlay.storeVersion()
 	if !reached(at, last) { // The server was restored. Versions from before cannot be compared with those from now.
-		v.overlay.clear()
-		v.doubts.end(func(region, *doubt) bool { return true })
-		v.doubt(region{}, unknownVersion)
+		v.overlay.sweep(unknownVersion, false)
+		v.overlay.doubt(region{}, unknownVersion)
 		v.announceUnseen(unknownVersion)
 	}
-	v.overlay.sweep(v.scope.hasSelector())
-	v.doubts.end(func(_ region, d *doubt) bool { return reached(at, d.until) })
+	v.overlay.sweep(at, v.scope.hasSelector())
 	v.announceUnseen(at)
 	return at
 }
@@ -127,7 +123,7 @@ func (v *view) show(obj client.Object) {
 	}
 	// The informer never stores an object that its transform fails on, and logs that itself.
 	transformed, err := v.transform.apply(obj)
-	if obj, ok := transformed.(client.Object); ok && err == nil && v.overlay.set(key, version, obj) {
-		v.expect(uid, obj)
+	if obj, ok := transformed.(client.Object); ok && err == nil && v.overlay.set(key, version, obj) && !v.overlay.stores(key, uid) {
+		v.unseen.Store(uid, obj)
 	}
 }

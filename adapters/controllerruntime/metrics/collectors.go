@@ -11,7 +11,7 @@ import (
 
 // Syncer collects the metrics whose names start with tandem_syncer_.
 func Syncer(stats func() syncer.Stats, labels prometheus.Labels) prometheus.Collector {
-	return &collector[syncer.Stats]{"tandem_syncer_", labels, stats, func(m sheet, s syncer.Stats) {
+	return collect("tandem_syncer_", labels, stats, func(m sheet, s syncer.Stats) {
 		m.gauge("pending_claims", "Claims that wait for their disk.", s.Pending)
 		m.gauge("bound_claims", "Claims that have their disk.", s.Bound)
 		m.gauge("bound_claims_without_disk", "Claims that are Bound, and whose disk waits for a lower pod.", s.BoundWithoutDisk)
@@ -33,34 +33,34 @@ func Syncer(stats func() syncer.Stats, labels prometheus.Labels) prometheus.Coll
 		m.counter("writes_total", "Writes to either cluster.", s.Writes)
 		m.counter("errors_total", "Reads and writes that failed.", s.Errors)
 		m.summary("bind_seconds", "Time from taking on a claim until it is Bound.", s.Binds, s.BindTime.Seconds())
-	}}
+	})
 }
 
 // AssumeCache collects the metrics whose names start with tandem_assumecache_.
 func AssumeCache(stats func() assumecache.Stats, labels prometheus.Labels) prometheus.Collector {
-	return &collector[assumecache.Stats]{"tandem_assumecache_", labels, stats, func(m sheet, s assumecache.Stats) {
+	return collect("tandem_assumecache_", labels, stats, func(m sheet, s assumecache.Stats) {
 		m.gauge("assumed_objects", "Objects with an open assumption.", s.Assumed)
 		m.gauge("recorded_objects", "Objects with a write that the informer has not confirmed.", s.Recorded)
 		m.counter("conflicts_total", "Assumptions that were refused with a Conflict.", s.Conflicts)
 		m.counter("restored_total", "Assumptions that were taken back.", s.Restored)
 		m.counter("expired_total", "Assumptions and writes that ended by their time limit.", s.Expired)
-	}}
+	})
 }
 
 // VersionCache collects the metrics whose names start with tandem_versioncache_.
 func VersionCache(stats func() versioncache.Stats, labels prometheus.Labels) prometheus.Collector {
-	return &collector[versioncache.Stats]{"tandem_versioncache_", labels, stats, func(m sheet, s versioncache.Stats) {
+	return collect("tandem_versioncache_", labels, stats, func(m sheet, s versioncache.Stats) {
 		m.gauge("entries", "Objects that are locked, or have a write whose event is still to come.", s.Entries)
 		m.counter("skipped_events_total", "Events recognised as the controller's own.", s.Skipped)
 		m.counter("filtered_events_total", "Other events that a filter dropped.", s.Filtered)
 		m.counter("delivered_events_total", "Events passed on.", s.Delivered)
 		m.counter("expired_total", "Writes whose event did not come in time.", s.Expired)
-	}}
+	})
 }
 
 // Guard collects the metrics whose names start with tandem_finalizer_.
 func Guard(stats func() finalizer.Stats, labels prometheus.Labels) prometheus.Collector {
-	return &collector[finalizer.Stats]{"tandem_finalizer_", labels, stats, func(m sheet, s finalizer.Stats) {
+	return collect("tandem_finalizer_", labels, stats, func(m sheet, s finalizer.Stats) {
 		m.gauge("blocked_objects", "Terminating objects that a blocker holds.", s.Blocked)
 		m.gauge("cleanup_pending_objects", "Terminating objects that wait for a cleanup.", s.CleanupPending)
 		m.gauge("release_failing_objects", "Objects that are free and cleaned up, and whose last release failed.", s.ReleaseFailing)
@@ -68,15 +68,15 @@ func Guard(stats func() finalizer.Stats, labels prometheus.Labels) prometheus.Co
 		m.counter("releases_total", "Writes that removed the finalizer.", s.Releases)
 		m.counter("conflicts_total", "Writes refused for an outdated copy.", s.Conflicts)
 		m.counter("errors_total", "Other reconciles that failed.", s.Errors)
-	}}
+	})
 }
 
 // References collects the metrics whose names start with tandem_references_.
 func References(stats func() finalizer.ReferencesStats, labels prometheus.Labels) prometheus.Collector {
-	return &collector[finalizer.ReferencesStats]{"tandem_references_", labels, stats, func(m sheet, s finalizer.ReferencesStats) {
+	return collect("tandem_references_", labels, stats, func(m sheet, s finalizer.ReferencesStats) {
 		m.gauge("referrers", "Cached objects that refer to something.", s.Referrers)
 		m.gauge("targets", "Objects that are referred to.", s.Targets)
 		m.counter("lists_total", "Live lists of referrers.", s.Lists)
 		m.counter("list_errors_total", "Live lists that failed.", s.ListErrors)
-	}}
+	})
 }

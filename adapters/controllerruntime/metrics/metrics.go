@@ -1,9 +1,7 @@
 // Package metrics has a Prometheus collector for each of Tandem's Stats. It does not import controller-runtime.
 //
 // Each function takes a Stats method, which it calls once for each scrape, and labels that tell several instances of
-// one type apart. The labels may be nil. Nothing is registered until the host does so:
-//
-//	err := registry.Register(metrics.Guard(guard.Stats, prometheus.Labels{"finalizer": name}))
+// one type apart. The labels may be nil. Nothing is registered until the host does so.
 package metrics
 
 import (
@@ -12,26 +10,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// A sheet takes down the metrics of one Stats value. To describe them, it is filled from the zero value.
-type sheet struct {
-	prefix string
-	labels prometheus.Labels
-	emit   func(*prometheus.Desc, prometheus.Metric)
-}
-
-func (s sheet) add(name, help string, build func(*prometheus.Desc) (prometheus.Metric, error)) {
-	desc := prometheus.NewDesc(s.prefix+name, help, nil, s.labels)
-	metric, err := build(desc)
-	if err != nil {
-		metric = prometheus.NewInvalidMetric(desc, err)
-	}
-	s.emit(desc, metric)
-}
+// A sheet takes down the metrics of one Stats value.
+type sheet chan<- prometheus.Metric
 
 func (s sheet) gauge(name, help string, value int) {
-	s.add(name, help, func(desc *prometheus.Desc) (prometheus.Metric, error) {
-		return prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(value))
-	})
+	s <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, float64(value))
 }
 
 func (s sheet) flag(name, help string, set bool) {
@@ -43,33 +26,31 @@ func (s sheet) flag(name, help string, set bool) {
 }
 
 func (s sheet) counter(name, help string, value uint64) {
-	s.add(name, help, func(desc *prometheus.Desc) (prometheus.Metric, error) {
-		return prometheus.NewConstMetric(desc, prometheus.CounterValue, float64(value))
-	})
+	s <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.CounterValue, float64(value))
 }
 
 func (s sheet) summary(name, help string, count uint64, sum float64) {
-	s.add(name, help, func(desc *prometheus.Desc) (prometheus.Metric, error) {
-		return prometheus.NewConstSummary(desc, count, sum, nil)
-	})
+	s <- prometheus.MustNewConstSummary(prometheus.NewDesc(name, help, nil, nil), count, sum, nil)
+}
+
+func collect[S any](prefix string, labels prometheus.Labels, stats func() S, fill func(sheet, S)) prometheus.Collector {
+	if stats == nil {
+		return prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+			err := errors.New("metrics: the stats function is nil")
+			metrics <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
+		})
+	}
+	return prometheus.WrapCollectorWith(labels, prometheus.WrapCollectorWithPrefix(prefix, collector[S]{stats, fill}))
 }
 
 type collector[S any] struct {
-	prefix string
-	labels prometheus.Labels
-	stats  func() S
-	fill   func(sheet, S)
+	stats func() S
+	fill  func(sheet, S)
 }
 
+// Describe fills a sheet from the zero value, so that only a scrape calls the host.
 func (c collector[S]) Describe(descs chan<- *prometheus.Desc) {
-	if c.stats == nil {
-		descs <- prometheus.NewInvalidDesc(errors.New("metrics: the stats function is nil"))
-		return
-	}
-	var zero S
-	c.fill(sheet{c.prefix, c.labels, func(desc *prometheus.Desc, _ prometheus.Metric) { descs <- desc }}, zero)
+	prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { c.fill(metrics, *new(S)) }).Describe(descs)
 }
 
-func (c collector[S]) Collect(metrics chan<- prometheus.Metric) {
-	c.fill(sheet{c.prefix, c.labels, func(_ *prometheus.Desc, metric prometheus.Metric) { metrics <- metric }}, c.stats())
-}
+func (c collector[S]) Collect(metrics chan<- prometheus.Metric) { c.fill(metrics, c.stats()) }
