@@ -55,15 +55,12 @@ func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 	if c.closed {
 		return nil, errClosed
 	}
-	overlaid := false
-	for i := range a.parts {
-		overlaid = overlaid || c.overlay.top(a.parts[i].key) != nil
-	}
-	if overlaid {
+	mayHaveEntries := len(objs) != 1 || c.overlay.top(a.parts[0].key) != nil
+	if mayHaveEntries { // Settling reads the clock, which the usual case can do without.
 		c.settle()
 	}
 	for i := range a.parts {
-		if err := c.admit(&a.parts[i], overlaid, again); err != nil {
+		if err := c.admit(&a.parts[i], mayHaveEntries, again); err != nil {
 			return nil, err
 		}
 	}
@@ -73,11 +70,11 @@ func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 	return a, nil
 }
 
-// admit checks that e may be assumed, and sets its base and what it covers. Unless overlaid, its key has no entry.
-func (c *Cache[T]) admit(e *entry[T], overlaid, again bool) error {
+// admit checks that e may be assumed, and sets its base and what it covers.
+func (c *Cache[T]) admit(e *entry[T], mayHaveEntries, again bool) error {
 	stored := c.store.object(e.key)
 	var top *entry[T]
-	if overlaid {
+	if mayHaveEntries {
 		c.review(e.key, stored)
 		top = c.overlay.top(e.key)
 	}

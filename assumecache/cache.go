@@ -90,7 +90,7 @@ type Cache[T metav1.Object] struct {
 	version string
 	traits  traits // those of the first object that the informer delivered
 	changed keySet // owed to OnChange
-	tended  uint64 // the overlay's serial when the worker last looked
+	busy    bool   // keepWorking was called since the worker last looked
 	working bool
 	closed  bool
 	stats   Stats

@@ -12,9 +12,6 @@ import (
 	"github.com/tandem/tandem/internal/shrinking"
 )
 
-// refreshEvery is how many events share the fixed cost of a refresh.
-const refreshEvery = 32
-
 // A mirror keeps, for each value of each fast index, a slice of the objects that readers see. It learns from the tap
 // which keys changed, and a query re-reads just those. Slices kept by a handler would be stale inside other handlers,
 // and versions cannot tell when a handler has worked through a relist.
@@ -26,7 +23,6 @@ type mirror[T metav1.Object] struct {
 	journal keySet // the keys that changed in the store, guarded by the tap's lock
 	stale   keySet // keys to re-read
 	serial  uint64 // that of the overlay at the last refresh
-	events  uint
 	rows    shrinking.Map[cache.ObjectName, *mirrored[T]]
 }
 
@@ -39,14 +35,12 @@ type keySet = sets.Set[cache.ObjectName]
 
 func newMirror[T metav1.Object](s store, names []string, own []*index[T]) (*mirror[T], error) {
 	m := &mirror[T]{store: s, indexes: own, journal: keySet{}, stale: keySet{}}
-	for _, name := range names {
+	for _, name := range sets.New(names...).UnsortedList() {
 		values, err := s.indexFunc(name)
 		if err != nil {
 			return nil, err
 		}
-		if m.index(name) == nil {
-			m.indexes = append(m.indexes, &index[T]{name: name, values: values})
-		}
+		m.indexes = append(m.indexes, &index[T]{name: name, values: values})
 	}
 	s.locked(func(t *tap) { t.journals = append(t.journals, &m.journal) })
 	for _, item := range s.List() {
@@ -88,16 +82,6 @@ func (m *mirror[T]) entryEnded(e *entry[T]) {
 	if m != nil && e.serial <= m.serial {
 		m.stale.Insert(e.key)
 	}
-}
-
-// due counts an event, and reports whether its handler should refresh. Queries do that for themselves: the handler only
-// keeps their share small, and lets go of objects that have left the store.
-func (m *mirror[T]) due(gone bool) bool {
-	if m == nil {
-		return false
-	}
-	m.events++
-	return gone || m.events%refreshEvery == 0
 }
 
 func (m *mirror[T]) index(name string) *index[T] {

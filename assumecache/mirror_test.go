@@ -1,9 +1,14 @@
 package assumecache_test
 
 import (
+	"runtime"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	"pgregory.net/rapid"
 
@@ -72,6 +77,25 @@ func TestFastIndexesWithSeveralValuesAgreeWithTheInformers(t *testing.T) {
 						t.Fatalf("%s %s: got %s, want %v", query.index, value, describeAll(got), items)
 					}
 				}
+			}
+		}
+	})
+}
+
+func TestFastIndexLetsGoOfOldCopiesWithoutAQuery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, assumecache.Options{})
+		for i, change := range []func(metav1.Object){r.put, r.remove} {
+			old := pv("a", "u", 2*i+1, "gold")
+			r.put(old)
+			r.want(old)
+			kept := weak.Make(old)
+			time.Sleep(time.Hour) // The worker of an idle cache has to start again.
+			change(pv("a", "u", 2*i+2, "gold"))
+			r.deliver()
+			time.Sleep(2 * time.Second)
+			if runtime.GC(); kept.Value() != nil {
+				t.Errorf("change %d: the old copy is still in memory", i)
 			}
 		}
 	})

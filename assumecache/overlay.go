@@ -98,7 +98,6 @@ func (o *overlay[T]) remove(e *entry[T]) {
 	e.live, e.older, e.newer, e.base, e.covered = false, nil, nil, nil, nil
 }
 
-// matching returns the entries that have value in x.
 func (o *overlay[T]) matching(x *overlayIndex[T], value string) ([]*entry[T], error) {
 	var next *entry[T]
 	for e := o.newest; e != nil && e.serial > x.serial; e = e.older {

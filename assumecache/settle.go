@@ -113,7 +113,11 @@ func (c *Cache[T]) add(e *entry[T]) {
 	}
 	e.deadline = c.now() + min(c.options.TTL, 1<<62) // The sum must not overflow.
 	c.overlay.add(e)
-	if !c.working {
+	c.keepWorking()
+}
+
+func (c *Cache[T]) keepWorking() {
+	if c.busy = true; !c.working {
 		c.working = true
 		c.worker.Go(c.work)
 	}
@@ -157,8 +161,8 @@ func (c *Cache[T]) onEvent(item any, gone bool) {
 		}
 	}
 	c.endPassed()
-	if c.mirror.due(gone) {
-		_ = c.refreshMirror() // An index that fails is reported by the next query.
+	if c.mirror != nil {
+		c.keepWorking() // Queries refresh it for themselves. The worker keeps their share small, and lets go of old copies.
 	}
 }
 
@@ -187,8 +191,8 @@ func (c *Cache[T]) cameAndWent(key cache.ObjectName, obj T, gone bool) {
 	}
 }
 
-// work enforces the time limit and calls OnChange. It is started by the first entry, and returns when a whole
-// interval ends with none, so that an idle cache has no goroutine.
+// work enforces the time limit, calls OnChange and refreshes the mirror. It returns after a whole interval with nothing
+// to do, so that an idle cache has no goroutine.
 func (c *Cache[T]) work() {
 	for {
 		changed, next, more := c.tend()
@@ -224,7 +228,7 @@ func (c *Cache[T]) tend() (changed keySet, next time.Duration, more bool) {
 	if e := c.overlay.oldest; e != nil && e.deadline < next {
 		next = e.deadline
 	}
-	c.working = c.overlay.oldest != nil || len(changed) > 0 || c.overlay.serial != c.tended
-	c.tended = c.overlay.serial
+	c.working = c.overlay.oldest != nil || len(changed) > 0 || c.busy
+	c.busy = false
 	return changed, next, c.working && !c.closed
 }

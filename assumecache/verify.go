@@ -51,7 +51,6 @@ func traitsOf(obj metav1.Object) traits {
 
 const subresourceAdvice = "after a write to a subresource such as scale, read the object and record that"
 
-// checkKind returns an error if an object with the traits t does not belong among those with the traits want.
 func (t traits) checkKind(key cache.ObjectName, want traits) error {
 	switch {
 	case want.goType != nil && t.goType != want.goType:
