@@ -30,7 +30,6 @@ type Object interface {
 // State is where an object stands with a guard.
 type State string
 
-// The states of an object.
 const (
 	// NotProtected is an object without the finalizer: not selected, deleted before it got it, or gone.
 	NotProtected State = "NotProtected"
@@ -121,7 +120,6 @@ func (g *Guard[T]) Step(ctx context.Context, obj T) (latest T, outcome Outcome, 
 	return latest, outcome, g.about(key, err)
 }
 
-// about names the finalizer and the object in an error, if there is one.
 func (g *Guard[T]) about(key cache.ObjectName, err error) error {
 	if err == nil {
 		return nil

@@ -3,6 +3,7 @@ package finalizer
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -83,7 +84,6 @@ func (x index) set(referrer cache.ObjectName, links []link) (changed []cache.Obj
 	return slices.Compact(changed)
 }
 
-// hold describes a target's referrers, which are of one kind.
 func (x index) hold(kind string, target cache.ObjectName, uid types.UID) Hold {
 	hold := x.sample(kind, link{target: target}, namesShown)
 	if owned := (link{target, uid}); uid != "" && x.referrers[owned] != nil {
@@ -114,7 +114,7 @@ func compareLinks(a, b link) int {
 
 func compareKeys(a, b cache.ObjectName) int {
 	if a.Namespace != b.Namespace {
-		return cmp.Compare(a.Namespace, b.Namespace)
+		return strings.Compare(a.Namespace, b.Namespace)
 	}
-	return cmp.Compare(a.Name, b.Name)
+	return strings.Compare(a.Name, b.Name)
 }

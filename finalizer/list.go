@@ -66,7 +66,6 @@ func visitPage[T Object](ctx context.Context, list ListFunc, namespace string, o
 	})
 }
 
-// namespacesToList returns the namespaces to list, each once.
 func namespacesToList(namespaces []string) []string {
 	if len(namespaces) == 0 || slices.Contains(namespaces, metav1.NamespaceAll) {
 		return []string{metav1.NamespaceAll}

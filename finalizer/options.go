@@ -33,8 +33,7 @@ type Options[T Object] struct {
 	// ReleaseOnly stops all writes to live objects. Terminating objects are handled as usual.
 	ReleaseOnly bool
 
-	// Recorder gets one Event for each new reason why an object is held. Changes in what blocks it are spaced out, up
-	// to five minutes apart. The default records nothing.
+	// Recorder gets one Event for each new reason why an object is held. The default records nothing.
 	Recorder Recorder
 
 	// Reasons replaces the reasons of those Events.
