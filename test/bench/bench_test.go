@@ -4,7 +4,6 @@ package bench
 import (
 	"fmt"
 	"io"
-	"slices"
 	"testing"
 	"time"
 
@@ -25,8 +24,6 @@ func must(b *testing.B, err error) {
 
 func progress(format string, args ...any) { fmt.Printf("  ... "+format+"\n", args...) }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
 // Each measurement gets new clusters, because the binder slows down with every volume that exists.
 func BenchmarkTargets(b *testing.B) {
 	harness.Require(b)
@@ -43,7 +40,7 @@ func BenchmarkTargets(b *testing.B) {
 }
 
 func compareClaims(b *testing.B, claims, rounds int, alsoDelete bool) {
-	var binding, deleting []float64
+	var binding, deleting benchreport.Rounds
 	for round := range rounds {
 		measure := func(upper, lower *harness.Cluster) (bound, gone float64) {
 			if bound = timeToBound(b, upper, claims).Seconds(); alsoDelete {
@@ -62,14 +59,14 @@ func compareClaims(b *testing.B, claims, rounds int, alsoDelete bool) {
 			claims, round+1, alone, synced, aloneGone, syncedGone, float64(stats.Writes)/float64(claims), float64(stats.Reads)/float64(claims))
 		binding, deleting = append(binding, synced/alone), append(deleting, syncedGone/aloneGone)
 	}
-	benchreport.AtMost("syncer", fmt.Sprintf("%d claims to Bound, against one cluster alone", claims), median(binding), 2, "x")
+	binding.AtMost("syncer", fmt.Sprintf("%d claims to Bound, against one cluster alone", claims), 2, "x")
 	if alsoDelete {
-		benchreport.Note("syncer", fmt.Sprintf("deleting %d claims with their volumes and disks, likewise", claims), median(deleting), "x")
+		deleting.Note("syncer", fmt.Sprintf("deleting %d claims with their volumes and disks, likewise", claims), "x")
 	}
 }
 
 func comparePods(b *testing.B, pods, rounds int) {
-	var plain, placed []float64
+	var plain, placed benchreport.Rounds
 	for round := range rounds {
 		one := startCluster(b, harness.Driver, true)
 		alone := timeToDisks(b, one, one, pods).Seconds()
@@ -84,8 +81,8 @@ func comparePods(b *testing.B, pods, rounds int) {
 		progress("%d pods, round %d: %.1fs alone, %.1fs through the syncer, %.1fs with placeholders", pods, round+1, alone, synced, withPlaceholders)
 		plain, placed = append(plain, synced/alone), append(placed, withPlaceholders/alone)
 	}
-	benchreport.AtMost("syncer", fmt.Sprintf("%d pods of waiting classes until their disks are bound, against one cluster alone", pods), median(plain), 2.2, "x")
-	benchreport.Note("syncer", "the same with placeholders", median(placed), "x")
+	plain.AtMost("syncer", fmt.Sprintf("%d pods of waiting classes until their disks are bound, against one cluster alone", pods), 2.2, "x")
+	placed.Note("syncer", "the same with placeholders", "x")
 }
 
 func measureLimitedAndIdle(b *testing.B, claims int) {

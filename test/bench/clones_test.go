@@ -13,7 +13,7 @@ import (
 )
 
 func compareClones(b *testing.B, clones, rounds int) {
-	var ratios []float64
+	var ratios benchreport.Rounds
 	for round := range rounds {
 		one := startCluster(b, harness.Driver, true)
 		alone := timeToClones(b, one, one, clones).Seconds()
@@ -27,7 +27,7 @@ func compareClones(b *testing.B, clones, rounds int) {
 		ratios = append(ratios, synced/alone)
 	}
 	row := fmt.Sprintf("%d clones of waiting classes to Bound, against one cluster alone", clones)
-	benchreport.AtMost("syncer", row, median(ratios), 2.5, "x")
+	ratios.AtMost("syncer", row, 2.5, "x")
 }
 
 // timeToClones creates pods that each have a clone of one claim, and waits until the clones are Bound, which is once they are filled.

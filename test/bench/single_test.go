@@ -17,14 +17,14 @@ func compareSingleClaims(b *testing.B, claims int) {
 	one, pair := startCluster(b, harness.Driver, false), startPair(b, setup{qps: unlimited})
 	defer one.Stop()
 	defer pair.stop()
-	var alone, synced []float64
+	var alone, synced benchreport.Rounds
 	for i := range claims + 1 {
 		name := fmt.Sprint("db", i)
 		alone, synced = append(alone, timeOneClaim(b, one, name).Seconds()), append(synced, timeOneClaim(b, pair.upper, name).Seconds())
 	}
 	alone, synced = alone[1:], synced[1:] // The first claim warms each server up.
-	progress("one claim, the median of %d: %.0f ms alone, %.0f ms through the syncer", claims, 1000*median(alone), 1000*median(synced))
-	benchreport.AtMost("syncer", "one claim to Bound on idle clusters, against one cluster alone", median(synced)/median(alone), 2.2, "x")
+	progress("one claim, the median of %d: %.0f ms alone, %.0f ms through the syncer", claims, 1000*alone.Median(), 1000*synced.Median())
+	synced.Over(alone).AtMost("syncer", "one claim to Bound on idle clusters, against one cluster alone", 2.2, "x")
 }
 
 // timeOneClaim watches, since a poll would take as long as the work.
