@@ -36,7 +36,9 @@ func (l look) sourceOf(clone *plan.LowerClaim, upper cache.ObjectName) plan.Sour
 	claim := l.lowerClaim(s.Lower)
 	switch stored := l.Records.OwnLowerClaim(claim, l.Owner); {
 	case claim == nil:
-		s.State, s.DeletedAbove = plan.Gone, l.peekClaim(upper) == nil
+		if s.State = plan.Gone; l.peekClaim(upper) != nil {
+			s.Lower = cache.ObjectName{} // A later source decides where the clone is made, as below.
+		}
 	case stored == nil || stored.UpperClaim.ObjectName() != upper:
 		s.State = plan.Replaced
 	default:

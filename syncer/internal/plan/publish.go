@@ -17,7 +17,8 @@ func publishWhenReady(w *World) Decision {
 			"lower claim %s %s: look for an admission webhook or a missing feature in the lower cluster", lower, why))
 	}
 	// No finalizer keeps a source in the middle of a chain. The next syncer's copy may be under way, and be the only one.
-	copyMayFinish := w.Source.DeletedAbove && w.LowerClass != nil && servedBySyncer(w.LowerClass)
+	// If it is not, that syncer withdraws its own claim.
+	copyMayFinish := w.LowerClass != nil && servedBySyncer(w.LowerClass)
 	sourceLost := w.Source.State == Gone && !copyMayFinish || w.Source.State == Replaced
 	switch {
 	case w.gotOtherData():

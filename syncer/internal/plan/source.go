@@ -28,8 +28,6 @@ type Source struct {
 	Snapshot bool
 	Why      string
 
-	// DeletedAbove is set if a lower clone's source has gone from both clusters.
-	DeletedAbove bool
 	// The rest is about the object that an existing lower claim names. Claim and Affinity are those of a Standing.
 	State    SourceState
 	Claim    *pvc
