@@ -61,7 +61,7 @@ func New(upper, lower Cluster, options Options) (*Syncer, error) {
 	if err := s.wire(upper, lower, o); err != nil {
 		return nil, prefixed(errors.Join(err, s.detach()))
 	}
-	s.heartbeat = &heartbeat.Heartbeat{Upper: s.upper, Lower: s.lower, Owner: o.Owner, Clock: o.Clock, CaughtUp: s.volumes.CaughtUp}
+	s.heartbeat = &heartbeat.Heartbeat{Upper: s.upper, Lower: s.lower, Owner: o.Owner, Clock: o.Clock}
 	s.heartbeat.Serves = record.Serves{Nodes: o.Nodes, NodeSelector: o.NodeSelector, Classes: o.Classes}
 	s.lower.Guard = s.heartbeat
 	return s, nil

@@ -44,8 +44,6 @@ type Heartbeat struct {
 	Clock        clock.WithTicker
 	// Serves is written on the upper Lease, for package move.
 	Serves record.Serves
-	// CaughtUp reports whether the syncer has looked at all its volumes.
-	CaughtUp func() bool
 
 	last atomic.Pointer[outcome]
 }
@@ -199,9 +197,6 @@ func (h *Heartbeat) advance(ctx context.Context, o *outcome, now time.Time, runn
 		below.Spec.AcquireTime = &metav1.MicroTime{Time: now}
 	}
 	o.lowerRestored = ptr.Deref(below.Spec.AcquireTime, metav1.MicroTime{}).Time
-	if above.Spec.AcquireTime == nil || h.CaughtUp() {
-		above.Spec.AcquireTime = &metav1.MicroTime{Time: now}
-	}
 	next := max(above.count(), below.count()+1)
 	if err := above.write(ctx, next, 0, now, running); err != nil {
 		return err

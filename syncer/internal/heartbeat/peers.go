@@ -13,8 +13,8 @@ import (
 
 // peer is another syncer of the upper cluster, as of our latest beat.
 type peer struct {
-	// caughtUp is its latest beat at which it had looked at all its volumes.
-	caughtUp time.Time
+	// heard is the time of its latest beat.
+	heard time.Time
 	// missed counts our beats in a row that found its Lease stale.
 	missed int
 }
@@ -27,13 +27,13 @@ func (h *Heartbeat) peersIn(leases []coordinationv1.Lease, before map[string]pee
 	peers := map[string]peer{}
 	for _, l := range leases {
 		owner := l.Labels[record.LabelOwner]
-		if owner == h.Owner || l.Name != h.leaseName("upper", owner) || l.Spec.AcquireTime == nil || l.Spec.RenewTime == nil {
+		if owner == h.Owner || l.Name != h.leaseName("upper", owner) || l.Spec.RenewTime == nil {
 			continue
 		}
-		p := peer{caughtUp: l.Spec.AcquireTime.Time}
+		p := peer{heard: l.Spec.RenewTime.Time}
 		if l.Spec.HolderIdentity == nil {
 			p.missed = gone
-		} else if now.Sub(l.Spec.RenewTime.Time) > 3*period {
+		} else if now.Sub(p.heard) > 3*period {
 			p.missed = before[owner].missed + 1
 		}
 		peers[owner] = p
@@ -54,17 +54,17 @@ func (h *Heartbeat) PeerRuns(owner string) bool {
 // MayProvision returns nil if an upper claim that has no volume may get a new disk.
 //
 // A restore can take a claim back to before it had its volume. The syncer that has its data makes that volume again, but
-// only once it runs and reaches its lower cluster. So during a quarantine, a claim waits for each syncer that has not
-// looked at all its volumes since the restore, unless it is younger than the quarantine, or than that one's last beat.
+// only once it runs, reaches its lower cluster and has its request accepted, and nothing shows when it has done so for all claims.
+// So a claim from before the restore waits for the whole quarantine, unless it is younger than each other syncer's last beat.
 func (h *Heartbeat) MayProvision(ctx context.Context, created time.Time) error {
 	last, err := h.latest(ctx)
 	if err != nil || !created.Before(last.quarantinedAt.Truncate(time.Second)) {
 		return err
 	}
 	for owner, p := range last.peers {
-		if p.caughtUp.Before(last.quarantinedAt) && !created.After(p.caughtUp.Add(period)) {
+		if !created.After(p.heard.Add(period)) {
 			return engine.Refusal(fmt.Errorf("the upper cluster was restored, and the data of this claim may be with %q: "+
-				"the claim waits for an hour, or until that syncer runs and reaches its lower cluster", owner))
+				"the claim waits an hour for that syncer. If it never had data, create it again", owner))
 		}
 	}
 	return nil

@@ -83,9 +83,6 @@ func New(upper, lower *cluster.Cluster, clusters *driver.Clusters, g *gather.Gat
 // Ready is closed once Run serves claims.
 func (c *Controller) Ready() <-chan struct{} { return c.ready }
 
-// CaughtUp reports whether every volume has been looked at.
-func (c *Controller) CaughtUp() bool { return c.tracks.Counts()[plan.Unknown] == 0 }
-
 // Run serves claims until ctx is done, and leaves no goroutine. Both clusters must have synced.
 func (c *Controller) Run(ctx context.Context, events *engine.Events) {
 	var all sync.WaitGroup
