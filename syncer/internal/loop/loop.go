@@ -58,7 +58,7 @@ func (l *Loop) Next(c Cache, now time.Time, decide func(*Reader) plan.Decision) 
 	next := Request{Decision: d, Asked: r.asked}
 	rule := d.Step.Rule()
 	needed := rule.Reads &^ (rule.OrSeenDeleted & r.SeenDeleted)
-	repeated := d.Patch != "" && checksum(d.Patch) == l.LastPatch
+	repeated := d.Patch != "" && checksum(d.Object.GetName(), d.Patch) == l.LastPatch
 	if repeated {
 		// Another replica may have undone it, and the two would take turns for as long as one has a stale cache.
 		needed = ^plan.Objects(0)
@@ -78,8 +78,14 @@ func (l *Loop) Next(c Cache, now time.Time, decide func(*Reader) plan.Decision) 
 	return next
 }
 
-// checksum is zero for no patch. A collision can delay a step, and cause none.
-func checksum(patch string) uint32 { return crc32.ChecksumIEEE([]byte(patch)) }
+// checksum is zero for no patch. It covers the name, since two lower claims can need the same patch. A collision can delay a step,
+// and cause none.
+func checksum(name, patch string) uint32 {
+	if patch == "" {
+		return 0
+	}
+	return crc32.ChecksumIEEE([]byte(name + patch))
+}
 
 // glance is what a look shows of the changes that can overtake an answer.
 type glance struct {
@@ -149,7 +155,7 @@ func (l *Loop) Read(key Key, objects []Object) {
 
 // Wrote takes the answer to a write that has succeeded. It is nil if the server sent no object.
 func (l *Loop) Wrote(r Request, answered Object) {
-	if l.lastStep, l.LastPatch = r.Step, checksum(r.Patch); answered != nil {
+	if l.lastStep, l.LastPatch = r.Step, checksum(r.Name.Name, r.Patch); answered != nil {
 		l.answers = []answer{{r.Key, []Object{answered}}}
 	}
 	l.forgetRefusals(func(step plan.Step, _ plan.Refusal) bool { return step == r.Step })

@@ -123,3 +123,15 @@ func TestRefusedWriteIsTriedAgainAtGrowingIntervals(t *testing.T) {
 		at = at.Add(r.Recheck)
 	}
 }
+
+func TestSamePatchOfAnotherObjectIsNoRepeat(t *testing.T) {
+	var l loop.Loop
+	_, r := readUntilWrite(&l, nil, nil, always(plan.LetDuplicateGo, "{}"))
+	l.Wrote(r, nil)
+	other := func(*loop.Reader) plan.Decision {
+		return plan.Decision{Step: plan.LetDuplicateGo, Patch: "{}", Object: &metav1.ObjectMeta{Name: "other"}}
+	}
+	if _, r = readUntilWrite(&l, nil, nil, other); r.Step != plan.LetDuplicateGo || len(l.Refusals) > 0 {
+		t.Errorf("got %s and refusals %v, want the patch", r.Step, l.Refusals)
+	}
+}
