@@ -3,6 +3,7 @@ package search
 import (
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -126,7 +127,9 @@ func newSyncers(sc scenario) syncers {
 
 // mindID relies on objects being interned: the text of a loop has their addresses.
 func (m *model) mindID(of mind) mindID {
-	text := func(of mind) string { return fmt.Sprint(of.Loop, of.Memory) }
+	text := func(of mind) string {
+		return fmt.Sprintf("%v %v %d", of.Loop, of.Memory, slices.Sorted(maps.Keys(of.Refusals))) // Several steps have the same text.
+	}
 	if id, found := m.minds.numbers[text(of)]; found {
 		return id
 	}
