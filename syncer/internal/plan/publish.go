@@ -71,11 +71,19 @@ func awaitDisk(w *World) Decision {
 			"waiting for a placeholder to be scheduled for lower claim %s. An empty claim gets one only once a pod uses it", lower)
 	}
 	d := waiting(w, "waiting for lower claim %s to be bound: see its Events in the lower cluster", lower)
-	if w.Now.Sub(w.Progress.Last) < w.Waits.Usual && w.Progress.Newest.Sub(w.Since) < w.Waits.Usual {
-		// It waits its turn in a backlog that is moving. An Event for each such claim would only slow that down.
-		d.Notice = Notice{}
+	if w.waitsItsTurn() {
+		d.Notice = Notice{} // An Event for each claim of a backlog would only slow that down.
 	}
 	return d
+}
+
+// waitsItsTurn reports whether claims are getting their disks, and none that came much later has been served first.
+func (w *World) waitsItsTurn() bool {
+	moving := w.Now.Sub(w.Progress.Last) < w.Waits.Usual
+	overtaken := w.Progress.Newest.Sub(w.Since) >= w.Waits.Usual
+	// The time that a claim spent in our own queue, before it had a lower claim, says nothing of the lower cluster.
+	justAsked := w.Now.Sub(w.Lower.CreationTimestamp.Time) < w.Waits.Usual
+	return moving && (!overtaken || justAsked)
 }
 
 // publish makes the upper volume.

@@ -124,6 +124,7 @@ func moved(w *world) {
 	w.Placement, w.Claim.Annotations = plan.PlacedElsewhere, map[string]string{volumehelper.AnnSelectedNode: "other"}
 }
 
+func overtaken(w *world)  { w.Progress = plan.Progress{Last: w.Now, Newest: w.Now} }
 func forPod(w *world)     { w.ForPod = true }
 func failing(w *world)    { w.Failing = true }
 func unsettled(w *world)  { w.Placement = plan.Unplaced }
