@@ -165,7 +165,8 @@ func TestRetireKeepsSnapshotsAndReinstateTakesThemBack(t *testing.T) {
 	r = f.start()
 	_, err = r.Reinstate(t.Context(), syncer.ReinstateOptions{})
 	must(t, err)
-	r.awaitStats(syncer.SnapshotStats{Ready: 2})
+	// Nothing needs tuesday's content, so it stops holding the data, which Retire has retained for good.
+	r.awaitStats(syncer.SnapshotStats{Ready: 2, Retained: 1})
 	f.up.assertRestores("monday", "copy", f.down)
 	f.up.setPolicy(tuesday.content.GetName(), "Delete")
 	f.up.remove(contents, tuesday.content.GetName())
