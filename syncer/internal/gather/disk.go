@@ -43,9 +43,11 @@ func (l look) diskName(w *plan.World) string {
 // unrecordedDisk is for a lower claim that has gone before we saw it bound. A volume may still name it.
 func (l look) unrecordedDisk(w *plan.World) string {
 	last := w.Record.LowerClaim
-	// A restore of the upper etcd may have undone the record of a later lower claim, whose disk we kept.
+	// A restore of the upper etcd may have undone the record of a later lower claim, whose disk we kept. A disk that never had a
+	// holder's volume is an earlier lower claim's, and no pod was given it.
 	for _, disk := range l.disks(keptFor(w.Owner, w.Name)) {
-		if !last.Is(disk.Spec.ClaimRef) {
+		stored := l.recordOf(w, disk)
+		if wasHeld := stored != nil && (stored.Old() || stored.Holders.NameAVolume()); wasHeld && !last.Is(disk.Spec.ClaimRef) {
 			return disk.Name
 		}
 	}

@@ -237,6 +237,8 @@ var rows = map[plan.Phase][]row{
 			state: plan.Pending, reason: plan.ReasonWaiting},
 		{name: "its pod has no node", edits: edits{lowerDeleted, lowerPending, unrecorded, givenToPod, lowerWaits}, reads: below, step: plan.RecordDiskFate, writes: "pvc-uc record.unprovisioned=true"},
 		{name: "the lower claim is bound", edits: edits{unrecorded}, step: plan.UpdateUpperVolume, writes: "pvc-uc " + recordsDisk},
+		{name: "the cache has a kept disk, and no lower claim", edits: edits{unrecorded, upperRetain, ourRetain, noLower}, reads: below,
+			step: plan.RecordDiskFate, writes: "pvc-uc " + recordsDisk},
 		{name: "deleted, and a volume names it", edits: edits{lowerDeleted, lowerPending, unrecorded, unprovisioned, func(w *world) { w.DiskComing = true }},
 			state: plan.Pending, reason: plan.ReasonDeletedBelow},
 		{name: "gone, and no pod had it", edits: edits{unrecorded, unprovisioned, noLower, noDisk}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,

@@ -54,7 +54,7 @@ func TestCopyOfAVolumeShowsTheDiskThatAnotherClusterLeft(t *testing.T) {
 	inSecondCluster := func(w *world) { w.UpperCluster = "second" }
 	checkRows(t, edits{volumeRestored, inSecondCluster, lowerRetain, noClaim, noLower}, []row{
 		{name: "Retain", step: plan.UpdateUpperVolume, writes: "pvc-uc policy=Retain", reason: plan.ReasonRetained},
-		{name: "disk", edits: edits{unrecorded}, step: plan.UpdateUpperVolume, reason: plan.ReasonRetained,
+		{name: "disk", edits: edits{unrecorded}, reads: below, step: plan.RecordDiskFate, reason: plan.ReasonRetained,
 			writes: "pvc-uc policy=Retain record.lowerVolume.driver=driver record.lowerVolume.handle=disk-lc record.lowerVolume.name=disk-lc record.lowerVolume.uid=lv"},
 		{name: "shown", edits: edits{upperRetain}, state: plan.Retained},
 	})

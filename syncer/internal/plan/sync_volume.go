@@ -48,12 +48,14 @@ func syncVolume(w *World) Decision {
 			delete(v.Annotations, record.AnnLost)
 		}
 	})
+	// The cache may still show the lower claim that we gave up, or lack the present one and so lead to an earlier one's disk.
+	restsOnLowerClaim := w.Record.Unprovisioned && !stored.Unprovisioned && !found || first && w.Lower == nil
+	if recovered || restsOnLowerClaim {
+		d.Step = RecordDiskFate
+	}
 	switch {
 	case recovered:
-		d.Step = RecordDiskFate
 		return d.Tell(ReasonRecovered, "volume %s has its disk again", w.Name)
-	case w.Record.Unprovisioned && !stored.Unprovisioned && !found:
-		d.Step = RecordDiskFate // The cache may still show the lower claim that we gave up.
 	case overruled:
 		return d.Tell(ReasonRetained,
 			"volume %s is set to Retain because lower volume %s is: to have the disk deleted, set both to Delete, the lower one first",
