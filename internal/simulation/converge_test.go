@@ -219,6 +219,11 @@ func (s *sim) checkQuiet() {
 			s.failf("%s made %d requests too many %s", r.name, r.requests-requests, when)
 		}
 	}
+	// A write can have a timed sequel: the retry after a conflict, or the end of a pause in capacity.
+	for i := 0; i < 3 && s.wrote; i++ {
+		s.sleep(3 * time.Minute)
+		s.drain()
+	}
 	var before []int
 	for _, r := range s.replicas {
 		before = append(before, r.requests)

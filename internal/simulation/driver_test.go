@@ -38,6 +38,8 @@ type sim struct {
 
 	// calm is set once users and faults have stopped.
 	calm bool
+	// wrote is set if a syncer has sent a write since time last passed.
+	wrote bool
 	// Each seed has its own mix: a fault that is always there hides those that need a quiet spell.
 	actions   []action
 	pace      float64 // The share of steps in which an action is taken.
@@ -156,6 +158,7 @@ func (s *sim) drain() {
 
 func (s *sim) sleep(d time.Duration) {
 	s.logf("%s pass", d)
+	s.wrote = false
 	time.Sleep(d)
 }
 

@@ -200,6 +200,7 @@ func (s *sim) collect(r *replica) {
 		s.count("restore noticed")
 	}
 	r.requests += len(p.newCalls)
+	s.wrote = s.wrote || slices.ContainsFunc(p.newCalls, func(c *call) bool { return c.Verb != "get" && c.Verb != "list" })
 	p.calls = slices.DeleteFunc(append(p.calls, p.newCalls...), func(c *call) bool { return c.ctx.Err() != nil })
 	slices.SortStableFunc(p.calls, func(a, b *call) int { return cmp.Compare(a.text, b.text) })
 	slices.SortFunc(p.events, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
