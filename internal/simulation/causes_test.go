@@ -94,7 +94,9 @@ func (s *sim) sourceWent(clone *lowerClaim) bool {
 			return true
 		}
 		_, content, _ := strings.Cut(snapshot.Annotations[keyPrefix+"upper-content"], "/")
-		return clone.site.upper.Content(content) == nil
+		// The snapshot controller replaces a content that was removed by force with one of the same name, which has no data.
+		upper := clone.site.upper.Content(content)
+		return upper == nil || handleOf(upper) == ""
 	}
 	for _, source := range s.lowerClaims {
 		if source.site.lower == clone.site.lower && clonesFrom(clone.pvc, source.pvc) && !alive(source.present()) {
