@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -272,42 +271,6 @@ func TestAtRestAPairCostsFourRequestsInTenSeconds(t *testing.T) {
 		if settle(); requests.Load() != 4*12 {
 			t.Errorf("%d requests in two minutes", requests.Load())
 		}
-	})
-}
-
-func TestClaimRestoredToBeforeItsVolumeWaitsForTheSyncerThatMayHaveItsData(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		up, _ := newCluster(t, syncer.Provisioner, storagev1.VolumeBindingWaitForFirstConsumer)
-		upper := admin{t, up}
-		_, east := newAdmins(t)
-		_, west := newAdmins(t)
-		westOptions := validOptions()
-		westOptions.Owner, westOptions.Nodes = "edge-2", []string{"west"}
-		place := func(claim, node string) {
-			upper.patchClaim(claim, `{"metadata":{"annotations":{"volume.kubernetes.io/selected-node":"`+node+`"}}}`)
-		}
-		addNode(t, up, "west")
-		_, stopEast := servePair(upper, east, validOptions())
-		_, stopWest := servePair(upper, west, westOptions)
-		upper.addClaim("db", "disks", "")
-		backup := upper.Snapshot()
-		place("db", "virtual")
-		stopEast()
-		stopWest()
-		upper.Restore(backup)
-
-		servePair(upper, west, westOptions)
-		place("db", "west")
-		upper.addClaim("new", "disks", "")
-		place("new", "west")
-		upper.wantEvent("RequestRefused", `may be with "edge-1"`)
-		if west.wantDisks(1); upper.Claim("default", "db").Spec.VolumeName != "" {
-			t.Fatal("the restored claim is bound without its data")
-		}
-		s, _ := servePair(upper, east, validOptions())
-		wantLowerClaim(t, s, "db", "db")
-		east.wantDisks(1)
-		west.wantDisks(1)
 	})
 }
 

@@ -3,10 +3,12 @@ package plan_test
 import (
 	"testing"
 
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // lowerClone makes the two claims clones, and says what the lower one's source is now.
@@ -24,6 +26,8 @@ func TestClaimWithADataSourceIsPublishedOnlyOnceItIsFilled(t *testing.T) {
 		{name: "the lower class waits", edits: edits{intact, lowerPending, lowerWaits}, state: plan.Pending},
 		{name: "a pod is sent", edits: edits{intact, lowerPending, lowerWaits, forPod}, state: plan.Pending},
 		{name: "source gone", edits: edits{gone, lowerPending}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
+		{name: "source gone, and the next syncer of a chain may be copying it", state: plan.Pending,
+			edits: edits{gone, lowerPending, func(w *world) { w.LowerClass = &storagev1.StorageClass{Provisioner: record.Provisioner} }}},
 		{name: "source replaced", edits: edits{replaced, lowerPending}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
 		{name: "filled from what replaced it", edits: edits{replaced}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "the snapshots are not read", edits: edits{lowerClone(plan.Unseen)}, state: plan.Pending},
