@@ -219,7 +219,8 @@ func (s *sim) checkQuiet() {
 			s.failf("%s made %d requests too many %s", r.name, r.requests-requests, when)
 		}
 	}
-	// A write can have a timed sequel: the retry after a conflict, or the end of a pause in capacity.
+	// A write can have a timed sequel: the retry after a conflict, the end of a pause in capacity, or an orphan's deletion
+	// once a new claim has lifted the brake.
 	for i := 0; i < 3 && s.wrote; i++ {
 		s.sleep(3 * time.Minute)
 		s.drain()

@@ -38,7 +38,7 @@ type sim struct {
 
 	// calm is set once users and faults have stopped.
 	calm bool
-	// wrote is set if a syncer has sent a write since time last passed.
+	// wrote is set if a syncer has sent a write since the last sleep of a minute or more.
 	wrote bool
 	// Each seed has its own mix: a fault that is always there hides those that need a quiet spell.
 	actions   []action
@@ -158,7 +158,7 @@ func (s *sim) drain() {
 
 func (s *sim) sleep(d time.Duration) {
 	s.logf("%s pass", d)
-	s.wrote = false
+	s.wrote = s.wrote && d < time.Minute
 	time.Sleep(d)
 }
 
