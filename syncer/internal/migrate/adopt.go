@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,52 +23,48 @@ func markedByTensileKube(obj metav1.Object) bool {
 
 // Adopt does the work of syncer.Syncer.Adopt.
 func (p *Pair) Adopt(ctx context.Context, dryRun bool) ([]Result, error) {
-	upper, upperErr := p.Upper.Survey(ctx)
-	lower, lowerErr := p.Lower.Survey(ctx)
-	if err := errors.Join(upperErr, lowerErr); err != nil {
+	c, err := p.begin(ctx, dryRun)
+	if err != nil {
 		return nil, fmt.Errorf("list what there is to adopt: %w", err)
 	}
-	if err := p.swapped(upper, lower); err != nil {
+	if err := p.swapped(c.upper, c.lower); err != nil {
 		return nil, err
 	}
-	var t tally
 	paired := map[cache.ObjectName]bool{}
-	for _, volume := range record.Sorted(upper.Volumes) {
+	for _, volume := range record.Sorted(c.upper.Volumes) {
 		if !markedByTensileKube(volume) || record.OwnerOf(volume) == p.Owner {
 			continue
 		}
-		pair := adoption{Pair: p, volume: volume, disk: lower.Volumes[cluster.Named(volume.Name)], upperCluster: upper, lowerCluster: lower}
+		a := adoption{call: c, volume: volume, disk: c.lower.Volumes[cluster.Named(volume.Name)]}
 		result := Result{UpperVolume: volume.Name}
 		if ref := volume.Spec.ClaimRef; ref != nil {
-			name := cache.NewObjectName(ref.Namespace, ref.Name)
-			if pair.claim, pair.lower = upper.Claims[name], lower.Claims[name]; pair.lower != nil {
+			name := record.NameIn(ref)
+			if a.claim, a.lowerClaim = c.upper.Claims[name], c.lower.Claims[name]; a.lowerClaim != nil {
 				result.LowerClaim, paired[name] = name, true
 			}
 		}
-		var err error
-		if result.Skipped = pair.objection(); result.Skipped == "" {
+		if result.Skipped = a.objection(); result.Skipped == "" {
 			// The lower claim goes first. If the process dies in between, it is an orphan that is never deleted, since its
 			// upper volume exists.
-			if err = edit(ctx, dryRun, p.Lower.Claims, pair.lower, pair.markLowerClaim); err == nil {
-				err = edit(ctx, dryRun, p.Upper.Volumes, volume, pair.markVolume)
+			if result.Err = edit(ctx, dryRun, p.Lower.Claims, a.lowerClaim, a.markLowerClaim); result.Err == nil {
+				result.Err = edit(ctx, dryRun, p.Upper.Volumes, volume, a.markVolume)
 			}
 		}
-		t.add(result, err)
+		c.add(result)
 	}
-	for _, claim := range record.Sorted(lower.Claims) {
+	for _, claim := range record.Sorted(c.lower.Claims) {
 		if name := cache.MetaObjectToName(claim); markedByTensileKube(claim) && record.OwnerOf(claim) == "" && !paired[name] {
-			t.add(Result{LowerClaim: name, Skipped: "no upper volume with tensile-kube's mark is bound to a claim of this name"}, nil)
+			c.add(Result{LowerClaim: name, Skipped: "no upper volume with tensile-kube's mark is bound to a claim of this name"})
 		}
 	}
-	return t.done("adoption")
+	return c.results, c.incomplete("adoption")
 }
 
 // adoption is four objects that tensile-kube may have paired. All but volume may be nil.
 type adoption struct {
-	*Pair
-	claim, lower               *pvc
-	volume, disk               *pv
-	upperCluster, lowerCluster cluster.Inventory
+	*call
+	claim, lowerClaim *pvc
+	volume, disk      *pv
 }
 
 // objection is why the pair cannot be taken, if it cannot.
@@ -83,21 +78,21 @@ func (a *adoption) objection() string {
 		return "its namespace is not served"
 	case a.MapNamespace(a.claim.Namespace) != a.claim.Namespace:
 		return "its namespace is mapped to another, where pods would not find the lower claim"
-	case a.lower == nil:
+	case a.lowerClaim == nil:
 		return "this lower cluster has no claim of its claim's name"
-	case !markedByTensileKube(a.lower):
+	case !markedByTensileKube(a.lowerClaim):
 		return "the lower claim does not have tensile-kube's mark"
-	case a.servesAnother(a.lower, a.volume):
-		return fmt.Sprintf("the lower claim is owned by %q, for another volume", record.OwnerOf(a.lower))
-	case record.OwnerOf(a.lower) != "" && a.claimRecord(a.lower) == nil:
+	case a.servesAnother(a.lowerClaim, a.volume):
+		return fmt.Sprintf("the lower claim is owned by %q, for another volume", record.OwnerOf(a.lowerClaim))
+	case record.OwnerOf(a.lowerClaim) != "" && a.claimRecord(a.lowerClaim) == nil:
 		return "the lower claim's record cannot be read, and may name other holders: restore it, or use the release that wrote it"
-	case a.disk == nil || a.lower.Spec.VolumeName != a.volume.Name || !record.IDOf(a.lower).Is(a.disk.Spec.ClaimRef):
+	case a.disk == nil || a.lowerClaim.Spec.VolumeName != a.volume.Name || !record.IDOf(a.lowerClaim).Is(a.disk.Spec.ClaimRef):
 		return "the lower claim is not bound to a lower volume of the same name"
 	case !markedByTensileKube(a.disk):
 		return "the lower volume does not have tensile-kube's mark"
 	case !equality.Semantic.DeepEqual(a.volume.Spec.PersistentVolumeSource, a.disk.Spec.PersistentVolumeSource):
 		return "the lower volume has another source"
-	case record.Terminating(a.claim) || record.Terminating(a.volume) || record.Terminating(a.lower) || record.Terminating(a.disk):
+	case record.Terminating(a.claim) || record.Terminating(a.volume) || record.Terminating(a.lowerClaim) || record.Terminating(a.disk):
 		return "one of its claims and volumes is being deleted"
 	}
 	return ""
@@ -105,8 +100,8 @@ func (a *adoption) objection() string {
 
 // markLowerClaim adds to a record that is there already, since another upper cluster may hold the claim.
 func (a *adoption) markLowerClaim(c *pvc) {
-	stored := ptr.Deref(a.claimRecord(a.lower), record.LowerClaim{})
-	stored.Holders = stored.Holders.With(record.HolderOf(a.upperCluster.ID, a.volume))
+	stored := ptr.Deref(a.claimRecord(a.lowerClaim), record.LowerClaim{})
+	stored.Holders = stored.Holders.With(record.HolderOf(a.upper.ID, a.volume))
 	stored.UpperClaim, stored.Origin = record.IDOf(a.claim), record.OriginAdopted
 	stored.Retain = stored.Retain || record.Keeps(a.volume)
 	if record.AttributeClassOf(&c.Spec) != "" {
@@ -125,9 +120,9 @@ func (a *adoption) markLowerClaim(c *pvc) {
 func (a *adoption) markVolume(v *pv) {
 	v.Finalizers = slices.DeleteFunc(v.Finalizers, a.copiedFinalizer)
 	record.UpperVolume{
-		UpperCluster:      a.upperCluster.ID,
-		LowerCluster:      a.lowerCluster.ID,
-		LowerClaim:        record.IDOf(a.lower),
+		UpperCluster:      a.upper.ID,
+		LowerCluster:      a.lower.ID,
+		LowerClaim:        record.IDOf(a.lowerClaim),
 		LowerVolume:       record.DiskOf(a.disk),
 		UpperClaimUID:     a.claim.UID,
 		FormerProvisioner: v.Annotations[volumehelper.AnnDynamicallyProvisioned],

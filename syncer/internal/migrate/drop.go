@@ -43,38 +43,50 @@ func (p *Pair) DropHolder(ctx context.Context, gone types.UID, destroy []string)
 	if err != nil {
 		return nil, fmt.Errorf("list the lower cluster: %w", err)
 	}
-	d := dropping{Pair: p, lower: lower, answering: answering}
+	d := dropping{call: call{Pair: p, dryRun: gone == "", lower: lower}, gone: gone}
 	if answering != "" {
 		if d.upper, err = p.Upper.Survey(ctx); err != nil {
 			return nil, fmt.Errorf("nothing is dropped: list what has been restored into upper cluster %s: %w", answering, err)
 		}
 	}
-	d.succession, d.sources = p.successionOf(d.upper, lower), p.sourcesIn(d.upper)
+	d.succession, d.sources, d.destroy = p.successionOf(d.upper, lower), p.sourcesIn(d.upper), destroy
 	if len(destroy) > 0 {
-		if err := d.checkDestruction(ctx, gone, destroy); err != nil {
+		if err := d.checkDestruction(ctx); err != nil {
 			return nil, fmt.Errorf("nothing is dropped or destroyed: %w", err)
 		}
 	}
-	d.gone, d.destroy = gone, sets.New(destroy...)
-	return d.run(ctx)
+	d.run(ctx)
+	return d.dropped, d.incomplete("dropping the holder")
+}
+
+// dropping is one call of DropHolder. The upper inventory is empty unless that cluster answers.
+type dropping struct {
+	call
+	// gone is empty in a listing of all holders.
+	gone       types.UID
+	destroy    []string
+	succession succession
+	sources    sets.Set[string]
+	dropped    []DropResult
 }
 
 // checkDestruction makes a dry run, on a copy.
-func (d dropping) checkDestruction(ctx context.Context, gone types.UID, destroy []string) error {
-	if doubt := d.succession.doubt(gone); doubt != "" {
-		return fmt.Errorf("cluster %s may still be in use, since %s", gone, doubt)
+func (d dropping) checkDestruction(ctx context.Context) error {
+	if doubt := d.succession.doubt(d.gone); doubt != "" {
+		return fmt.Errorf("cluster %s may still be in use, since %s", d.gone, doubt)
 	}
-	listed, err := d.run(ctx)
-	for _, name := range destroy {
-		if !slices.ContainsFunc(listed,
-			func(r DropResult) bool { return r.UpperCluster == gone && r.LowerVolume == name && r.Destroyable }) {
-			return fmt.Errorf("lower volume %q is not among the disks of cluster %q that can be destroyed: list them again", name, gone)
+	d.dryRun = true
+	d.run(ctx)
+	for _, name := range d.destroy {
+		destroyable := func(r DropResult) bool { return r.UpperCluster == d.gone && r.LowerVolume == name && r.Destroyable }
+		if !slices.ContainsFunc(d.dropped, destroyable) {
+			return fmt.Errorf("lower volume %q is not among the disks of cluster %q that can be destroyed: list them again", name, d.gone)
 		}
 	}
-	return err
+	return nil
 }
 
-func (d *dropping) run(ctx context.Context) ([]DropResult, error) {
+func (d *dropping) run(ctx context.Context) {
 	for _, claim := range record.Sorted(d.lower.Claims) {
 		if stored := d.claimRecord(claim); stored != nil {
 			for _, id := range d.among(stored.Holders.Clusters()) {
@@ -83,7 +95,7 @@ func (d *dropping) run(ctx context.Context) ([]DropResult, error) {
 		}
 	}
 	for _, disk := range record.Sorted(d.lower.Volumes) {
-		if stored := d.diskRecord(disk); stored != nil && !d.hasClaim(disk) {
+		if stored := d.Records.OwnDisk(disk, d.Owner); stored != nil && d.claimRecord(d.lower.ClaimOf(disk)) == nil {
 			holders := stored.Holders.Clusters()
 			if len(holders) == 0 && disk.Status.Phase == corev1.VolumeReleased && stored.LowerClaim.Is(disk.Spec.ClaimRef) {
 				holders = append(holders, stored.Dropped)
@@ -96,29 +108,16 @@ func (d *dropping) run(ctx context.Context) ([]DropResult, error) {
 			}
 		}
 	}
-	_, err := d.done("dropping the holder")
-	return d.dropped, err
 }
 
 func (d *dropping) destroyIfAsked(disk *pv) {
-	if d.destroy.Has(disk.Name) {
+	if slices.Contains(d.destroy, disk.Name) {
 		disk.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
 	}
 }
 
-// dropping is one call of DropHolder. It is a dry run if gone is empty.
-type dropping struct {
-	*Pair
-	tally
-	upper, lower     cluster.Inventory // upper is empty unless it answers.
-	gone, answering  types.UID
-	succession       succession
-	sources, destroy sets.Set[string]
-	dropped          []DropResult
-}
-
 func (d *dropping) note(r DropResult) {
-	r.Doubt, r.Destroys = d.succession.doubt(r.UpperCluster), d.destroy.Has(r.LowerVolume)
+	r.Doubt, r.Destroys = d.succession.doubt(r.UpperCluster), slices.Contains(d.destroy, r.LowerVolume)
 	d.dropped = append(d.dropped, r)
 	d.fail(r.Err)
 }
@@ -126,21 +125,8 @@ func (d *dropping) note(r DropResult) {
 // among returns those of the holders' clusters that the call is about.
 func (d *dropping) among(holders []types.UID) []types.UID {
 	return slices.DeleteFunc(holders, func(id types.UID) bool {
-		return id == "" || id == d.answering || d.gone != "" && id != d.gone
+		return id == "" || id == d.upper.ID || d.gone != "" && id != d.gone
 	})
-}
-
-func (d *dropping) diskRecord(disk *pv) *record.Disk {
-	if disk == nil || record.DiskOwnerOf(disk) != d.Owner {
-		return nil
-	}
-	stored, _ := d.Records.Disk(disk) // The controller reports a damaged record.
-	return stored
-}
-
-func (d *dropping) hasClaim(disk *pv) bool {
-	claim := d.lower.ClaimOf(disk)
-	return claim != nil && d.claimRecord(claim) != nil
 }
 
 // others compares IDs exactly: a holder that stands for any cluster stays.
@@ -157,14 +143,14 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 	case len(left) > 0:
 		// If this upper cluster is the one that is left, its own volume goes on deciding. A holder that was in use after
 		// all is put back by its syncer.
-		_, stays := left.In(d.answering)
+		_, stays := left.In(d.upper.ID)
 		r.Err = d.dropFromDisk(ctx, disk, id, func(v *pv, _ *record.Disk) {
 			if successor && !stays {
 				v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 			}
 		})
 		if r.Err == nil {
-			r.Err = edit(ctx, d.gone == "", d.Lower.Claims, claim, func(c *pvc) {
+			r.Err = edit(ctx, d.dryRun, d.Lower.Claims, claim, func(c *pvc) {
 				rest := *stored
 				rest.Holders = left
 				rest.Mark(&c.ObjectMeta, d.Owner)
@@ -183,7 +169,7 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 		r.Skipped = "its lower volume is being deleted, and would go with it: set that to Retain and save its manifest, " +
 			"then delete the claim and remove its finalizer " + record.ClaimFinalizer
 	default:
-		marks := d.diskRecord(disk)
+		marks := d.Records.OwnDisk(disk, d.Owner)
 		retained := disk != nil && record.Retained(disk) && (marks == nil || marks.Dropped != id)
 		r.Destroyable = disk != nil && !retained && !stored.Retain && stored.Origin != record.OriginProjected
 		r.Err = d.dropFromDisk(ctx, disk, id, func(v *pv, marks *record.Disk) {
@@ -194,7 +180,7 @@ func (d *dropping) dropClaim(ctx context.Context, claim *pvc, stored *record.Low
 			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 			d.destroyIfAsked(v)
 		})
-		if r.Err == nil && d.gone != "" {
+		if r.Err == nil && !d.dryRun {
 			r.Err = d.deleteClaim(ctx, claim)
 		}
 	}
@@ -239,8 +225,8 @@ func (d *dropping) dropFromDisk(ctx context.Context, disk *pv, id types.UID, cha
 	if disk == nil {
 		return nil
 	}
-	return edit(ctx, d.gone == "", d.Lower.Volumes, disk, func(v *pv) {
-		stored := d.diskRecord(disk)
+	return edit(ctx, d.dryRun, d.Lower.Volumes, disk, func(v *pv) {
+		stored := d.Records.OwnDisk(disk, d.Owner)
 		rest := ptr.Deref(stored, record.Disk{})
 		rest.Holders, rest.FormerPolicy = others(rest.Holders, id), ""
 		change(v, &rest)

@@ -34,6 +34,41 @@ type Result struct {
 	Err         error
 }
 
+// call is one call of Adopt, Retire, Reinstate or DropHolder: what it has listed, and what has come of it so far.
+type call struct {
+	*Pair
+	dryRun       bool
+	upper, lower cluster.Inventory
+	results      []Result
+	errs []error
+}
+
+// begin lists both clusters.
+func (p *Pair) begin(ctx context.Context, dryRun bool) (*call, error) {
+	upper, upperErr := p.Upper.Survey(ctx)
+	lower, lowerErr := p.Lower.Survey(ctx)
+	return &call{Pair: p, dryRun: dryRun, upper: upper, lower: lower}, errors.Join(upperErr, lowerErr)
+}
+
+func (c *call) add(r Result) {
+	c.results = append(c.results, r)
+	c.fail(r.Err)
+}
+
+// fail ignores nil.
+func (c *call) fail(err error) {
+	if err != nil {
+		c.errs = append(c.errs, err)
+	}
+}
+
+func (c *call) incomplete(what string) error {
+	if len(c.errs) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s is incomplete, and can be repeated: %w", what, errors.Join(c.errs...))
+}
+
 // edit patches an object, unless the change changes nothing. Its event is delivered, for a controller that has to take
 // it from there.
 func edit[T interface {
@@ -48,28 +83,13 @@ func edit[T interface {
 	return nil
 }
 
-// tally collects the results of a call.
-type tally struct {
-	results []Result
-	errs    []error
+// claimRecord returns the record of a lower claim that is ours, or nil. The controller reports a damaged one.
+func (p *Pair) claimRecord(claim *pvc) *record.LowerClaim {
+	return p.Records.OwnLowerClaim(claim, p.Owner)
 }
 
-func (t *tally) add(r Result, err error) {
-	r.Err = err
-	t.results = append(t.results, r)
-	t.fail(err)
-}
-
-// fail ignores nil.
-func (t *tally) fail(err error) {
-	if err != nil {
-		t.errs = append(t.errs, err)
-	}
-}
-
-func (t *tally) done(call string) ([]Result, error) {
-	if len(t.errs) > 0 {
-		return t.results, fmt.Errorf("%s is incomplete, and can be repeated: %w", call, errors.Join(t.errs...))
-	}
-	return t.results, nil
+// servesAnother reports whether a lower claim has the marks of another owner, or for another upper volume.
+func (p *Pair) servesAnother(claim *pvc, volume *pv) bool {
+	owner := record.OwnerOf(claim)
+	return owner != "" && (owner != p.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name)
 }

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
-
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -30,30 +27,25 @@ func SignOfService(records *record.Reader, owner string, above, below cluster.In
 	if above.ID == below.ID || above.ID == "" || below.ID == "" {
 		return ""
 	}
-	if volumes := sortedWhere(above.Volumes, func(volume *pv) bool {
+	var volumes, claims []string
+	for _, volume := range above.Volumes {
 		stored := ownOrRetired(records, volume, owner)
-		return stored != nil && stored.UpperCluster == above.ID && stored.LowerCluster == below.ID
-	}); len(volumes) > 0 {
-		return "upper volume " + volumes[0].Name
-	}
-	if claims := sortedWhere(below.Claims, func(claim *pvc) bool {
-		stored := records.OwnLowerClaim(claim, owner)
-		return stored != nil && slices.Contains(stored.Holders.Clusters(), above.ID)
-	}); len(claims) > 0 {
-		return "lower claim " + cache.MetaObjectToName(claims[0]).String()
-	}
-	return ""
-}
-
-// sortedWhere sorts only the objects that match. Every start looks at all of them, and usually none does.
-func sortedWhere[T metav1.Object](objs map[cache.ObjectName]T, matches func(T) bool) []T {
-	found := map[cache.ObjectName]T{}
-	for name, obj := range objs {
-		if matches(obj) {
-			found[name] = obj
+		if stored != nil && stored.UpperCluster == above.ID && stored.LowerCluster == below.ID {
+			volumes = append(volumes, volume.Name)
 		}
 	}
-	return record.Sorted(found)
+	if len(volumes) > 0 {
+		return "upper volume " + slices.Min(volumes)
+	}
+	for name, claim := range below.Claims {
+		if stored := records.OwnLowerClaim(claim, owner); stored != nil && slices.Contains(stored.Holders.Clusters(), above.ID) {
+			claims = append(claims, name.String())
+		}
+	}
+	if len(claims) > 0 {
+		return "lower claim " + slices.Min(claims)
+	}
+	return ""
 }
 
 // ownOrRetired returns the record of an upper volume that is or was the owner's, or nil.
@@ -65,9 +57,36 @@ func ownOrRetired(records *record.Reader, volume *pv, owner string) *record.Uppe
 	return stored
 }
 
-// claimRecord returns the record of a lower claim that is ours, or nil. The controller reports a damaged one.
-func (p *Pair) claimRecord(claim *pvc) *record.LowerClaim {
-	return p.Records.OwnLowerClaim(claim, p.Owner)
+// Pairing counts what an owner has stored in two clusters.
+type Pairing struct {
+	// Volumes is its upper volumes, retired ones included. FromHere is those of them that this lower cluster made.
+	Volumes, FromHere int
+	// Claims is its lower claims. ForHere is those of them that this upper cluster holds.
+	Claims, ForHere int
+	// OtherOwner has an upper volume from this lower cluster, if any other owner does.
+	OtherOwner string
+}
+
+// PairingOf counts for one owner.
+func PairingOf(records *record.Reader, owner string, upper, lower cluster.Inventory) (n Pairing) {
+	for _, volume := range upper.Volumes {
+		if stored := ownOrRetired(records, volume, owner); stored != nil {
+			if n.Volumes++; !record.OtherCluster(stored.LowerCluster, lower.ID) {
+				n.FromHere++
+			}
+		} else if theirs := records.OwnUpperVolume(volume, ""); theirs != nil && theirs.LowerCluster == lower.ID {
+			n.OtherOwner = max(n.OtherOwner, record.OwnerOf(volume))
+		}
+	}
+	for _, claim := range lower.Claims {
+		if stored := records.OwnLowerClaim(claim, owner); stored != nil {
+			n.Claims++
+			if _, listed := stored.Holders.In(upper.ID); listed {
+				n.ForHere++
+			}
+		}
+	}
+	return n
 }
 
 // mismatch says why the two clusters are not the pair that the owner serves, or returns nil.
@@ -75,40 +94,13 @@ func (p *Pair) mismatch(upper, lower cluster.Inventory) error {
 	if err := p.swapped(upper, lower); err != nil {
 		return err
 	}
-	var volumes, fromHere, claims, forHere int
-	var otherOwner string
-	for _, volume := range upper.Volumes {
-		if stored := ownOrRetired(p.Records, volume, p.Owner); stored != nil {
-			if volumes++; !record.OtherCluster(stored.LowerCluster, lower.ID) {
-				fromHere++
-			}
-		} else if owner := record.OwnerOf(volume); owner != "" && owner != p.Owner {
-			if theirs, _ := p.Records.UpperVolume(volume); theirs != nil && theirs.LowerCluster == lower.ID {
-				otherOwner = max(otherOwner, owner)
-			}
-		}
-	}
-	for _, claim := range lower.Claims {
-		if stored := p.claimRecord(claim); stored != nil {
-			claims++
-			if _, listed := stored.Holders.In(upper.ID); listed {
-				forHere++
-			}
-		}
-	}
-	switch {
-	case volumes > 0 && fromHere == 0:
+	switch n := PairingOf(p.Records, p.Owner, upper, lower); {
+	case n.Volumes > 0 && n.FromHere == 0:
 		return fmt.Errorf("this is not the lower cluster that made the volumes of %q: check its kubeconfig", p.Owner)
-	case volumes == 0 && claims > 0 && forHere == 0:
+	case n.Volumes == 0 && n.Claims > 0 && n.ForHere == 0:
 		return fmt.Errorf("the lower claims of %q were made for another upper cluster: check that this is the right one", p.Owner)
-	case volumes+claims == 0 && otherOwner != "":
-		return fmt.Errorf("nothing here is owned by %q, and these clusters are served by %q: check the owner", p.Owner, otherOwner)
+	case n.Volumes+n.Claims == 0 && n.OtherOwner != "":
+		return fmt.Errorf("nothing here is owned by %q, and these clusters are served by %q: check the owner", p.Owner, n.OtherOwner)
 	}
 	return nil
-}
-
-// servesAnother reports whether a lower claim has the marks of another owner, or for another upper volume.
-func (p *Pair) servesAnother(claim *pvc, volume *pv) bool {
-	owner := record.OwnerOf(claim)
-	return owner != "" && (owner != p.Owner || claim.Annotations[record.AnnUpperVolume] != volume.Name)
 }

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -14,22 +13,21 @@ import (
 
 // Reinstate does the work of syncer.Syncer.Reinstate. It stores no holder's volume: the controller does, on live reads.
 func (p *Pair) Reinstate(ctx context.Context, dryRun bool) ([]Result, error) {
-	upper, upperErr := p.Upper.Survey(ctx)
-	lower, lowerErr := p.Lower.Survey(ctx)
-	if err := errors.Join(upperErr, lowerErr); err != nil {
+	c, err := p.begin(ctx, dryRun)
+	if err != nil {
 		return nil, fmt.Errorf("list what there is to reinstate: %w", err)
 	}
-	if err := p.mismatch(upper, lower); err != nil {
+	if err := p.mismatch(c.upper, c.lower); err != nil {
 		return nil, fmt.Errorf("nothing is reinstated: %w", err)
 	}
-	r := reinstatement{Pair: p, dryRun: dryRun, upper: upper, lower: lower, recordedBy: map[record.ClaimID]int{}}
-	for _, volume := range upper.Volumes {
+	r := reinstatement{call: c, recordedBy: map[record.ClaimID]int{}}
+	for _, volume := range c.upper.Volumes {
 		if stored := ownOrRetired(p.Records, volume, p.Owner); stored != nil && !stored.WrongDisk {
 			r.recordedBy[stored.LowerClaim]++
 		}
 	}
-	for _, volume := range record.Sorted(upper.Volumes) {
-		switch disk := lower.Volumes[cluster.Named(record.ProjectedVolumeName(p.Owner, volume.Name))]; {
+	for _, volume := range record.Sorted(c.upper.Volumes) {
+		switch disk := c.lower.Volumes[cluster.Named(record.ProjectedVolumeName(p.Owner, volume.Name))]; {
 		case record.OwnerOf(volume) != "":
 		case volume.Annotations[record.AnnRetiredBy] == p.Owner:
 			r.takeVolume(ctx, volume)
@@ -37,15 +35,12 @@ func (p *Pair) Reinstate(ctx context.Context, dryRun bool) ([]Result, error) {
 			r.takeProjection(ctx, volume, disk)
 		}
 	}
-	return r.done("reinstatement")
+	return c.results, c.incomplete("reinstatement")
 }
 
 // reinstatement is one call of Reinstate.
 type reinstatement struct {
-	*Pair
-	tally
-	dryRun       bool
-	upper, lower cluster.Inventory
+	*call
 	// recordedBy counts the volumes that take a lower claim for theirs. One may have been restored after an offer.
 	recordedBy map[record.ClaimID]int
 }
@@ -55,7 +50,7 @@ type reinstatement struct {
 func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
 	stored := ownOrRetired(r.Records, volume, r.Owner)
 	if stored == nil {
-		r.add(Result{UpperVolume: volume.Name, Skipped: "it has no record of its disk: offer a lower claim to its claim"}, nil)
+		r.add(Result{UpperVolume: volume.Name, Skipped: "it has no record of its disk: offer a lower claim to its claim"})
 		return
 	}
 	result := Result{UpperVolume: volume.Name, LowerClaim: stored.LowerClaim.ObjectName()}
@@ -63,20 +58,19 @@ func (r *reinstatement) takeVolume(ctx context.Context, volume *pv) {
 	if claim != nil && claim.UID != stored.LowerClaim.UID {
 		claim = nil
 	}
-	var err error
 	if result.Skipped = r.objection(volume, stored, claim); result.Skipped == "" {
 		if claim != nil && record.OwnerOf(claim) == "" {
 			origin := record.OriginAdopted
 			if stored.Unfilled(false) {
 				origin = "" // Its disk has to be one that is made for it.
 			}
-			err = r.takeClaim(ctx, claim, volume, origin)
+			result.Err = r.takeClaim(ctx, claim, volume, origin)
 		}
-		if err == nil {
-			err = edit(ctx, r.dryRun, r.Upper.Volumes, volume, func(v *pv) { stored.TakeOver(v, r.Owner) })
+		if result.Err == nil {
+			result.Err = edit(ctx, r.dryRun, r.Upper.Volumes, volume, func(v *pv) { stored.TakeOver(v, r.Owner) })
 		}
 	}
-	r.add(result, err)
+	r.add(result)
 }
 
 // objection is why a retired volume cannot be taken, if it cannot. claim is the very one that it records, or nil.
@@ -90,7 +84,7 @@ func (r *reinstatement) objection(volume *pv, stored *record.UpperVolume, claim 
 		return fmt.Sprintf("its lower claim is owned by %q, for another volume", record.OwnerOf(claim))
 	case stored.WrongDisk:
 		return "the lower claim that it records has other data than its own: offer a lower claim that has its data to its claim"
-	case r.recordedBy[stored.LowerClaim] > 1 && (claim == nil || record.OwnerOf(claim) == ""):
+	case r.recordedBy[stored.LowerClaim] > 1 && (claim == nil || unmarked):
 		return "another volume records the same lower claim: offer that to the claim whose data it has"
 	case unmarked && (upper == nil || r.MapNamespace(upper.Namespace) != claim.Namespace):
 		return "its claim has gone, and its lower claim may have other users: offer that to a new claim"
@@ -133,7 +127,6 @@ func (r *reinstatement) takeProjection(ctx context.Context, volume, disk *pv) {
 		return
 	}
 	result := Result{UpperVolume: volume.Name, LowerClaim: cache.MetaObjectToName(claim)}
-	var err error
 	switch owner := record.OwnerOf(claim); {
 	case r.servesAnother(claim, volume):
 		result.Skipped = fmt.Sprintf("its lower claim is owned by %q, for another volume", owner)
@@ -144,15 +137,15 @@ func (r *reinstatement) takeProjection(ctx context.Context, volume, disk *pv) {
 		result.Skipped = "its projection has been changed"
 	default:
 		if owner == "" {
-			err = r.takeClaim(ctx, claim, volume, record.OriginProjected)
+			result.Err = r.takeClaim(ctx, claim, volume, record.OriginProjected)
 		}
-		if err == nil {
-			err = edit(ctx, r.dryRun, r.Lower.Volumes, disk, func(v *pv) {
+		if result.Err == nil {
+			result.Err = edit(ctx, r.dryRun, r.Lower.Volumes, disk, func(v *pv) {
 				record.Disk{UpperVolume: volume.Name, LowerClaim: record.IDOf(claim), Projected: true}.Mark(&v.ObjectMeta, r.Owner)
 			})
 		}
 	}
-	r.add(result, err)
+	r.add(result)
 }
 
 func (r *reinstatement) takeClaim(ctx context.Context, claim *pvc, volume *pv, origin record.Origin) error {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -27,7 +28,7 @@ func (p *Pair) Retire(ctx context.Context, dryRun, lowerIsGone bool, capabilitie
 			return nil, fmt.Errorf("nothing is retired: %w", err)
 		}
 	}
-	r := retirement{Pair: p, dryRun: dryRun, upper: upper, lower: lower, listed: sets.New[cache.ObjectName]()}
+	r := retirement{call: call{Pair: p, dryRun: dryRun, upper: upper, lower: lower}, listed: sets.New[cache.ObjectName]()}
 	switch r.letUpperGo(ctx); {
 	case len(r.errs) > 0:
 		// An upper volume that is still ours would take its unmarked lower claim for lost.
@@ -45,15 +46,12 @@ func (p *Pair) Retire(ctx context.Context, dryRun, lowerIsGone bool, capabilitie
 			r.fail(retire(ctx))
 		}
 	}
-	return r.done("retirement")
+	return r.results, r.incomplete("retirement")
 }
 
 // retirement is one call of Retire.
 type retirement struct {
-	*Pair
-	tally
-	dryRun       bool
-	upper, lower cluster.Inventory
+	call
 	// listed is the lower claims that have a result.
 	listed sets.Set[cache.ObjectName]
 }
@@ -71,23 +69,20 @@ func (r *retirement) letUpperGo(ctx context.Context) {
 			result.LowerClaim = stored.LowerClaim.ObjectName()
 			r.listed.Insert(result.LowerClaim)
 		}
-		r.add(result, edit(ctx, r.dryRun, r.Upper.Volumes, volume, r.retiredVolume(stored)))
+		// The record stays, since it tells where the disk is.
+		result.Err = edit(ctx, r.dryRun, r.Upper.Volumes, volume, func(v *pv) {
+			v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+			delete(v.Labels, record.LabelOwner)
+			metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnRetiredBy, r.Owner)
+			if stored != nil && stored.FormerProvisioner != "" {
+				v.Annotations[volumehelper.AnnDynamicallyProvisioned] = stored.FormerProvisioner
+			}
+		})
+		r.add(result)
 	}
 	for _, claim := range record.Sorted(r.upper.Claims) {
 		if claim.Annotations[record.AnnProjectedTo] == r.Owner {
 			r.fail(edit(ctx, r.dryRun, r.Upper.Claims, claim, func(c *pvc) { delete(c.Annotations, record.AnnProjectedTo) }))
-		}
-	}
-}
-
-// retiredVolume keeps the record, which tells where the disk is.
-func (r *retirement) retiredVolume(stored *record.UpperVolume) func(*pv) {
-	return func(v *pv) {
-		v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-		delete(v.Labels, record.LabelOwner)
-		metav1.SetMetaDataAnnotation(&v.ObjectMeta, record.AnnRetiredBy, r.Owner)
-		if stored != nil && stored.FormerProvisioner != "" {
-			v.Annotations[volumehelper.AnnDynamicallyProvisioned] = stored.FormerProvisioner
 		}
 	}
 }
@@ -111,9 +106,8 @@ func (r *retirement) letLowerGo(ctx context.Context) {
 		}
 		name := cache.MetaObjectToName(claim)
 		result := Result{UpperVolume: claim.Annotations[record.AnnUpperVolume], LowerClaim: name}
-		var err error
-		if result.Skipped, err = r.letClaimGo(ctx, claim); !r.listed.Has(name) || err != nil {
-			r.add(result, err)
+		if result.Skipped, result.Err = r.letClaimGo(ctx, claim); !r.listed.Has(name) || result.Err != nil {
+			r.add(result)
 		}
 	}
 	for _, disk := range record.Sorted(r.lower.Volumes) {
@@ -142,10 +136,8 @@ func (r *retirement) letClaimGo(ctx context.Context, claim *pvc) (skipped string
 		return "it is not ours, and only has a copy of our marks",
 			edit(ctx, r.dryRun, r.Lower.Claims, claim, func(c *pvc) { record.SetFinalizer(&c.ObjectMeta, record.ClaimFinalizer, false) })
 	}
-	var holders record.Holders
-	if stored != nil {
-		holders = stored.Holders
-	}
+	rest := ptr.Deref(stored, record.LowerClaim{})
+	holders := rest.Holders
 	disk := r.lower.VolumeOf(claim)
 	if disk != nil {
 		delete(r.lower.Volumes, cluster.Named(disk.Name))
@@ -163,9 +155,8 @@ func (r *retirement) letClaimGo(ctx context.Context, claim *pvc) (skipped string
 			record.UnmarkClaim(&c.ObjectMeta)
 			return
 		}
-		left := *stored
-		left.Holders = holders.Without(r.upper.ID)
-		left.Mark(&c.ObjectMeta, r.Owner)
+		rest.Holders = holders.Without(r.upper.ID)
+		rest.Mark(&c.ObjectMeta, r.Owner)
 	})
 }
 
