@@ -45,8 +45,34 @@ func (a Advice) run(side Side, args ...string) Advice {
 	return a
 }
 
+func look(side Side, claim *pvc, format string, args ...any) Advice {
+	return advise(format, args...).run(side, "describe", "pvc", "-n", claim.Namespace, claim.Name)
+}
+
 func (a Advice) apply(side Side, manifest string) Advice {
 	return a.run(side, "apply", "-f", "deploy/"+manifest+".yaml")
+}
+
+const retainPatch = `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`
+
+// retain adds the command that sets an upper volume to Retain, if it needs that.
+func (a Advice) retain(volume *pv) Advice {
+	if volume == nil || record.OwnerOf(volume) == "" || record.Keeps(volume) {
+		return a
+	}
+	return a.run(Upper, "patch", "pv", volume.Name, "-p", retainPatch)
+}
+
+// reserve keeps a released volume for a claim by name. It fails if the volume has been given to another claim meanwhile.
+func (a Advice) reserve(side Side, volume *pv, claim cache.ObjectName) Advice {
+	const patch = `[{"op":"test","path":"/spec/claimRef/uid","value":%q},` +
+		`{"op":"replace","path":"/spec/claimRef","value":{"namespace":%q,"name":%q}}]`
+	return a.run(side, "patch", "pv", volume.Name, "--type=json",
+		"-p", fmt.Sprintf(patch, volume.Spec.ClaimRef.UID, claim.Namespace, claim.Name))
+}
+
+func offerable(lower *pvc) bool {
+	return lower.Status.Phase == corev1.ClaimBound && !record.Terminating(lower)
 }
 
 func (a Advice) offer(lower *pvc, owner string, to cache.ObjectName) Advice {

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -159,14 +158,4 @@ func (c *checker) may(ctx context.Context, side Side, account cache.ObjectName, 
 		ResourceAttributes: action,
 	}}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
-}
-
-// readable reports whether a read has succeeded. One that was forbidden becomes a finding, and any other ends the check.
-func (c *checker) readable(what string, err error) bool {
-	if apierrors.IsForbidden(err) {
-		c.report(SeverityWarning, advise("Run the check with an administrator's credentials."), "%s could not be checked: %s", what, strings.TrimPrefix(err.Error(), "inspect: "))
-	} else {
-		c.err = cmp.Or(c.err, err)
-	}
-	return err == nil
 }

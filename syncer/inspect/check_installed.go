@@ -46,8 +46,7 @@ func (c *checker) checkInstalled(ctx context.Context, nodes []*corev1.Node) {
 	c.checkToken(c.LowerToken, "the given lower token", advise("Give the syncer a new one."))
 	deployments, err := c.clusters[Upper].Client.AppsV1().Deployments(cmp.Or(c.Account.Namespace, "tandem")).
 		List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=tandem-syncer"})
-	if err != nil {
-		c.readable("the installed syncers and their tokens", readError(Upper, err))
+	if !c.readable("the installed syncers and their tokens", readError(Upper, err)) {
 		return
 	}
 	for i := range deployments.Items {
@@ -84,12 +83,9 @@ func (c *checker) checkCredential(ctx context.Context, d installed) {
 		fix = advise("Put a new token into the kubeconfig that this Secret is made from, and apply it again.")
 	}
 	secret, err := c.clusters[Upper].Client.CoreV1().Secrets(d.Namespace).Get(ctx, name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
+	if apierrors.IsNotFound(err) {
 		c.report(SeverityError, fix, "Secret %s/%s does not exist, so the pods of Deployment %s cannot start", d.Namespace, name, d.Name)
-	case err != nil:
-		c.readable("the lower token", readError(Upper, err))
-	default:
+	} else if c.readable("the lower token", readError(Upper, err)) {
 		c.checkToken(tokenIn(secret), "the lower token in Secret "+d.Namespace+"/"+name, fix)
 	}
 }

@@ -33,11 +33,14 @@ func (c *checker) checkClasses() {
 		switch {
 		case name == "":
 		case upper == nil:
-			c.report(SeverityError, advise("Create it, with provisioner %s and volumeBindingMode WaitForFirstConsumer.", record.StandInDriver), "upper class %s does not exist", name)
+			c.report(SeverityError, advise("Create it, with provisioner %s and volumeBindingMode WaitForFirstConsumer.", record.StandInDriver),
+				"upper class %s does not exist", name)
 		case !forSyncers(upper.Provisioner):
-			c.report(SeverityWarning, advise(createClassAgain, "provisioner "+record.StandInDriver), "upper class %s names the provisioner %s, which may serve its claims too", name, upper.Provisioner)
+			c.report(SeverityWarning, advise(createClassAgain, "provisioner "+record.StandInDriver),
+				"upper class %s names the provisioner %s, which may serve its claims too", name, upper.Provisioner)
 		case upper.Provisioner != record.StandInDriver && c.Syncer.Capacity != nil:
-			c.report(SeverityError, advise(createClassAgain, "provisioner "+record.StandInDriver), "upper class %s names the provisioner %s, so it gets no capacity", name, upper.Provisioner)
+			c.report(SeverityError, advise(createClassAgain, "provisioner "+record.StandInDriver),
+				"upper class %s names the provisioner %s, so it gets no capacity", name, upper.Provisioner)
 		case !plan.ClassWaits(upper):
 			c.report(SeverityWarning, advise(createClassAgain, "volumeBindingMode WaitForFirstConsumer"),
 				"upper class %s binds at once, so its disks are made before the scheduler has chosen a node or looked at capacity", name)
@@ -58,8 +61,7 @@ func (c *checker) checkClasses() {
 // checkNodes returns all upper nodes, if it can read them.
 func (c *checker) checkNodes(ctx context.Context) []*corev1.Node {
 	nodes, err := list[*corev1.Node](ctx, metav1.ListOptions{}, c.clusters[Upper].Client.CoreV1().Nodes().List)
-	if err != nil {
-		c.readable("the virtual nodes", readError(Upper, err))
+	if !c.readable("the virtual nodes", readError(Upper, err)) {
 		return nil
 	}
 	selector := labels.SelectorFromSet(c.Syncer.NodeSelector)
@@ -79,7 +81,8 @@ func (c *checker) checkNodes(ctx context.Context) []*corev1.Node {
 		if node := nodes.named(name); node == nil {
 			c.report(SeverityWarning, listNodes, "node %s does not exist", name)
 		} else if node.Labels[corev1.LabelHostname] == "" {
-			c.report(SeverityError, advise("Label it, and have its provider keep that label.").run(Upper, "label", "--overwrite", "node", name, corev1.LabelHostname+"="+name),
+			c.report(SeverityError, advise("Label it, and have its provider keep that label.").
+				run(Upper, "label", "--overwrite", "node", name, corev1.LabelHostname+"="+name),
 				"node %s lacks the label %s, which its volumes are pinned by", name, corev1.LabelHostname)
 		}
 	}
@@ -91,7 +94,9 @@ func (c *checker) checkNodes(ctx context.Context) []*corev1.Node {
 		case len(ours) > 0 && !slices.ContainsFunc(ours, allowed):
 			c.report(SeverityError, fix, "the allowedTopologies of upper class %s match none of this syncer's nodes", class.Name)
 		case i >= 0 && len(class.AllowedTopologies) == 0:
-			c.report(SeverityWarning, fix, "upper class %s lets the scheduler choose node %s, where its claims wait unless another syncer serves that", class.Name, others[i].Name)
+			c.report(SeverityWarning, fix,
+				"upper class %s lets the scheduler choose node %s, where its claims wait unless another syncer serves that",
+				class.Name, others[i].Name)
 		}
 	}
 	return nodes.sorted()
@@ -113,11 +118,11 @@ func (c *checker) checkDriver(ctx context.Context) {
 		c.report(SeverityError, advise("Create it with kubectl tandem install upper, or from a checkout:").apply(Upper, "upper"),
 			"CSIDriver %s does not exist, so pods may wait for an attachment", record.StandInDriver)
 		return
-	case err != nil:
-		c.readable("the CSIDriver and published capacity", readError(Upper, err))
+	case !c.readable("the CSIDriver and published capacity", readError(Upper, err)):
 		return
 	case ptr.Deref(driver.Spec.AttachRequired, true):
-		c.report(SeverityError, advise("That field cannot be changed. Make the CSIDriver again, which touches no volume.").run(Upper, "delete", "csidriver", driver.Name).apply(Upper, "upper"),
+		c.report(SeverityError, advise("That field cannot be changed. Make the CSIDriver again, which touches no volume.").
+			run(Upper, "delete", "csidriver", driver.Name).apply(Upper, "upper"),
 			"CSIDriver %s has attachRequired on, so pods may wait for an attachment", driver.Name)
 	}
 	c.checkCapacity(ctx, ptr.Deref(driver.Spec.StorageCapacity, false))
@@ -127,13 +132,13 @@ func (c *checker) checkCapacity(ctx context.Context, on bool) {
 	owner := c.Syncer.Owner
 	published, err := list[*storagev1.CSIStorageCapacity](ctx, metav1.ListOptions{LabelSelector: record.LabelOwner + "=" + owner},
 		c.clusters[Upper].Client.StorageV1().CSIStorageCapacities(metav1.NamespaceAll).List)
-	if err != nil {
-		c.readable("published capacity", readError(Upper, err))
+	if !c.readable("published capacity", readError(Upper, err)) {
 		return
 	}
 	switch {
 	case len(published) > 0 && c.Syncer.Capacity == nil:
-		c.report(SeverityWarning, advise("Have the syncer publish again, with --publish-capacity. Or turn storageCapacity off, and delete the CSIStorageCapacities with the label %s=%s.", record.LabelOwner, owner),
+		c.report(SeverityWarning, advise("Have the syncer publish again, with --publish-capacity. "+
+			"Or turn storageCapacity off, and delete the CSIStorageCapacities with the label %s=%s.", record.LabelOwner, owner),
 			"%q has published capacity, which these options do not keep up to date", owner)
 	case len(published) > 0 && !on:
 		c.report(SeverityWarning,
@@ -142,16 +147,20 @@ func (c *checker) checkCapacity(ctx context.Context, on bool) {
 			"%q publishes capacity, which the scheduler ignores: CSIDriver %s has storageCapacity off", owner, record.StandInDriver)
 	}
 	for _, class := range c.servedClasses() {
-		shown := slices.ContainsFunc(published.sorted(), func(p *storagev1.CSIStorageCapacity) bool { return p.StorageClassName == class.Name })
+		shown := slices.ContainsFunc(published.sorted(),
+			func(p *storagev1.CSIStorageCapacity) bool { return p.StorageClassName == class.Name })
 		if !on || shown || class.Provisioner != record.StandInDriver || !plan.ClassWaits(class) {
 			continue
 		}
-		const problem = "the CSIDriver has storageCapacity on, and %q has published none for class %s, so no new claim of it is scheduled to its nodes"
+		const problem = "the CSIDriver has storageCapacity on, and %q has published none for class %s, " +
+			"so no new claim of it is scheduled to its nodes"
 		if c.Syncer.Capacity != nil {
-			c.report(SeverityWarning, advise("Start the syncer. If it runs, see its warnings.").run(Upper, "get", "events", "-n", "default", "--field-selector", "involvedObject.kind=CSIDriver"),
+			c.report(SeverityWarning, advise("Start the syncer. If it runs, see its warnings.").
+				run(Upper, "get", "events", "-n", "default", "--field-selector", "involvedObject.kind=CSIDriver"),
 				problem, owner, class.Name)
 		} else {
-			c.report(SeverityError, advise("Have the syncer publish, with --publish-capacity. Or turn storageCapacity off, for every syncer of this cluster.").
+			c.report(SeverityError, advise("Have the syncer publish, with --publish-capacity. "+
+				"Or turn storageCapacity off, for every syncer of this cluster.").
 				run(Upper, "patch", "csidriver", record.StandInDriver, "-p", `{"spec":{"storageCapacity":false}}`), problem, owner, class.Name)
 		}
 	}
@@ -162,23 +171,27 @@ func (c *checker) checkSnapshotClasses(ctx context.Context) {
 		return
 	}
 	for _, side := range []Side{Upper, Lower} {
-		classes, err := list[untyped](ctx, metav1.ListOptions{}, c.clusters[side].Dynamic.Resource(snapshotResource("volumesnapshotclasses")).List)
+		classes, err := list[untyped](ctx, metav1.ListOptions{},
+			c.clusters[side].Dynamic.Resource(snapshotResource("volumesnapshotclasses")).List)
 		if apierrors.IsNotFound(err) {
-			c.report(SeverityError, advise("Install the CRDs and the snapshot-controller of kubernetes-csi/external-snapshotter there."), "the %s cluster has no snapshot CRDs", side)
+			c.report(SeverityError, advise("Install the CRDs and the snapshot-controller of kubernetes-csi/external-snapshotter there."),
+				"the %s cluster has no snapshot CRDs", side)
 			continue
-		} else if err != nil {
-			c.readable("snapshot classes", readError(side, err))
+		} else if !c.readable("snapshot classes", readError(side, err)) {
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.Syncer.SnapshotClasses)) {
 			switch upper, mapped := classes.named(name), c.Syncer.SnapshotClasses[name]; {
 			case side == Lower && mapped != "" && classes.named(mapped) == nil:
-				c.report(SeverityError, advise("Map %q to one of the classes that this lists.", name).run(Lower, "get", "volumesnapshotclasses"), "lower snapshot class %s does not exist", mapped)
+				c.report(SeverityError, advise("Map %q to one of the classes that this lists.", name).
+					run(Lower, "get", "volumesnapshotclasses"), "lower snapshot class %s does not exist", mapped)
 			case side == Lower:
 			case upper == nil:
-				c.report(SeverityError, advise("Create it, with driver %s.", record.StandInDriver), "upper snapshot class %s does not exist", name)
+				c.report(SeverityError, advise("Create it, with driver %s.", record.StandInDriver),
+					"upper snapshot class %s does not exist", name)
 			case field(upper, "driver") != record.StandInDriver:
-				c.report(SeverityError, advise("Use a snapshot class whose driver is %s.", record.StandInDriver), "upper snapshot class %s names the driver %s", name, field(upper, "driver"))
+				c.report(SeverityError, advise("Use a snapshot class whose driver is %s.", record.StandInDriver),
+					"upper snapshot class %s names the driver %s", name, field(upper, "driver"))
 			}
 		}
 	}

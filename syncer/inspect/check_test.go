@@ -47,8 +47,12 @@ type setup struct {
 	// denied is a request, as verb and resource, that is refused.
 	denied        string
 	swapped, same bool
+	// scope is the Namespace of both clusters.
+	scope string
 	// asked is what each side's access reviews were about.
 	asked map[string]sets.Set[string]
+	// askedIn is the side, resource and namespace of those that named a namespace.
+	askedIn sets.Set[string]
 }
 
 func newSetup() *setup {
@@ -65,6 +69,7 @@ func newSetup() *setup {
 		driver:         &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: syncer.StandInDriver}, Spec: storagev1.CSIDriverSpec{AttachRequired: ptr.To(false)}},
 		snapshotDriver: syncer.StandInDriver,
 		asked:          map[string]sets.Set[string]{"upper": {}, "lower": {}},
+		askedIn:        sets.New[string](),
 	}
 }
 
@@ -73,6 +78,9 @@ func (s *setup) cluster(side, snapshotDriver string, objects ...runtime.Object) 
 	allow := func(a *authorizationv1.ResourceAttributes) authorizationv1.SubjectAccessReviewStatus {
 		resource := strings.TrimSuffix(a.Resource+"/"+a.Subresource, "/")
 		s.asked[side].Insert(a.Verb + " " + a.Group + " " + resource)
+		if a.Namespace != "" {
+			s.askedIn.Insert(side + " " + resource + " " + a.Namespace)
+		}
 		return authorizationv1.SubjectAccessReviewStatus{Allowed: a.Verb+" "+resource != s.denied}
 	}
 	client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
@@ -92,7 +100,7 @@ func (s *setup) cluster(side, snapshotDriver string, objects ...runtime.Object) 
 	class.SetGroupVersionKind(classes.GroupVersion().WithKind("VolumeSnapshotClass"))
 	class.SetName("nightly")
 	class.Object["driver"] = snapshotDriver
-	return syncer.Cluster{Client: client, Dynamic: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme(), class)}
+	return syncer.Cluster{Client: client, Namespace: s.scope, Dynamic: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme(), class)}
 }
 
 func (s *setup) check(t *testing.T) ([]inspect.Finding, error) {
@@ -249,6 +257,29 @@ func TestCheckAsksForExactlyWhatTheManifestsGrant(t *testing.T) {
 				t.Errorf("%s, %q: these are asked for or granted, and not both: %q", side, manifests, sets.List(asked.SymmetricDifference(granted)))
 			}
 		}
+	}
+}
+
+func TestCheckAsksInTheNamespacesThatTheOptionsName(t *testing.T) {
+	s := newSetup()
+	s.scope, s.options.LeaseNamespace = "team", "election"
+	s.options.Syncer.Capacity = &syncer.CapacityOptions{Namespace: "room"}
+	s.options.Syncer.SnapshotClasses = map[string]string{"nightly": "nightly"}
+	s.options.Syncer.DisableNamespaceCreation = true
+	_, err := s.check(t)
+	must(t, err)
+	want := sets.New("upper leases election", "upper csistoragecapacities room", "upper persistentvolumeclaims/status team")
+	for _, side := range []string{"upper", "lower"} {
+		want.Insert(side + " leases kube-public")
+		for _, resource := range []string{"persistentvolumeclaims", "events", "pods", "volumesnapshots"} {
+			want.Insert(side + " " + resource + " team")
+		}
+	}
+	if !s.askedIn.Equal(want) {
+		t.Errorf("these are asked for or wanted, and not both: %q", sets.List(s.askedIn.SymmetricDifference(want)))
+	}
+	if s.asked["lower"].Has("create  namespaces") {
+		t.Error("it asks to create namespaces, which the options disable")
 	}
 }
 

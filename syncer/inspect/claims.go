@@ -57,13 +57,12 @@ type Claim struct {
 // It reads only the upper cluster, so a loss shows once a syncer has noticed it. Of the projected claims it finds those
 // that one node mounts at a time, since the others have no mark upstairs.
 func Claims(ctx context.Context, upper syncer.Cluster, namespace string) ([]Claim, error) {
-	above, err := surveyStorage(ctx, Upper, upper, namespace)
+	p, err := surveyUpper(ctx, upper, namespace)
 	if err != nil {
 		return nil, err
 	}
-	p := newPair(above, survey{})
 	var all []Claim
-	for _, claim := range above.claims.sorted() {
+	for _, claim := range p.upper.claims.sorted() {
 		if c := p.summarize(claim); c.State != "" {
 			all = append(all, c)
 		}

@@ -47,7 +47,13 @@ func Describe(ctx context.Context, upper, lower syncer.Cluster, claim cache.Obje
 		return Description{}, errors.New("inspect: the claim needs a namespace and a name")
 	}
 	both := !borrow.IsNil(lower.Client)
-	p, err := surveyFor(ctx, upper, lower, claim.Namespace, both)
+	var p *pair
+	var err error
+	if both {
+		p, err = surveyPair(ctx, upper, lower, claim.Namespace)
+	} else {
+		p, err = surveyUpper(ctx, upper, claim.Namespace)
+	}
 	if err != nil {
 		return Description{}, err
 	}
@@ -69,14 +75,6 @@ func Describe(ctx context.Context, upper, lower syncer.Cluster, claim cache.Obje
 		return Description{}, err
 	}
 	return d, nil
-}
-
-func surveyFor(ctx context.Context, upper, lower syncer.Cluster, namespace string, both bool) (*pair, error) {
-	if both {
-		return surveyPair(ctx, upper, lower, namespace)
-	}
-	above, err := surveyStorage(ctx, Upper, upper, namespace)
-	return newPair(above, survey{}), err
 }
 
 // addLower fills in what the lower cluster has of the claim. It returns nil if no owner can be told.

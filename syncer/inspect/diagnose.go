@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
@@ -124,24 +123,6 @@ func diagnoseUnmarked(d *Description, w *plan.World) (string, Advice) {
 	return "consent from below: lower claim " + nameOf(w.Unmarked) + " has lost the syncer's marks",
 		advise("It is still the claim that was made for this one. Offer it again.").offer(w.Unmarked, w.Owner,
 			cache.MetaObjectToName(d.UpperClaim))
-}
-
-func offerable(lower *pvc) bool {
-	return lower.Status.Phase == corev1.ClaimBound && !record.Terminating(lower)
-}
-
-func look(side Side, claim *pvc, format string, args ...any) Advice {
-	return advise(format, args...).run(side, "describe", "pvc", "-n", claim.Namespace, claim.Name)
-}
-
-const retainPatch = `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`
-
-// retain adds the command that sets an upper volume to Retain, if it needs that.
-func (a Advice) retain(volume *pv) Advice {
-	if volume == nil || record.OwnerOf(volume) == "" || record.Keeps(volume) {
-		return a
-	}
-	return a.run(Upper, "patch", "pv", volume.Name, "-p", retainPatch)
 }
 
 func nameOf(claim *pvc) string { return cache.MetaObjectToName(claim).String() }

@@ -85,12 +85,9 @@ func orphanedClaim(w *plan.World, claim *plan.LowerClaim, wayBack Advice) Orphan
 // orphanedDisks lists the lower volumes that a syncer has retained, and whose lower claim has gone.
 func (p *pair) orphanedDisks(owner string) (all []Orphan) {
 	for _, disk := range p.lower.volumes.sorted() {
-		found, phase := record.DiskOwnerOf(disk), disk.Status.Phase
-		if !record.OwnedBy(found, owner) || phase != corev1.VolumeReleased && phase != corev1.VolumeFailed || record.Terminating(disk) {
-			continue
-		}
-		stored, _ := p.records.Disk(disk) // Its marks say nothing if they cannot be read.
-		if stored == nil || stored.Projected || !stored.LowerClaim.Is(disk.Spec.ClaimRef) {
+		found, stored := record.DiskOwnerOf(disk), p.records.OwnDisk(disk, owner)
+		released := disk.Status.Phase == corev1.VolumeReleased || disk.Status.Phase == corev1.VolumeFailed
+		if stored == nil || stored.Projected || !released || !stored.LowerClaim.Is(disk.Spec.ClaimRef) || record.Terminating(disk) {
 			continue
 		}
 		o := Orphan{

@@ -16,8 +16,6 @@ import (
 	borrow "github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/syncer/internal/cluster"
-	"github.com/tandem/tandem/syncer/internal/loop"
-	"github.com/tandem/tandem/syncer/internal/migrate"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
@@ -62,7 +60,11 @@ func (s survey) inventory() cluster.Inventory {
 	return cluster.Inventory{ID: s.id, Claims: s.claims, Volumes: s.volumes}
 }
 
+// readError returns nil for nil.
 func readError(side Side, err error) error {
+	if err == nil {
+		return nil
+	}
 	return fmt.Errorf("inspect: cannot read the %s cluster: %w", side, err)
 }
 
@@ -78,10 +80,8 @@ func surveyStorage(ctx context.Context, side Side, c syncer.Cluster, namespace s
 	if s.volumes, err = list[*pv](ctx, metav1.ListOptions{}, core.PersistentVolumes().List); err != nil {
 		return s, readError(side, err)
 	}
-	if s.classes, err = list[*storagev1.StorageClass](ctx, metav1.ListOptions{}, c.Client.StorageV1().StorageClasses().List); err != nil {
-		return s, readError(side, err)
-	}
-	return s, nil
+	s.classes, err = list[*storagev1.StorageClass](ctx, metav1.ListOptions{}, c.Client.StorageV1().StorageClasses().List)
+	return s, readError(side, err)
 }
 
 // surveyAll lists kube-system, since the syncer's account may not get it.
@@ -92,50 +92,13 @@ func surveyAll(ctx context.Context, side Side, c syncer.Cluster, namespace strin
 	}
 	found, err := list[*corev1.Namespace](ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + metav1.NamespaceSystem},
 		c.Client.CoreV1().Namespaces().List)
-	if err != nil {
-		return s, readError(side, err)
-	}
 	if system := found.named(metav1.NamespaceSystem); system != nil {
 		s.id = system.UID
 	}
-	return s, nil
+	return s, readError(side, err)
 }
 
 // forSyncers reports whether a provisioner is one that an upper class names.
 func forSyncers(provisioner string) bool {
 	return provisioner == record.StandInDriver || provisioner == record.Provisioner
-}
-
-// pair is a listing of both clusters.
-type pair struct {
-	upper, lower survey
-	records      *record.Reader
-	// filed has the objects under each key that leads to them.
-	filed map[loop.Key][]loop.Object
-}
-
-// surveyPair reads the lower cluster first, or a claim that is made in between would look like an orphan.
-func surveyPair(ctx context.Context, upper, lower syncer.Cluster, upperNamespace string) (*pair, error) {
-	below, err := surveyAll(ctx, Lower, lower, "")
-	if err != nil {
-		return nil, err
-	}
-	above, err := surveyAll(ctx, Upper, upper, upperNamespace)
-	if err != nil {
-		return nil, err
-	}
-	return newPair(above, below), nil
-}
-
-// swapped returns what shows that the clusters have changed places, or "". Two syncers may serve in opposite
-// directions, so without an owner it asks that nothing points the given way.
-func (p *pair) swapped(owner string) string {
-	if owner == "" && p.signOfService(p.upper, p.lower, "") != "" {
-		return ""
-	}
-	return p.signOfService(p.lower, p.upper, owner)
-}
-
-func (p *pair) signOfService(above, below survey, owner string) string {
-	return migrate.SignOfService(p.records, owner, above.inventory(), below.inventory())
 }

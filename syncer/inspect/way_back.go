@@ -71,7 +71,7 @@ func (p *pair) wayBackOfVolume(w *plan.World) Advice {
 		return advise("Upper volume %s still leads to it. Set that volume to Retain, and then reserve it for a new claim by name.",
 			w.Name).retain(w.Volume)
 	}
-	name := cache.NewObjectName(ref.Namespace, ref.Name)
+	name := record.NameIn(ref)
 	spec := specFor(volumehelper.GetPersistentVolumeClass(w.Volume), w.Volume.Spec.AccessModes, w.Volume.Spec.VolumeMode,
 		*w.Volume.Spec.Capacity.Storage())
 	spec.VolumeName = w.Name
@@ -109,13 +109,6 @@ func (p *pair) wayBackOfDisk(disk *pv, stored *record.Disk, owner string) Advice
 	return advise("If lower namespace %s is still its user's, bind it to the new lower claim %s. Once that is Bound, "+
 		"annotate it with %s=%s/NAMESPACE/CLAIM, and then create that upper claim.",
 		name.Namespace, name.Name, record.AnnOffer, owner).createClaim(Lower, name, spec).reserve(Lower, disk, name)
-}
-
-// reserve keeps a released volume for a claim by name. It fails if the volume has been given to another claim meanwhile.
-func (a Advice) reserve(side Side, volume *pv, claim cache.ObjectName) Advice {
-	return a.run(side, "patch", "pv", volume.Name, "--type=json", "-p", fmt.Sprintf(
-		`[{"op":"test","path":"/spec/claimRef/uid","value":%q},{"op":"replace","path":"/spec/claimRef","value":{"namespace":%q,"name":%q}}]`,
-		volume.Spec.ClaimRef.UID, claim.Namespace, claim.Name))
 }
 
 // upperClassFor chooses a class, since the upper one is not recorded below. served is false if it may be another

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,9 +11,33 @@ import (
 	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/syncer/internal/gather"
 	"github.com/tandem/tandem/syncer/internal/loop"
+	"github.com/tandem/tandem/syncer/internal/migrate"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
+
+// pair is a listing of both clusters, or of the upper one alone. It is to the syncer's loop what the informers are.
+type pair struct {
+	upper, lower survey
+	records      *record.Reader
+	// filed has the objects under each key that leads to them.
+	filed map[loop.Key][]loop.Object
+}
+
+// surveyPair reads the lower cluster first, or a claim that is made in between would look like an orphan.
+func surveyPair(ctx context.Context, upper, lower syncer.Cluster, upperNamespace string) (*pair, error) {
+	below, err := surveyAll(ctx, Lower, lower, "")
+	if err != nil {
+		return nil, err
+	}
+	above, err := surveyAll(ctx, Upper, upper, upperNamespace)
+	return newPair(above, below), err
+}
+
+func surveyUpper(ctx context.Context, upper syncer.Cluster, namespace string) (*pair, error) {
+	above, err := surveyStorage(ctx, Upper, upper, namespace)
+	return newPair(above, survey{}), err
+}
 
 // Find makes the listings a loop.Cache.
 func (p *pair) Find(key loop.Key) []loop.Object { return p.filed[key] }
@@ -71,6 +96,15 @@ func (p *pair) world(owner, name string) (w *plan.World) {
 		l.Read(r.Key, p.filed[r.Key])
 	}
 	return w
+}
+
+// swapped returns what shows that the clusters have changed places, or "". Two syncers may serve in opposite
+// directions, so without an owner it asks that nothing points the given way.
+func (p *pair) swapped(owner string) string {
+	if owner == "" && migrate.SignOfService(p.records, "", p.upper.inventory(), p.lower.inventory()) != "" {
+		return ""
+	}
+	return migrate.SignOfService(p.records, owner, p.lower.inventory(), p.upper.inventory())
 }
 
 func projected(w *plan.World) bool { return w.Lower != nil && plan.PhaseOf(w) == plan.Projection }
