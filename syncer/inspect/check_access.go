@@ -35,9 +35,8 @@ func (c *checker) upperGrants() []grant {
 	scope := c.clusters[Upper].Namespace
 	all := []grant{{"upper", []rule{
 		{claims, scope, "get list watch patch"}, {claims + "/status", scope, "patch"}, {volumes, "", "get list watch create patch delete"},
-		{"namespaces", "", "list watch"}, {"nodes", "", "list watch"}, {storageClasses, "", "list watch"}, {"events", scope, "create patch"},
-		{leases, metav1.NamespacePublic, "get list create update"},
-		{"pods", scope, "list watch"},
+		{"namespaces", "", "list watch"}, {"nodes", "", "list watch"}, {storageClasses, "", "list watch"},
+		{"events", scope, "create patch"}, {leases, metav1.NamespacePublic, "get list create update"}, {"pods", scope, "list watch"},
 	}}}
 	if c.LeaseNamespace != "" {
 		all = append(all, grant{"upper-leader-election", []rule{{leases, c.LeaseNamespace, "get create update"}}})
@@ -50,7 +49,8 @@ func (c *checker) upperGrants() []grant {
 	}
 	if len(c.Syncer.SnapshotClasses) > 0 {
 		all = append(all, grant{"upper-snapshots", []rule{
-			{snapshots, scope, "get list watch"}, {snapshotContents, "", "get list watch patch"}, {snapshotContents + "/status", "", "patch"},
+			{snapshots, scope, "get list watch"}, {snapshotContents, "", "get list watch patch"},
+			{snapshotContents + "/status", "", "patch"},
 			{groupContents, "", "list watch patch"}, {groupContents + "/status", "", "patch"},
 		}})
 	}
@@ -104,8 +104,7 @@ func (c *checker) checkPermissions(ctx context.Context, side Side) {
 					account = cache.ObjectName{}
 					allowed, err = c.may(ctx, side, account, r.attributes(verb))
 				}
-				if err != nil {
-					c.readable("permissions", readError(side, err))
+				if !c.readable("permissions", readError(side, err)) {
 					return
 				}
 				if !allowed {
@@ -152,10 +151,11 @@ func (c *checker) may(ctx context.Context, side Side, account cache.ObjectName, 
 		}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	}
-	review, err := client.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+	spec := authorizationv1.SubjectAccessReviewSpec{
 		User:               fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name),
 		Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + account.Namespace, "system:authenticated"},
 		ResourceAttributes: action,
-	}}, metav1.CreateOptions{})
+	}
+	review, err := client.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }

@@ -33,7 +33,8 @@ func (c *checker) checkClasses() {
 		switch {
 		case name == "":
 		case upper == nil:
-			c.report(SeverityError, advise("Create it, with provisioner %s and volumeBindingMode WaitForFirstConsumer.", record.StandInDriver),
+			c.report(SeverityError,
+				advise("Create it, with provisioner %s and volumeBindingMode WaitForFirstConsumer.", record.StandInDriver),
 				"upper class %s does not exist", name)
 		case !forSyncers(upper.Provisioner):
 			c.report(SeverityWarning, advise(createClassAgain, "provisioner "+record.StandInDriver),
@@ -161,7 +162,8 @@ func (c *checker) checkCapacity(ctx context.Context, on bool) {
 		} else {
 			c.report(SeverityError, advise("Have the syncer publish, with --publish-capacity. "+
 				"Or turn storageCapacity off, for every syncer of this cluster.").
-				run(Upper, "patch", "csidriver", record.StandInDriver, "-p", `{"spec":{"storageCapacity":false}}`), problem, owner, class.Name)
+				run(Upper, "patch", "csidriver", record.StandInDriver, "-p", `{"spec":{"storageCapacity":false}}`),
+				problem, owner, class.Name)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -81,7 +82,7 @@ func Describe(ctx context.Context, upper, lower syncer.Cluster, claim cache.Obje
 func (p *pair) addLower(d *Description) *plan.World {
 	c, name := &d.Summary, record.VolumeNameOf(d.UpperClaim)
 	owner := c.Owner
-	for _, lower := range loop.Find[*pvc](p.look(), plan.TheLowerClaim, gather.MadeFor(name)) {
+	for _, lower := range loop.Find[*pvc](loop.Look(p, time.Now()), plan.TheLowerClaim, gather.MadeFor(name)) {
 		stored := p.records.OwnLowerClaim(lower, "")
 		if stored != nil && stored.UpperClaim.ObjectName() == cache.MetaObjectToName(d.UpperClaim) {
 			owner = cmp.Or(owner, record.OwnerOf(lower))
