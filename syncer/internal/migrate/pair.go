@@ -40,7 +40,7 @@ type call struct {
 	dryRun       bool
 	upper, lower cluster.Inventory
 	results      []Result
-	errs []error
+	errs         []error
 }
 
 // begin lists both clusters.
