@@ -17,6 +17,8 @@ import (
 type shown struct {
 	discards, abandoned, absent     bool
 	unclaimed, lowerAlive, released bool
+	// aliveUntil is the read that ended lowerAlive. Another reconcile may have sent it, and its answer may be on its way.
+	aliveUntil *call
 }
 
 // answered notes what a live read has shown a syncer.
@@ -45,6 +47,9 @@ func (s *sim) answered(p *process, c *call) {
 			if c.link == p.upper && lower.upper.Namespace == c.Namespace && lower.upper.Name == c.Name {
 				now.unclaimed = !lower.claimedIn(in)
 			} else if c.link == p.lower && claim.Namespace == c.Namespace && claim.Name == c.Name {
+				if now.lowerAlive && !alive(claim) {
+					now.aliveUntil = c
+				}
 				now.lowerAlive = alive(claim)
 			}
 			p.shown[lower.volume] = now

@@ -197,7 +197,7 @@ func (s *sim) retainUndone(by *process, d *disk) {
 		s.failf("%s took Retain off disk %s, and volume %s does not say Delete", by.name, d.name, lower.volume)
 	case consent != "":
 		lower.givenUp, lower.unretainedBy = consent, by
-	case !alive(lower.present()) && !shown.lowerAlive:
+	case !alive(lower.present()) && !shown.lowerAlive && !slices.Contains(by.calls, shown.aliveUntil):
 		s.failf("%s took Retain off disk %s, which nothing else was keeping for volume %s", by.name, d.name, lower.volume)
 	}
 }
