@@ -104,8 +104,7 @@ func drain(recorder *record.FakeRecorder) (all []string) {
 func TestStateThatNeedsAPersonIsRepeatedWithinTheHourAmidRelayedWarnings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		recorder := record.NewFakeRecorder(1000)
-		events := engine.NewEvents(recorder, clock.RealClock{})
-		go events.Run(t.Context())
+		events := engine.StartEvents(t.Context(), new(sync.WaitGroup), recorder, nil, "edge-1", clock.RealClock{})
 		for i := range 100 {
 			events.Relay("key", fmt.Sprint(i), engine.Event{Type: "Warning", Reason: "Noise", Message: fmt.Sprint(i)})
 			events.Repeat("key", engine.Event{Type: "Warning", Reason: "Lost", Message: "gone"})
@@ -133,9 +132,8 @@ func TestRefusedEventIsTriedAgain(t *testing.T) {
 			refusals--
 			return refusals >= 0, nil, apierrors.NewTooManyRequests("busy", 1)
 		})
-		writer := engine.NewWriter(client.CoreV1(), corev1.EventSource{}, clock.RealClock{})
-		go writer.Run(t.Context())
-		writer.Event(&corev1.ObjectReference{Name: "volume"}, "Warning", "Lost", "gone")
+		events := engine.StartEvents(t.Context(), new(sync.WaitGroup), nil, client.CoreV1(), "edge-1", clock.RealClock{})
+		events.Say("key", engine.Warning(corev1.ObjectReference{Name: "volume"}, "Lost", "gone"))
 		pass(time.Minute)
 		if stored, err := client.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{}); err != nil || len(stored.Items) != 1 {
 			t.Errorf("got %v, %v", stored, err)

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
+
+	"github.com/tandem/tandem/finalizer"
 )
 
 const (
@@ -34,16 +36,10 @@ func Warning(about corev1.ObjectReference, reason, format string, args ...any) E
 	return Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// Recorder is the part of client-go's EventRecorder that Events needs.
-type Recorder interface {
-	Event(object runtime.Object, eventtype, reason, message string)
-}
-
 // Events records each Event once for a key, however often it is reconciled, and repeats those that still apply. It is
 // safe for concurrent use.
 type Events struct {
-	recorder Recorder
-	clock    clock.WithTicker
+	record func(Event)
 
 	mu sync.Mutex
 	// subjects has only the keys about which something was said, which are few.
@@ -59,9 +55,19 @@ type subject struct {
 	relayedLately int
 }
 
-// NewEvents starts nothing.
-func NewEvents(recorder Recorder, clock clock.WithTicker) *Events {
-	return &Events{recorder: recorder, clock: clock, subjects: map[string]*subject{}}
+// StartEvents records Events until ctx is done: through recorder or, if that is nil, through the client.
+func StartEvents(ctx context.Context, all *sync.WaitGroup, recorder finalizer.Recorder, client typedcore.EventsGetter,
+	owner string, clock clock.WithTicker) *Events {
+	e := &Events{subjects: map[string]*subject{}}
+	if recorder == nil {
+		w := newWriter(client, owner, clock)
+		all.Go(func() { w.run(ctx) })
+		e.record = w.queue.Add
+	} else {
+		e.record = func(event Event) { recorder.Event(&event.About, event.Type, event.Reason, event.Message) }
+	}
+	all.Go(func() { e.repeat(ctx, clock) })
+	return e
 }
 
 // Say records an Event, unless it has been said about the key since all was last well.
@@ -110,9 +116,9 @@ func (e *Events) Forget(key string) {
 	delete(e.subjects, key)
 }
 
-// Run repeats the Events that hold, until ctx is done.
-func (e *Events) Run(ctx context.Context) {
-	ticker := e.clock.NewTicker(repeatEvery)
+// repeat records again the Events that still apply, until ctx is done.
+func (e *Events) repeat(ctx context.Context, clock clock.WithTicker) {
+	ticker := clock.NewTicker(repeatEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -144,10 +150,6 @@ func (e *Events) recordIf(key string, event Event, due func(*subject) bool) {
 	if isDue {
 		e.record(event)
 	}
-}
-
-func (e *Events) record(event Event) {
-	e.recorder.Event(&event.About, event.Type, event.Reason, event.Message)
 }
 
 // addNew appends item unless the list has it.

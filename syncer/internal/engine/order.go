@@ -18,7 +18,7 @@ func (q *startedFirst) Touch(string) {}
 func (q *startedFirst) Len() int { return q.started.Len() + q.others.Len() }
 
 func (q *startedFirst) Push(key string) {
-	if q.isStarted(key) {
+	if q.isStarted != nil && q.isStarted(key) {
 		q.started.Push(key)
 	} else {
 		q.others.Push(key)

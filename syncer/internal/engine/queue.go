@@ -35,9 +35,6 @@ type Queue struct {
 
 // NewQueue starts a goroutine, which ends with Run.
 func NewQueue(o QueueOptions) *Queue {
-	if o.Started == nil {
-		o.Started = func(string) bool { return false }
-	}
 	order := &startedFirst{isStarted: o.Started, started: workqueue.DefaultQueue[string](), others: workqueue.DefaultQueue[string]()}
 	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Name: o.Name, Clock: o.Clock, Queue: order})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: o.Name, Clock: o.Clock,

@@ -6,13 +6,11 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -22,42 +20,24 @@ import (
 // maxEventTries takes about half an hour, by which time an Event that still holds has been repeated.
 const maxEventTries = 20
 
-// Writer is a Recorder that writes through a client. Unlike client-go's, it tries again when the API server refuses
+// writer creates the Events in its queue. Unlike client-go's recorder, it tries again when the API server refuses
 // an Event, and it has no budget that one reason could use up for another.
-type Writer struct {
+type writer struct {
 	client typedcore.EventsGetter
 	source corev1.EventSource
 	clock  clock.WithTicker
 	queue  workqueue.TypedRateLimitingInterface[Event]
 }
 
-// StartEvents records Events until ctx is done: through recorder or, if that is nil, through the client.
-func StartEvents(ctx context.Context, all *sync.WaitGroup, recorder Recorder, client typedcore.EventsGetter,
-	owner string, clock clock.WithTicker) *Events {
-	if recorder == nil {
-		writer := NewWriter(client, corev1.EventSource{Component: "tandem-syncer", Host: owner}, clock)
-		all.Go(func() { writer.Run(ctx) })
-		recorder = writer
-	}
-	events := NewEvents(recorder, clock)
-	all.Go(func() { events.Run(ctx) })
-	return events
-}
-
-// NewWriter starts a goroutine, which ends with Run.
-func NewWriter(client typedcore.EventsGetter, source corev1.EventSource, clock clock.WithTicker) *Writer {
+// newWriter starts a goroutine, which ends with run.
+func newWriter(client typedcore.EventsGetter, owner string, clock clock.WithTicker) *writer {
 	queue := workqueue.NewTypedRateLimitingQueueWithConfig(NewRefusalBackoff[Event](),
 		workqueue.TypedRateLimitingQueueConfig[Event]{Clock: clock})
-	return &Writer{client: client, source: source, clock: clock, queue: queue}
+	return &writer{client: client, source: corev1.EventSource{Component: "tandem-syncer", Host: owner}, clock: clock, queue: queue}
 }
 
-// Event queues an Event. object must be an ObjectReference, as all that Events passes are.
-func (w *Writer) Event(object runtime.Object, eventType, reason, message string) {
-	w.queue.Add(Event{About: *object.(*corev1.ObjectReference), Type: eventType, Reason: reason, Message: message})
-}
-
-// Run writes Events, one at a time, until ctx is done.
-func (w *Writer) Run(ctx context.Context) {
+// run writes Events, one at a time, until ctx is done.
+func (w *writer) run(ctx context.Context) {
 	defer context.AfterFunc(ctx, w.queue.ShutDown)()
 	work(w.queue, func(event Event) {
 		if ctx.Err() != nil {
@@ -78,7 +58,7 @@ func (w *Writer) Run(ctx context.Context) {
 	})
 }
 
-func (w *Writer) write(ctx context.Context, event Event) error {
+func (w *writer) write(ctx context.Context, event Event) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	now, namespace := metav1.NewTime(w.clock.Now()), cmp.Or(event.About.Namespace, metav1.NamespaceDefault)
