@@ -39,11 +39,7 @@ type InformerSet struct {
 // informers asks the factory for nodes only upstairs, since asking is what makes it watch them.
 func (c Cluster) informers(nodes bool) cluster.Informers {
 	if c.InformerSet != nil {
-		all := cluster.Informers(*c.InformerSet)
-		if !nodes {
-			all.Nodes = nil
-		}
-		return all
+		return cluster.Informers(*c.InformerSet)
 	}
 	core := c.Informers.Core().V1()
 	all := cluster.Informers{

@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -144,18 +145,10 @@ func (o Options) withDefaults() Options {
 	if o.CopyKey == nil {
 		o.CopyKey = DefaultCopyKey
 	}
-	if o.MaxOrphanShare == 0 {
-		o.MaxOrphanShare = 0.25
-	}
-	if o.OrphanInterval == 0 {
-		o.OrphanInterval = time.Minute
-	}
-	if o.Patience == 0 {
-		o.Patience = 15 * time.Second
-	}
-	if o.Workers == 0 {
-		o.Workers = 8
-	}
+	o.MaxOrphanShare = cmp.Or(o.MaxOrphanShare, 0.25)
+	o.OrphanInterval = cmp.Or(o.OrphanInterval, time.Minute)
+	o.Patience = cmp.Or(o.Patience, 15*time.Second)
+	o.Workers = cmp.Or(o.Workers, 8)
 	if borrow.IsNil(o.Recorder) {
 		o.Recorder = nil
 	}

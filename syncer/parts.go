@@ -43,7 +43,7 @@ func (p *parts) wire(upper, lower Cluster, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	nodes := cluster.VirtualNodes{Names: o.Nodes, Selector: o.NodeSelector, Lister: p.upper.Nodes}
+	nodes := p.upper.VirtualNodes(o.Nodes, o.NodeSelector)
 	g := &gather.Gatherer{Settings: o.settings(lower.Namespace), Records: record.NewReader(), Nodes: nodes}
 	p.pair = migrate.Pair{Settings: g.Settings, Upper: p.upper, Lower: p.lower, Records: g.Records}
 	p.volumes = volume.New(p.upper, p.lower, clusters, g, volume.Config{

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 )
@@ -25,7 +24,7 @@ type (
 	pv  = corev1.PersistentVolume
 )
 
-// Informers has one informer for each kind. Nodes may be nil.
+// Informers has one informer for each kind. Nodes is used in the upper cluster only.
 type Informers struct {
 	Claims, Volumes, StorageClasses, Namespaces, Nodes cache.SharedIndexInformer
 }
@@ -57,8 +56,6 @@ type Cluster struct {
 	Volumes    *Kind[*pv]
 	Namespaces *Kind[*corev1.Namespace]
 	Classes    *Kind[*storagev1.StorageClass]
-	// Nodes is nil if there is no informer of nodes.
-	Nodes corelisters.NodeLister
 	// Guard is set for the lower cluster.
 	Guard
 
@@ -75,9 +72,6 @@ type Cluster struct {
 func New(client kubernetes.Interface, namespace string, informers Informers, clock clock.Clock, counters *Counters) (*Cluster, error) {
 	api := client.CoreV1()
 	c := &Cluster{Client: client, Namespace: namespace, informers: informers, counters: counters, clock: clock}
-	if informers.Nodes != nil {
-		c.Nodes = corelisters.NewNodeLister(informers.Nodes.GetIndexer())
-	}
 	c.Claims = &Kind[*pvc]{client: func(namespace string) Client[*pvc] { return api.PersistentVolumeClaims(namespace) }}
 	c.Volumes = &Kind[*pv]{client: func(string) Client[*pv] { return api.PersistentVolumes() }}
 	c.Namespaces = &Kind[*corev1.Namespace]{client: func(string) Client[*corev1.Namespace] { return api.Namespaces() }}

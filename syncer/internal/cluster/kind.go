@@ -2,23 +2,21 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/assumecache"
 	borrow "github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/versioncache"
 )
-
-// requestTimeout keeps a connection that has gone silent from holding a worker for good.
-const requestTimeout = time.Minute
 
 // FieldManager names the syncer in managed fields and as the source of Events.
 const FieldManager = "tandem-syncer"
@@ -135,30 +133,6 @@ func (k *Kind[T]) ReadAll(ctx context.Context, namespace string) (map[cache.Obje
 	})
 }
 
-// Read gives a request its deadline, and counts it. NotFound is an answer, and no error of the cluster's.
-func (c *Cluster) Read(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	c.counters.Reads.Add(1)
-	err := request(ctx)
-	if err != nil && !apierrors.IsNotFound(err) {
-		c.counters.Errors.Add(1)
-	}
-	return err
-}
-
-// Write gives a request its deadline, and counts it.
-func (c *Cluster) Write(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	c.counters.Writes.Add(1)
-	err := request(ctx)
-	if err != nil {
-		c.counters.Errors.Add(1)
-	}
-	return err
-}
-
 // Create skips its event: the caller goes on from the answer.
 func (k *Kind[T]) Create(ctx context.Context, obj T) (T, error) {
 	return k.versions.Create(ctx, obj, versioncache.Skip, func(ctx context.Context) (T, error) { return k.send(ctx, obj) })
@@ -202,10 +176,10 @@ func (k *Kind[T]) Patch(ctx context.Context, base T, patch string, mode versionc
 	if err != nil {
 		return base, err
 	}
+	client, options := k.client(base.GetNamespace()), metav1.PatchOptions{FieldManager: FieldManager}
 	return k.versions.Update(ctx, base, mode, func(ctx context.Context) (answer T, err error) {
 		err = k.cluster.Write(ctx, func(ctx context.Context) error {
-			options := metav1.PatchOptions{FieldManager: FieldManager}
-			if answer, err = k.client(base.GetNamespace()).Patch(ctx, base.GetName(), types.MergePatchType, body, options, subresources...); err == nil {
+			if answer, err = client.Patch(ctx, base.GetName(), types.MergePatchType, body, options, subresources...); err == nil {
 				_ = k.cache.RecordUpdate(answer)
 			}
 			return err
@@ -215,23 +189,13 @@ func (k *Kind[T]) Patch(ctx context.Context, base T, patch string, mode versionc
 }
 
 func withPreconditions(patch string, base metav1.Object) ([]byte, error) {
-	var top, meta map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(patch), &top); err != nil {
+	var body unstructured.Unstructured
+	if err := json.Unmarshal([]byte(patch), &body.Object); err != nil {
 		return nil, err
 	}
-	meta = map[string]json.RawMessage{}
-	if top["metadata"] != nil {
-		if err := json.Unmarshal(top["metadata"], &meta); err != nil {
-			return nil, err
-		}
-	}
-	for field, value := range map[string]string{"uid": string(base.GetUID()), "resourceVersion": base.GetResourceVersion()} {
-		if value != "" {
-			meta[field], _ = json.Marshal(value) // Strings always marshal.
-		}
-	}
-	top["metadata"], _ = json.Marshal(meta) // So do messages that were just parsed.
-	return json.Marshal(top)
+	body.SetUID(base.GetUID())
+	body.SetResourceVersion(base.GetResourceVersion())
+	return json.Marshal(body.Object)
 }
 
 // Delete deletes this very version of obj. Its events are delivered: the next step waits for them.

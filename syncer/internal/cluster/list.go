@@ -5,10 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -73,24 +71,4 @@ func (c *Cluster) ReadID(ctx context.Context) (types.UID, error) {
 		return system.UID, err
 	}
 	return "", err
-}
-
-// List asks the API server for all objects that the options select.
-func List[T metav1.Object, L runtime.Object](ctx context.Context, c *Cluster, options metav1.ListOptions,
-	list func(context.Context, metav1.ListOptions) (L, error)) (map[cache.ObjectName]T, error) {
-	all := map[cache.ObjectName]T{}
-	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		c.counters.Reads.Add(1)
-		return list(ctx, options)
-	}).EachListItem(ctx, options, func(item runtime.Object) error {
-		obj := item.(T)
-		all[cache.MetaObjectToName(obj)] = obj
-		return nil
-	})
-	if err != nil {
-		c.counters.Errors.Add(1)
-	}
-	return all, err
 }

@@ -18,6 +18,11 @@ type VirtualNodes struct {
 	Lister   corelisters.NodeLister
 }
 
+// VirtualNodes chooses among the cluster's nodes.
+func (c *Cluster) VirtualNodes(names []string, selector map[string]string) VirtualNodes {
+	return VirtualNodes{Names: names, Selector: selector, Lister: corelisters.NewNodeLister(c.informers.Nodes.GetIndexer())}
+}
+
 // Has reports whether a node is one of them.
 func (v VirtualNodes) Has(name string) bool {
 	if len(v.Selector) == 0 {
