@@ -2,7 +2,8 @@ package cluster
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"sync/atomic"
 
 	"k8s.io/client-go/tools/cache"
 )
@@ -12,7 +13,8 @@ import (
 type Private[T Object] struct {
 	*Kind[T]
 	// failed has the informer's latest error that AwaitSync has not taken.
-	failed chan error
+	failed    chan error
+	hasFailed atomic.Bool
 }
 
 // NewPrivate starts nothing. The cluster's Close covers it.
@@ -20,17 +22,22 @@ func NewPrivate[T Object](c *Cluster, informer cache.SharedIndexInformer, client
 	own := &Cluster{counters: c.counters, clock: c.clock}
 	c.detach = append(c.detach, own.Close)
 	p := &Private[T]{Kind: &Kind[T]{client: client}, failed: make(chan error, 1)}
-	if err := informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+	err := informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
 		cache.DefaultWatchErrorHandler(ctx, r, err)
+		p.hasFailed.Store(true)
 		select {
 		case p.failed <- err:
 		default:
 		}
-	}); err != nil {
-		return nil, fmt.Errorf("set the informer's error handler: %w", err)
-	}
-	return p, p.open(own, informer)
+	})
+	return p, errors.Join(err, p.open(own, informer))
 }
+
+// Synced reports whether the cache has filled.
+func (p *Private[T]) Synced() bool { return p.informer.HasSynced() }
+
+// Tried reports whether the cache has filled, or an attempt to fill it has failed.
+func (p *Private[T]) Tried() bool { return p.Synced() || p.hasFailed.Load() }
 
 // Run runs the informer until ctx is done.
 func (p *Private[T]) Run(ctx context.Context) { p.informer.RunWithContext(ctx) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -53,25 +54,28 @@ type Controller struct {
 	Config
 	upper, lower *cluster.Cluster
 	capacity     *capacity // nil unless it is published.
-	inbox        engine.Inbox
-	events       *engine.Events
-	retries      workqueue.TypedRateLimiter[string]
+	// groupQueue takes the keys of groups, and classQueue the upper classes whose capacity may have changed.
+	groupQueue, classQueue engine.Inbox
+	events                 *engine.Events
+	retries                workqueue.TypedRateLimiter[string]
 	// podsNeeded wakes watchPods.
 	podsNeeded chan struct{}
+	// watch is nil while no claim needs pods.
+	watch atomic.Pointer[podWatch]
 
 	mu sync.Mutex
-	// watch is nil while no claim needs pods.
-	watch *podWatch
 	// told has the volumes that need pods, each with what it last heard of its own.
 	told     map[string]plan.Pod
 	attempts map[string]attempt
+	// pauses are by upper class. There are none unless capacity is published.
+	pauses map[string]pause
 }
 
 // New starts nothing.
 func New(upper, lower *cluster.Cluster, config Config) (_ *Controller, err error) {
 	c := &Controller{
 		Config: config, upper: upper, lower: lower, retries: engine.NewRefusalBackoff[string](),
-		podsNeeded: make(chan struct{}, 1), told: map[string]plan.Pod{}, attempts: map[string]attempt{},
+		podsNeeded: make(chan struct{}, 1), told: map[string]plan.Pod{}, attempts: map[string]attempt{}, pauses: map[string]pause{},
 	}
 	if c.CapacityNamespace != "" {
 		c.capacity, err = newCapacity(c)
@@ -92,33 +96,9 @@ func (c *Controller) Run(ctx context.Context, events *engine.Events, serving <-c
 	case <-ctx.Done():
 		return
 	}
-	queue := c.inbox.Open(engine.QueueOptions{Name: "tandem_placeholder_" + c.Owner, Clock: c.Clock})
+	queue := c.groupQueue.Open(engine.QueueOptions{Name: "tandem_placeholder_" + c.Owner, Clock: c.Clock})
 	all.Go(func() { c.watchPods(ctx) })
 	queue.Run(ctx, c.Workers, c.reconcile, c.reconcile)
-}
-
-// PodOf says what a claim's pod means for it. The volume is reconsidered when that changes.
-func (c *Controller) PodOf(s plan.Standing) plan.Pod {
-	if !s.NeedsPlaceholder && (!s.New || !c.EmptyClaimsWait && !c.Volumes.HasUnfilled(s.Claim.Namespace)) {
-		c.Forget(s.Volume)
-		return plan.Pod{}
-	}
-	verdict := c.verdictOn(s)
-	c.mu.Lock()
-	c.told[s.Volume] = verdict
-	c.mu.Unlock()
-	select {
-	case c.podsNeeded <- struct{}{}:
-	default:
-	}
-	return verdict
-}
-
-// Forget is for a volume that no longer asks PodOf.
-func (c *Controller) Forget(volume string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.told, volume)
 }
 
 // Retire deletes the placeholders and the published capacity. It works without Run.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -40,7 +38,7 @@ func (c *Controller) ownPlaceholders() metav1.ListOptions {
 
 // podWatch is one run of the two informers of pods.
 type podWatch struct {
-	pods, placeholders cache.SharedIndexInformer
+	pods, placeholders coreinformers.PodIndexInformer
 	// forbidden is set if either lacks its permission.
 	forbidden atomic.Pointer[error]
 }
@@ -54,12 +52,6 @@ func (w *podWatch) unavailable() error {
 		return nil
 	}
 	return *cmp.Or(w.forbidden.Load(), &errNotSynced)
-}
-
-func (c *Controller) currentWatch() *podWatch {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.watch
 }
 
 // podsOf returns the upper pods that wait for a claim, in the order of their names.
@@ -76,27 +68,22 @@ func (c *Controller) waits(p *pod) bool {
 	return !record.Terminating(p) && len(p.Spec.SchedulingGates) == 0 && (p.Spec.NodeName == "" || c.Nodes.Has(p.Spec.NodeName))
 }
 
-func byIndex(informer cache.SharedIndexInformer, index, value string) (pods []*pod) {
-	items, _ := informer.GetIndexer().ByIndex(index, value) // The only error is an unknown index.
-	for _, item := range items {
-		pods = append(pods, item.(*pod))
-	}
+func byIndex(informer coreinformers.PodIndexInformer, index, value string) []*pod {
+	pods, _ := informer.GetTypedIndexer().ByTypedIndex(index, value) // The only error is an unknown index.
 	slices.SortFunc(pods, func(a, b *pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods
 }
 
 // watchPods runs a podWatch whenever one is needed, until ctx is done.
 func (c *Controller) watchPods(ctx context.Context) {
-	for needed := c.EmptyClaimsWait || c.mayHaveLeftovers(ctx); ctx.Err() == nil; needed = false {
-		if !needed {
-			select {
-			case <-c.podsNeeded:
-			case <-ctx.Done():
-				return
-			}
-		}
-		if err := c.watchUntilIdle(ctx); err != nil {
-			klog.FromContext(ctx).Error(err, "Cannot watch pods")
+	if c.EmptyClaimsWait || c.mayHaveLeftovers(ctx) {
+		c.watchUntilIdle(ctx)
+	}
+	for ctx.Err() == nil {
+		select {
+		case <-c.podsNeeded:
+			c.watchUntilIdle(ctx)
+		case <-ctx.Done():
 		}
 	}
 }
@@ -114,17 +101,11 @@ func (c *Controller) mayHaveLeftovers(ctx context.Context) bool {
 	return len(found.Items) > 0
 }
 
-func (c *Controller) watchUntilIdle(ctx context.Context) error {
+func (c *Controller) watchUntilIdle(ctx context.Context) {
 	watch := &podWatch{}
-	var errs [2]error
-	watch.pods, errs[0] = c.newInformer(watch, "upper", c.upper, pendingPods, c.podChanged)
-	watch.placeholders, errs[1] = c.newInformer(watch, "lower", c.lower, c.ownPlaceholders(), func(p *pod) { c.inbox.Add(groupKeyOf(p)) })
-	if err := errors.Join(errs[:]...); err != nil {
-		return err
-	}
-	c.mu.Lock()
-	c.watch = watch
-	c.mu.Unlock()
+	watch.pods = c.newInformer(watch, "upper", c.upper, pendingPods, c.podChanged)
+	watch.placeholders = c.newInformer(watch, "lower", c.lower, c.ownPlaceholders(), func(p *pod) { c.groupQueue.Add(groupKeyOf(p)) })
+	c.watch.Store(watch)
 
 	var all sync.WaitGroup
 	defer all.Wait()
@@ -135,19 +116,16 @@ func (c *Controller) watchUntilIdle(ctx context.Context) error {
 	all.Go(func() {
 		if cache.WaitFor(ctx, "", watch.pods.HasSyncedChecker(), watch.placeholders.HasSyncedChecker()) {
 			for _, key := range watch.placeholders.GetIndexer().ListIndexFuncValues(indexByGroup) {
-				c.inbox.Add(key)
+				c.groupQueue.Add(key)
 			}
 			c.reconsiderAll()
 		}
 	})
-	for wasIdle := false; ; {
+	for wasIdle := false; c.watch.Load() != nil; wasIdle = c.idle(watch, wasIdle) {
 		select {
 		case <-c.Clock.After(idleAfter):
 		case <-ctx.Done():
-			return nil
-		}
-		if wasIdle = c.idle(watch, wasIdle); c.currentWatch() == nil {
-			return nil
+			return
 		}
 	}
 }
@@ -159,7 +137,7 @@ func (c *Controller) idle(watch *podWatch, wasIdle bool) bool {
 	defer c.mu.Unlock()
 	idle := !c.EmptyClaimsWait && len(c.told) == 0 && len(watch.placeholders.GetIndexer().ListIndexFuncValues(indexByGroup)) == 0
 	if idle && wasIdle {
-		c.watch = nil
+		c.watch.Store(nil)
 		select {
 		case <-c.podsNeeded:
 		default:
@@ -168,18 +146,9 @@ func (c *Controller) idle(watch *podWatch, wasIdle bool) bool {
 	return idle
 }
 
-func (c *Controller) reconsiderAll() {
-	c.mu.Lock()
-	volumes := slices.Sorted(maps.Keys(c.told))
-	c.mu.Unlock()
-	for _, volume := range volumes {
-		c.Volumes.Reconsider(volume)
-	}
-}
-
 func (c *Controller) podChanged(p *pod) {
 	for _, name := range claimsOf(p) {
-		c.inbox.Add(keyOf(p))
+		c.groupQueue.Add(keyOf(p))
 		if claim := c.upper.Claims.Get(name); claim != nil {
 			c.Changed(record.VolumeNameOf(claim), claim)
 		}
@@ -187,7 +156,7 @@ func (c *Controller) podChanged(p *pod) {
 }
 
 func (c *Controller) newInformer(watch *podWatch, side string, in *cluster.Cluster, only metav1.ListOptions,
-	changed func(*pod)) (cache.SharedIndexInformer, error) {
+	changed func(*pod)) coreinformers.PodIndexInformer {
 	upper := c.upper.ID()
 	indexers := cache.TypedIndexers[*pod]{
 		indexByGroup: func(p *pod) ([]string, error) {
@@ -206,28 +175,30 @@ func (c *Controller) newInformer(watch *podWatch, side string, in *cluster.Clust
 	informer := coreinformers.NewTypedFilteredPodInformer(in.Client, in.Namespace, 0, indexers, func(o *metav1.ListOptions) {
 		o.LabelSelector, o.FieldSelector = only.LabelSelector, only.FieldSelector
 	})
-	_, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*pod]{
+	// These two calls fail only on an informer that has been started.
+	_, _ = informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*pod]{
 		AddFunc:    changed,
 		UpdateFunc: func(_, now *pod) { changed(now) },
 		DeleteFunc: func(gone cache.DeletedObject[*pod]) { changed(cmp.Or(gone.OptionalObj, &pod{})) },
 	})
-	return informer, errors.Join(err, informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+	_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
 		cache.DefaultWatchErrorHandler(ctx, r, err)
 		if apierrors.IsForbidden(err) {
 			watch.forbidden.Store(new(fmt.Errorf("it may not watch pods in the %s cluster: apply deploy/%[1]s.yaml there", side)))
 			c.reconsiderAll()
 		}
-	}))
+	})
+	return informer
 }
 
 // Changed has the groups of a volume and its claim, which may be nil, looked at again.
 func (c *Controller) Changed(volume string, claim *pvc) {
-	watch := c.currentWatch()
+	watch := c.watch.Load()
 	if watch == nil {
 		return
 	}
-	c.inbox.Add(volume)
+	c.groupQueue.Add(volume)
 	for _, p := range c.podsOf(watch, claim) {
-		c.inbox.Add(keyOf(p))
+		c.groupQueue.Add(keyOf(p))
 	}
 }

@@ -23,7 +23,7 @@ import (
 const scaleUpTimeout = 15 * time.Minute
 
 func (c *Controller) reconcile(ctx context.Context, key string) (recheck time.Duration, err error) {
-	watch := c.currentWatch()
+	watch := c.watch.Load()
 	unavailable := watch.unavailable()
 	if errors.Is(unavailable, errNotSynced) {
 		return 0, nil
@@ -55,18 +55,6 @@ func (c *Controller) groupWithKey(watch *podWatch, key string) Group {
 	return Group{}
 }
 
-// reconsider queues the volumes for which their pod now means something else than they last heard.
-func (c *Controller) reconsider(g Group) {
-	for _, s := range g.claims {
-		c.mu.Lock()
-		told, asked := c.told[s.Volume]
-		c.mu.Unlock()
-		if asked && told != c.verdictOn(s) {
-			c.Volumes.Reconsider(s.Volume)
-		}
-	}
-}
-
 // converge leaves the group with the placeholder that it needs, or with none.
 func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, g Group) (a attempt, err error) {
 	claims := g.PlaceholderClaims()
@@ -94,7 +82,7 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 			a.failure, err = fmt.Sprintf("its placeholder cannot be created in the lower cluster of %q: %v", c.Owner, err), nil
 		}
 	case present.Spec.NodeName != "":
-		err = c.passNodeOn(ctx, claims, present.Spec.NodeName, &a, last)
+		a.next, err = c.passNodeOn(ctx, claims, present.Spec.NodeName, last.next)
 	case whyUnschedulable(present) != "":
 		a.next = now.Add(max(c.Waits.Poll/3, now.Sub(present.CreationTimestamp.Time)/4))
 		if !c.nodeIsComing(ctx, present) {
@@ -103,25 +91,6 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 		}
 	}
 	return a, err
-}
-
-// passNodeOn selects the placeholder's node for the claims that were left out of it. A claim that has a selected node is
-// provisioned, and never given a free volume.
-func (c *Controller) passNodeOn(ctx context.Context, claims []plan.Standing, node string, a *attempt, last attempt) error {
-	for _, s := range claims {
-		if !s.FreeVolumeFits || plan.SelectedNode(s.Lower) != "" {
-			continue
-		}
-		// A provisioner that has no room there takes the node off again at once.
-		if a.next = last.next; c.Clock.Now().Before(last.next) {
-			return nil
-		}
-		if err := selectNode(ctx, c.lower, s.Lower, node); err != nil {
-			return fmt.Errorf("select a node for lower claim %s: %w", s.Lower.Name, err)
-		}
-		a.next = c.Clock.Now().Add(c.Waits.Poll)
-	}
-	return nil
 }
 
 // whyUnschedulable returns "" unless the lower scheduler has found no node for a pod.

@@ -1,8 +1,8 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -43,16 +43,11 @@ func reachable(report *storageCapacity, nodes []*corev1.Node) bool {
 // roomOf takes maximumVolumeSize for the largest volume even if that is more than the capacity, as the scheduler does.
 func roomOf(report *storageCapacity) room {
 	bytes := func(first, second *resource.Quantity) int64 {
-		switch {
-		case first == nil && second == nil:
-			return 0
-		case first == nil:
-			first = second
-		}
-		if first.CmpInt64(ample) > 0 {
+		size := cmp.Or(first, second, &resource.Quantity{})
+		if size.CmpInt64(ample) > 0 {
 			return ample
 		}
-		return max(first.Value(), 0)
+		return max(size.Value(), 0)
 	}
 	return room{bytes(report.MaximumVolumeSize, report.Capacity), bytes(report.Capacity, report.MaximumVolumeSize)}
 }
@@ -62,39 +57,4 @@ func roomOf(report *storageCapacity) room {
 func (r room) outdates(shown room) bool {
 	far := func(a, b int64) bool { return max(a-b, b-a) > max(a, b)/10 }
 	return r.largest > shown.largest || far(r.largest, shown.largest) || far(r.total, shown.total)
-}
-
-// longestPause is a multiple of the first.
-const longestPause = 4
-
-// pause is the latest time in which a class showed no room because of a refusal.
-type pause struct {
-	until time.Time
-	// latest is how far further refusals can put off the end.
-	latest time.Time
-	length time.Duration
-}
-
-// turnLeft is how much longer room is shown whatever is refused. Each pause is followed by as long as the first lasted.
-func (p pause) turnLeft(now time.Time, first time.Duration) time.Duration {
-	if now.Before(p.until) {
-		return 0
-	}
-	return max(p.until.Add(first).Sub(now), 0)
-}
-
-// refused returns the pause after one more refusal.
-func (p pause) refused(now time.Time, first time.Duration) pause {
-	switch {
-	case now.Before(p.until):
-		// The scheduler needs time to place this claim's pod too.
-		p.until = p.until.Add(max(0, min(now.Add(first).Sub(p.until), p.latest.Sub(p.until))))
-		return p
-	case p.turnLeft(now, first) > 0:
-		return p // It is the turn of the claims that were kept away, whose namespaces may have quota.
-	case now.After(p.until.Add(2 * longestPause * first)):
-		p.length = 0
-	}
-	length := min(max(2*p.length, first), longestPause*first)
-	return pause{until: now.Add(length), latest: now.Add(length + first), length: length}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,7 @@ import (
 // HandBack takes a plan's step of that name, for the claim and for those that go back with it.
 func (c *Controller) HandBack(ctx context.Context, s plan.Standing, d plan.Decision) error {
 	// The claim itself comes last, so that its reconcile tries again if a write fails.
-	for _, other := range c.groupOf(c.currentWatch(), s).GoBackWith(s) {
+	for _, other := range c.groupOf(c.watch.Load(), s).GoBackWith(s) {
 		if err := c.handBack(ctx, other.Claim, d.RefusedBelow()); err != nil {
 			return err
 		}
@@ -38,7 +39,7 @@ func (c *Controller) HandBack(ctx context.Context, s plan.Standing, d plan.Decis
 func (c *Controller) handBack(ctx context.Context, claim *pvc, refusedBelow bool) error {
 	_, err := c.upper.Claims.Patch(ctx, claim, record.Diff(claim, record.HandBack), cluster.Deliver)
 	if err == nil && refusedBelow && c.capacity != nil {
-		c.capacity.refused(volumehelper.GetPersistentVolumeClaimClass(claim))
+		c.pauseClass(volumehelper.GetPersistentVolumeClaimClass(claim))
 	}
 	return err
 }
@@ -96,6 +97,25 @@ func (c *Controller) nodeFor(g Group) string {
 		return nodes[0].Name
 	}
 	return nodes[max(slices.IndexFunc(nodes, suits), 0)].Name
+}
+
+// passNodeOn selects the placeholder's node for the claims that were left out of it, and returns the earliest time to do so
+// again. A claim that has a selected node is provisioned, and never given a free volume.
+func (c *Controller) passNodeOn(ctx context.Context, claims []plan.Standing, node string, notBefore time.Time) (next time.Time, _ error) {
+	for _, s := range claims {
+		if !s.FreeVolumeFits || plan.SelectedNode(s.Lower) != "" {
+			continue
+		}
+		// A provisioner that has no room there takes the node off again at once.
+		if c.Clock.Now().Before(notBefore) {
+			return notBefore, nil
+		}
+		if err := selectNode(ctx, c.lower, s.Lower, node); err != nil {
+			return notBefore, fmt.Errorf("select a node for lower claim %s: %w", s.Lower.Name, err)
+		}
+		next = c.Clock.Now().Add(c.Waits.Poll)
+	}
+	return next, nil
 }
 
 func selectNode(ctx context.Context, in *cluster.Cluster, claim *pvc, node string) error {

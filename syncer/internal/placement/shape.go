@@ -108,7 +108,8 @@ func (c *Controller) bareShape(s plan.Standing) *pod {
 		Name: "placeholder", Image: cmp.Or(c.Image, bareImage), Resources: corev1.ResourceRequirements{Requests: small, Limits: small},
 	}}}}
 	if source := s.SourceAffinity; source != nil {
-		shape.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: source.Required}}
+		withinReach := &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: source.Required}
+		shape.Spec.Affinity = &corev1.Affinity{NodeAffinity: withinReach}
 		shape.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	}
 	return shape
@@ -171,14 +172,10 @@ func (c *Controller) lowerNodesHave(ctx context.Context, key string) (bool, erro
 	defer cancel()
 	nodes, err := c.lower.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: key, Limit: 1})
 	if apierrors.IsForbidden(err) {
-		c.sayCannotRead("nodes", "placeholders get none of their pods' rules about nodes")
+		c.events.Say("cannot read nodes", engine.Warning(record.DriverRef(), plan.ReasonCannotWatch,
+			"%q may not read nodes in the lower cluster, so placeholders get none of their pods' rules about nodes: "+
+				"apply deploy/lower.yaml there", c.Owner))
 		return false, nil
 	}
 	return err == nil && len(nodes.Items) > 0, err
-}
-
-// sayCannotRead says once that we do without a kind of lower object.
-func (c *Controller) sayCannotRead(kind, consequence string) {
-	c.events.Say("cannot read "+kind, engine.Warning(record.DriverRef(), plan.ReasonCannotWatch,
-		"%q may not read %s in the lower cluster, so %s: apply deploy/lower.yaml there", c.Owner, kind, consequence))
 }

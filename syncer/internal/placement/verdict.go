@@ -3,6 +3,8 @@ package placement
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -11,8 +13,53 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
+// PodOf says what a claim's pod means for it. The volume is reconsidered when that changes.
+func (c *Controller) PodOf(s plan.Standing) plan.Pod {
+	if !s.NeedsPlaceholder && (!s.New || !c.EmptyClaimsWait && !c.Volumes.HasUnfilled(s.Claim.Namespace)) {
+		c.Forget(s.Volume)
+		return plan.Pod{}
+	}
+	verdict := c.verdictOn(s)
+	c.mu.Lock()
+	c.told[s.Volume] = verdict
+	c.mu.Unlock()
+	select {
+	case c.podsNeeded <- struct{}{}:
+	default:
+	}
+	return verdict
+}
+
+// Forget is for a volume that no longer asks PodOf.
+func (c *Controller) Forget(volume string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.told, volume)
+}
+
+// reconsider queues the volumes for which their pod now means something else than they last heard.
+func (c *Controller) reconsider(g Group) {
+	for _, s := range g.claims {
+		c.mu.Lock()
+		told, asked := c.told[s.Volume]
+		c.mu.Unlock()
+		if asked && told != c.verdictOn(s) {
+			c.Volumes.Reconsider(s.Volume)
+		}
+	}
+}
+
+func (c *Controller) reconsiderAll() {
+	c.mu.Lock()
+	volumes := slices.Sorted(maps.Keys(c.told))
+	c.mu.Unlock()
+	for _, volume := range volumes {
+		c.Volumes.Reconsider(volume)
+	}
+}
+
 func (c *Controller) verdictOn(s plan.Standing) plan.Pod {
-	watch := c.currentWatch()
+	watch := c.watch.Load()
 	switch err := watch.unavailable(); {
 	case errors.Is(err, errNotSynced):
 		return plan.Pod{Wait: fmt.Sprintf("waiting for %q to read the pods of both clusters", c.Owner), Siblings: true}
