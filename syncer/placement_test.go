@@ -101,6 +101,30 @@ func TestEachClaimOfAPodIsBoundOnceItHasItsDisk(t *testing.T) {
 	})
 }
 
+func TestPlaceholderIsDeletedOnceThoughItsWatchLags(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newWaitingAdmins(t)
+		below := connect(lower.Cluster)
+		client := below.Client.(*fakecluster.Client)
+		var deletes atomic.Int32
+		client.Intercept(func(_ context.Context, request fakecluster.Request, run func() error) error {
+			if request.Resource == fakecluster.Pods && request.Verb == "delete" {
+				deletes.Add(1)
+			}
+			return run()
+		})
+		serve(t, connect(upper.Cluster), below, placingOptions())
+		upper.addPod("data")
+		upper.schedule("data", "virtual")
+		client.HoldWatches(fakecluster.Pods)
+		lower.schedule("data", "real")
+		upper.patchClaim("data", `{"metadata":{"labels":{"a":"b"}}}`)
+		if lower.wantPods(0); deletes.Load() != 1 {
+			t.Errorf("got %d deletes, want 1", deletes.Load())
+		}
+	})
+}
+
 // failPlaceholder has the lower scheduler find no node for the one placeholder.
 func (a admin) failPlaceholder() {
 	placeholder := a.wantPods(1)[0]

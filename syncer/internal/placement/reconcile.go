@@ -36,8 +36,10 @@ func (c *Controller) reconcile(ctx context.Context, key string) (recheck time.Du
 	a, err := c.converge(ctx, watch, key, g)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.attempts[key] = a; a.placeholder == "" {
+	if c.attempts[key] = a; a == (attempt{}) {
 		delete(c.attempts, key)
+	}
+	if a.placeholder == "" {
 		c.retries.Forget(key)
 	}
 	return max(a.next.Sub(c.Clock.Now()), 0), err
@@ -62,15 +64,21 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 	if slices.ContainsFunc(claims, func(s plan.Standing) bool { return s.NeedsPlaceholder && c.groupOf(watch, s).key() == key }) {
 		a.placeholder = placeholderName(c.Owner, c.upper.ID(), g, claims)
 	}
+	last := c.attemptOf(key)
 	var present *pod
 	for _, p := range byIndex(watch.placeholders, indexByGroup, key) {
 		if p.Name == a.placeholder {
 			present = p
-		} else if err := c.deletePlaceholder(ctx, p); err != nil {
-			return a, err
+			continue
 		}
+		if p != last.deleted {
+			if err := c.deletePlaceholder(ctx, p); err != nil {
+				return a, err
+			}
+		}
+		a.deleted = p
 	}
-	last, now := c.attemptOf(key), c.Clock.Now()
+	now := c.Clock.Now()
 	switch mustWait := last.placeholder == a.placeholder && now.Before(last.next); {
 	case a.placeholder == "":
 	case mustWait && (present == nil || last.failure != "" && whyUnschedulable(present) != ""):

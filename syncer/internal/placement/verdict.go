@@ -110,6 +110,8 @@ type attempt struct {
 	failure string
 	// next is the earliest time for another request.
 	next time.Time
+	// deleted is the informer's copy of a placeholder that we have deleted, until the informer shows that.
+	deleted *pod
 }
 
 func (c *Controller) attemptOf(key string) attempt {
