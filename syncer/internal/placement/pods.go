@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -144,6 +145,15 @@ func (c *Controller) idle(watch *podWatch, wasIdle bool) bool {
 		}
 	}
 	return idle
+}
+
+func (c *Controller) reconsiderAll() {
+	c.mu.Lock()
+	volumes := slices.Sorted(maps.Keys(c.told))
+	c.mu.Unlock()
+	for _, volume := range volumes {
+		c.Volumes.Reconsider(volume)
+	}
 }
 
 func (c *Controller) podChanged(p *pod) {

@@ -3,8 +3,6 @@ package placement
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -46,15 +44,6 @@ func (c *Controller) reconsider(g Group) {
 		if asked && told != c.verdictOn(s) {
 			c.Volumes.Reconsider(s.Volume)
 		}
-	}
-}
-
-func (c *Controller) reconsiderAll() {
-	c.mu.Lock()
-	volumes := slices.Sorted(maps.Keys(c.told))
-	c.mu.Unlock()
-	for _, volume := range volumes {
-		c.Volumes.Reconsider(volume)
 	}
 }
 
