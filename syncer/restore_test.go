@@ -104,6 +104,27 @@ func TestRunNoticesARestoreThatUndoesNoClaim(t *testing.T) {
 	})
 }
 
+// Claims, volumes and the revision all look as they did, so only the Leases show it.
+func TestRunNoticesARestoreThatUndoesNoClaimOnceItsRevisionHasCaughtUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newAdmins(t)
+		_, ended := serveUntilItEnds(t, connect(upper.Cluster), connect(lower.Cluster))
+		upper.addClaim("db", "disks", "")
+		backup := lower.Snapshot()
+		settle()
+		lower.Restore(backup)
+		namespaces := lower.Client("user").CoreV1().Namespaces()
+		for i := range 100 {
+			patch := fmt.Appendf(nil, `{"metadata":{"labels":{"a":"%d"}}}`, i)
+			_, err := namespaces.Patch(t.Context(), "default", types.MergePatchType, patch, metav1.PatchOptions{})
+			must(t, err)
+		}
+		if settle(); !errors.Is(ended(), syncer.ErrStartAfresh) {
+			t.Errorf("got %v, want to start afresh", ended())
+		}
+	})
+}
+
 func TestRunOutlastsAnOutageInWhichMuchHasChanged(t *testing.T) {
 	// One default handler sleeps from the bubble's clock until the real one, which is for decades.
 	defer func(all []utilruntime.ErrorHandler) { utilruntime.ErrorHandlers = all }(utilruntime.ErrorHandlers)
