@@ -196,7 +196,6 @@ func (s *sim) checkInStep(top *cluster, claim *pvc, v *volume) {
 	lower, volume := v.site.lower.again(s.podOf(claim).lower), top.Volume(v.name)
 	disk := v.site.lower.Volume(lower.Spec.VolumeName)
 	s.count(fmt.Sprintf("bound: %s on %s", top.classOf(claim).mode, v.site.lower.classOf(lower).mode))
-	labelLeft := v.site.returned && s.disturbed[v.name] && claim.Labels["edited"] == ""
 	switch size := disk.Spec.Capacity.Storage(); {
 	case claim.Status.Phase != corev1.ClaimBound || volume.Annotations[keyLost] != "":
 		s.failf("a pod uses upper %s of %s", describe(claim), describe(volume))
@@ -205,7 +204,7 @@ func (s *sim) checkInStep(top *cluster, claim *pvc, v *volume) {
 	case s.heldByTwo(v.site, v.name):
 	case size.Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 || !size.Equal(*claim.Status.Capacity.Storage()) || !size.Equal(*volume.Spec.Capacity.Storage()):
 		s.failf("upper %s shows %s and its volume %s, and its disk has %s", describe(claim), claim.Status.Capacity.Storage(), volume.Spec.Capacity.Storage(), size)
-	case lower.Labels["edited"] != claim.Labels["edited"] && !s.excused("labels after Retire", labelLeft):
+	case lower.Labels["edited"] != claim.Labels["edited"]:
 		s.failf("upper %s has labels %v, and its lower claim %v", describe(claim), claim.Labels, lower.Labels)
 	case retained(volume) != retained(disk):
 		s.failf("upper %s and lower %s differ in policy", describe(volume), describe(disk))

@@ -14,25 +14,20 @@ type excuse string
 // it. Where no syncer can know better, the design's last rule applies: the disk stays, and is reported.
 var excuses = map[excuse]string{
 	// A disk or a snapshot is destroyed, or let go.
-	"late change of mind":       "The volume was Released with policy Delete at the live read. A provisioner acts on such a look too.",
-	"late change for snapshot":  "The content said Delete at the live read. A snapshotter acts on such a look too.",
-	"late restore":              "The upper objects were restored after the live read. A restore of one cluster races its provisioner too.",
-	"orphan deleted by hand":    "A person deleted a lower claim that nothing upstairs accounts for, which asks for its end.",
-	"vanished after release":    "The lower claim was deleted with consent, before its upper objects vanished.",
-	"replica undid Retain":      "Another replica took Retain off on proof, so the consent is that one's.",
-	"forced":                    "A person deleted a lower claim that had no finalizer of ours, as could be done in one cluster.",
-	"finished too late":         "The provisioner finished after its claim was deleted, and deletes that disk, as in one cluster.",
-	"published by a replica":    "The lower claim had no disk and no pod. Its volume gets another, which checkVolume sees to.",
-	"source gone":               "An unbound lower claim can never be filled. In one cluster it would stay Pending.",
-	"finalizer after a restore": "The claim came back after the live read, to a volume that was deleted. That volume is made again.",
-	"disk restored since":       "The recorded lower volume was gone at the live read. The restored one is reported as an orphan.",
-	"offer unused":              "The offered claim was deleted before any pod had it, so its disk is still the lower cluster's.",
+	"late change of mind":      "The volume was Released with policy Delete at the live read. A provisioner acts on such a look too.",
+	"late change for snapshot": "The content said Delete at the live read. A snapshotter acts on such a look too.",
+	"late restore":             "The upper objects were restored after the live read. A restore of one cluster races its provisioner too.",
+	"orphan deleted by hand":   "A person deleted a lower claim that nothing upstairs accounts for, which asks for its end.",
+	"vanished after release":   "The lower claim was deleted with consent, before its upper objects vanished.",
+	"replica undid Retain":     "Another replica took Retain off on proof, so the consent is that one's.",
+	"forced":                   "A person deleted a lower claim that had no finalizer of ours, as could be done in one cluster.",
+	"finished too late":        "The provisioner finished after its claim was deleted, and deletes that disk, as in one cluster.",
+	"published by a replica":   "The lower claim had no disk and no pod. Its volume gets another, which checkVolume sees to.",
+	"source gone":              "An unbound lower claim can never be filled. In one cluster it would stay Pending.",
 
 	// A pod finds other data.
 	"restored to before the data": "A restore went back to before the first write, and in one cluster too the claim gets a new disk.",
 	"offer half taken":            "The volume was deleted before it was bound, so no pod had the offered data through it.",
-	"late offer request":          "A request that was long under way names a claim that has gone to another volume. No pod is given it.",
-	"source replaced by force":    "The source was replaced by force after the live read. One cluster's provisioner goes by the name too.",
 	"restore for a gone claim":    "The lower claim was made from a stale cache, for a claim that is gone. No pod is given it.",
 
 	// A claim or a snapshot waits for a person.
@@ -49,7 +44,6 @@ var excuses = map[excuse]string{
 	"destroyed disk is back": "A restore brought back the volume of a destroyed disk. In one cluster too, only a mount can tell.",
 	"snapshot meddled with":  "A person deleted the lower snapshot, or made it again, and an Event says so.",
 	"disk bound again":       "The snapshot asked for a lower claim that has been deleted since. In one cluster it fails too.",
-	"restore unfinished":     "A deleted content waits for a restore from it, as in one cluster.",
 
 	// A loss is reported, or something is left and reported.
 	"lost after a restore":     "A restore undid what tied the volume to its disk. The disk stays.",
@@ -57,20 +51,14 @@ var excuses = map[excuse]string{
 	"deleted before its disk":  "A person deleted the lower claim. Whether it had a disk cannot be known afterwards.",
 	"given up before its disk": "The lower claim was withdrawn while another request made its volume.",
 	"proof never stored":       "No pod had the disk through the volume's last claim, so it cannot be told from a restored volume.",
-	"restored without a claim": "A restored volume looks Released, and its claim may follow.",
 	"held by two clusters":     "The other upper cluster has asked for the disk too, and only the later one writes below.",
 	"orphan after a restore":   "A restore or a person took away the proof, so the lower claim stays as an orphan.",
 	"second disk under Retain": "One cluster keeps it too. With a volume of the winner's name, it would pass for the claim's data.",
 	"second lower claim":       "A process that cannot know of the first makes another. No pod and no record gets it, which pin checks.",
-	"labels after Retire":      "Retire removes the record of which labels were sent, so those that it leaves are the lower cluster's.",
 
 	// A lower volume is left, and is not reported.
-	"never marked":            "Its claim went before anything had named or marked it. One cluster's driver leaves it the same way.",
-	"left to the next syncer": "It is Released with policy Delete in a chain, and the next syncer has to delete or report it.",
-	"left by Retire":          "The host asked for that.",
-	"restored and forced":     "A person bound a restored claim to it, and removed that by force.",
-	"stranger had it last":    "A stranger's claim was bound to it, so it is the stranger's.",
-	"kept below":              "It was to go with its claim, and a lower administrator retained it.",
+	"left by Retire": "The host asked for that.",
+	"kept below":     "It was to go with its claim, and a lower administrator retained it.",
 }
 
 const excusedPrefix = "excused: "

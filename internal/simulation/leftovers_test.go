@@ -48,7 +48,7 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	case upper.claimOf(volume) != nil, claim != nil && s.awaitsDisk(lower):
 	case terminating(volume):
 		s.failf("upper %s is still there", describe(volume))
-	case reported && (s.excused("restored without a claim", s.disturbed[v.name]) || s.excused("proof never stored", v.served != claimUID(volume))):
+	case reported && s.excused("proof never stored", v.served != claimUID(volume)):
 		s.count("released volume held")
 	case claim == nil && s.heldByTwo(v.site, v.name) && s.disks[recordOf(volume).LowerVolume.Handle].safe():
 		// The other upper cluster has left the disk retained, and this copy of the volume stands for it.
@@ -134,11 +134,7 @@ func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 	switch last := d.last; {
 	case reported:
 		s.count("orphaned disk reported")
-	case s.excused("never marked", !d.named && (last.deletedUnbound || last.forced)):
-	case s.excused("left to the next syncer", last.givenUp != "" && !retained(d.present()) && len(site.lower.sites) > 0):
 	case s.excused("left by Retire", last.retired):
-	case s.excused("restored and forced", last.forced && last.maker == nil && last != d.madeFor):
-	case s.excused("stranger had it last", claimUID(d.present()) != "" && s.lowerClaims[claimUID(d.present())] == nil):
 	case s.excused("kept below", d.retainedBy == person && (last.givenUp != "" || last.forced)):
 	default:
 		s.failf("%s does not report the leftover %s", site.name, describe(d.present()))

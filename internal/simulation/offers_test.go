@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tandem/tandem/syncer"
 )
@@ -96,18 +95,6 @@ func (s *sim) offerStands(claim *pvc) bool {
 	}
 	user := lower.site.upper.claimOf(lower.site.upper.Volume(lower.volume))
 	return user != nil && claim.Annotations[syncer.OfferAnnotation] == lower.site.owner+"/"+user.Namespace+"/"+user.Name
-}
-
-// offeredAway reports whether a lower claim was a volume's, and has gone to another through an offer.
-func (s *sim) offeredAway(v *volume, claim types.UID) bool {
-	return slices.Contains(s.offers[claim].from, v.name) && s.lowerClaims[claim].volume != v.name
-}
-
-// offerWentUnused reports whether a volume is reported lost because its offered claim was deleted before any pod had it.
-// The disk is then still the lower cluster's.
-func (s *sim) offerWentUnused(volume *pv) bool {
-	lower := s.lowerClaims[recordOf(volume).LowerClaim.UID]
-	return lower != nil && s.offers[lower.UID].claim != nil && lower.present() == nil && !lower.given && volume.Annotations[keyLost] != ""
 }
 
 // forgetHalfTakenOffer is for a volume that has gone before it was bound, and before its offered claim was marked. No

@@ -79,9 +79,6 @@ func (s *sim) upperVolumeChanged(c *cluster, by *process, client string, old, no
 	if old != nil {
 		before = recordOf(old)
 	}
-	if old == nil && s.excused("late offer request", s.offeredAway(v, record.LowerClaim.UID)) {
-		before = record
-	}
 	if record.LowerClaim != before.LowerClaim {
 		if offered := s.offers[record.LowerClaim.UID].claim; offered != nil {
 			if old == nil && !retained(now) && (s.lowerClaims[offered.UID] == nil || s.lowerClaims[offered.UID].volume != v.name) {
@@ -128,10 +125,9 @@ func (s *sim) checkVolumeWrite(c *cluster, by *process, old, now *pv) {
 	case now != nil && retained(old) && !retained(now):
 		s.failf("%s took Retain off upper %s", by.name, describe(old))
 	case by.site.retiring && !deletes:
-	case deletes && claim != nil, unprotects && claim != nil && claim.Spec.VolumeName != "" && !s.excused("finalizer after a restore", s.disturbed[v.name]):
+	case deletes && claim != nil, unprotects && claim != nil && claim.Spec.VolumeName != "":
 		s.failf("%s let go of %s, which has a claim", by.name, describe(old))
-	case deletes && retained(old) && v.disk.safe() &&
-		!s.excused("disk restored since", v.disk.restoredSince(recordOf(old))) && !s.excused("offer unused", s.offerWentUnused(old)):
+	case deletes && retained(old) && v.disk.safe():
 		s.failf("%s deleted %s, which keeps a disk", by.name, describe(old))
 	case now != nil && !retained(old) && retained(now):
 		s.count("Retain shown upstairs")
@@ -145,12 +141,6 @@ func (d *disk) safe() bool {
 	}
 	volume := d.present()
 	return volume != nil && !terminating(volume) && (retained(volume) || alive(d.in.claimOf(volume)))
-}
-
-// restoredSince reports whether the recorded lower volume has gone, which a syncer may have seen, and the disk has
-// come back under a new UID, which it may not have.
-func (d *disk) restoredSince(record storedRecord) bool {
-	return record.LowerVolume.UID != "" && record.LowerVolume.UID != d.present().UID
 }
 
 // pin notes that a volume stands for a disk, and checks that it is the only one.

@@ -59,7 +59,7 @@ func (s *sim) checkSnapshots() {
 		user, d := top.VolumeSnapshot(upper.Spec.Ref.Namespace, upper.Spec.Ref.Name), s.shots[handleOf(upper)]
 		bound := user != nil && user.UID == upper.Spec.Ref.UID
 		switch {
-		case terminating(upper) && !bound && !s.excused("restore unfinished", s.anyRestoreIsUnfinished()):
+		case terminating(upper) && !bound:
 			s.failf("upper %s is never let go", describe(upper))
 		case d == nil || d.givenUp || terminating(upper):
 		case !upper.Status.Ready:
@@ -80,12 +80,6 @@ func (s *sim) checkSnapshots() {
 			s.failf("snapshot %s is kept, and no content or report has it", handle)
 		}
 	}
-}
-
-func (s *sim) anyRestoreIsUnfinished() bool {
-	return slices.ContainsFunc(s.sites, func(site *site) bool {
-		return slices.ContainsFunc(site.lower.Claims(), func(c *pvc) bool { return fakecluster.RestoredFrom(c) != "" && c.Spec.VolumeName == "" })
-	})
 }
 
 func (s *sim) checkRestorable(from *volumeSnapshot, d *shot) {
