@@ -51,6 +51,7 @@ var excuses = map[excuse]string{
 	"deleted before its disk":  "A person deleted the lower claim. Whether it had a disk cannot be known afterwards.",
 	"given up before its disk": "The lower claim was withdrawn while another request made its volume.",
 	"proof never stored":       "No pod had the disk through the volume's last claim, so it cannot be told from a restored volume.",
+	"proof removed":            "A person removed the lower claim by force, and with it the only record of its holder.",
 	"held by two clusters":     "The other upper cluster has asked for the disk too, and only the later one writes below.",
 	"orphan after a restore":   "A restore or a person took away the proof, so the lower claim stays as an orphan.",
 	"second disk under Retain": "One cluster keeps it too. With a volume of the winner's name, it would pass for the claim's data.",
