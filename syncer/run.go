@@ -51,18 +51,18 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	events := engine.StartEvents(ctx, &all, s.recorder, s.upper.Client.CoreV1(), s.owner, s.clock)
 	all.Go(func() {
 		// It must not wait for a lower cluster that does not answer.
-		if synced(ctx, s.upper.Synced()) {
+		if s.waitFor(ctx, s.upper.Synced(), nil) {
 			s.placement.Run(ctx, events, s.Ready())
 		}
 	})
 	// With swapped credentials the other informers never sync, for want of permission.
-	if !synced(ctx, s.upper.KindsSynced(), s.lower.KindsSynced()) {
+	if !s.waitFor(ctx, s.upper.KindsSynced(), s.lower.KindsSynced()) {
 		return nil
 	}
 	if err := s.pair.CheckNotSwapped(); err != nil {
 		return err
 	}
-	if !synced(ctx, s.upper.Synced(), s.lower.Synced()) {
+	if !s.waitFor(ctx, s.upper.Synced(), s.lower.Synced()) {
 		return nil
 	}
 
@@ -86,15 +86,23 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	return err
 }
 
-// synced waits for informers, and reports whether Run is to go on. It logs a long wait, since a factory that was not
-// started looks like a slow cluster.
-func synced(ctx context.Context, informers ...[]cache.DoneChecker) bool {
-	reminder := time.AfterFunc(30*time.Second, func() {
-		klog.FromContext(ctx).Info(
-			"Waiting for the informers: check that both clusters are reachable, and that their factories were started after syncer.New")
-	})
+// waitFor says now and then what it waits for, since a factory that was not started looks like a slow cluster.
+func (s *Syncer) waitFor(ctx context.Context, upper, lower []cache.DoneChecker) bool {
+	reminder := s.clock.NewTicker(30 * time.Second)
 	defer reminder.Stop()
-	return cache.WaitFor(ctx, "", slices.Concat(informers...)...) && ctx.Err() == nil
+	for _, informer := range slices.Concat(upper, lower) {
+		for !cache.IsDone(informer) {
+			select {
+			case <-informer.Done():
+			case <-reminder.C():
+				klog.FromContext(ctx).Info("Waiting for an informer: check that the cluster is reachable, "+
+					"and that its factory was started after syncer.New", "informer", informer.Name())
+			case <-ctx.Done():
+				return false
+			}
+		}
+	}
+	return ctx.Err() == nil
 }
 
 // enter admits a call from the host while Run serves. The context that it returns also ends with Run.
