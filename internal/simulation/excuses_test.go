@@ -28,6 +28,7 @@ var excuses = map[excuse]string{
 	// A pod finds other data.
 	"restored to before the data": "A restore went back to before the first write, and in one cluster too the claim gets a new disk.",
 	"offer half taken":            "The volume was deleted before it was bound, so no pod had the offered data through it.",
+	"late offer request":          "The volume of a deleted claim names a lower claim that was offered to another meanwhile. No pod is given it.",
 	"restore for a gone claim":    "The lower claim was made from a stale cache, for a claim that is gone. No pod is given it.",
 
 	// A claim or a snapshot waits for a person.
@@ -87,12 +88,19 @@ func (u usedIn) note(seed int, happened map[string]int) {
 	}
 }
 
-// audit takes each excuse out in turn, and runs the seeds that used it again. One of them must then fail.
+// rare has seeds that need an excuse in some runs only, because their goroutines interleave differently.
+var rare = usedIn{
+	"late offer request": {154, 3262}, "restored to before the data": {9922}, "unused orphan": {71}, "offer half taken": {4978},
+	"class not served": {7083}, "replica undid Retain": {7081},
+}
+
+// audit takes each excuse out in turn, and runs the seeds that used it again, a few seeds many times. One run must then fail.
 func (u usedIn) audit(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(excuses)) {
-		seeds := slices.Sorted(slices.Values(u[name]))
-		if i := slices.IndexFunc(seeds, func(seed int) bool { return simulate(t, seed, name).failure != "" }); i >= 0 {
-			t.Logf("seed %d needs the excuse %q, which %d seeds use", seeds[i], name, len(seeds))
+		seeds := slices.Concat(rare[name], slices.Sorted(slices.Values(u[name])))
+		runs := slices.Repeat(seeds, 1+300/max(len(seeds), 1))
+		if i := slices.IndexFunc(runs, func(seed int) bool { return simulate(t, seed, name).failure != "" }); i >= 0 {
+			t.Logf("seed %d needs the excuse %q, which %d seeds use", runs[i], name, len(u[name]))
 		} else {
 			t.Errorf("no seed needs the excuse %q: delete it. It is used by %v", name, seeds)
 		}

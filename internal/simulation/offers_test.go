@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tandem/tandem/syncer"
 )
@@ -152,4 +153,9 @@ func (s *sim) takeOffer(by *process, volume *pv, claim *pvc) {
 		d.madeFor, d.last, site.upper.volumes[volume.Name].disk = lower, lower, d
 		s.written[volume.Name] = &data{text: found.Content, handle: found.Handle, writer: ref.UID, since: s.step}
 	}
+}
+
+// offeredAway reports whether a lower claim was a volume's, and has gone to another through an offer.
+func (s *sim) offeredAway(v *volume, claim types.UID) bool {
+	return slices.Contains(s.offers[claim].from, v.name) && s.lowerClaims[claim].volume != v.name
 }

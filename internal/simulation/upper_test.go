@@ -79,6 +79,9 @@ func (s *sim) upperVolumeChanged(c *cluster, by *process, client string, old, no
 	if old != nil {
 		before = recordOf(old)
 	}
+	if old == nil && s.excused("late offer request", s.offeredAway(v, record.LowerClaim.UID)) {
+		before = record
+	}
 	if record.LowerClaim != before.LowerClaim {
 		if offered := s.offers[record.LowerClaim.UID].claim; offered != nil {
 			if old == nil && !retained(now) && (s.lowerClaims[offered.UID] == nil || s.lowerClaims[offered.UID].volume != v.name) {
