@@ -221,8 +221,11 @@ func (s *sim) checkQuiet() {
 	// A write can have a timed sequel: the retry after a conflict, the end of a pause in capacity, or an orphan's deletion
 	// once a new claim has lifted the brake.
 	for i := 0; i < 3 && s.wrote; i++ {
-		s.sleep(3 * time.Minute)
-		s.drain()
+		s.wrote = false
+		for range 4 {
+			s.sleep(45 * time.Second) // No request is served during a sleep, so a longer one would time requests out.
+			s.drain()
+		}
 	}
 	var before []int
 	for _, r := range s.replicas {
