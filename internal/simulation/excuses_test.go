@@ -52,7 +52,7 @@ var excuses = map[excuse]string{
 	"deleted before its disk":  "A person deleted the lower claim. Whether it had a disk cannot be known afterwards.",
 	"given up before its disk": "The lower claim was withdrawn while another request made its volume.",
 	"proof never stored":       "No pod had the disk through the volume's last claim, so it cannot be told from a restored volume.",
-	"proof removed":            "A person removed the lower claim by force, and with it the only record of its holder.",
+	"proof removed":            "The lower claim had the only record of the holder. It was removed by force, or let go before a late Retain.",
 	"held by two clusters":     "The other upper cluster has asked for the disk too, and only the later one writes below.",
 	"orphan after a restore":   "A restore or a person took away the proof, so the lower claim stays as an orphan.",
 	"second disk under Retain": "One cluster keeps it too. With a volume of the winner's name, it would pass for the claim's data.",
@@ -91,7 +91,7 @@ func (u usedIn) note(seed int, happened map[string]int) {
 // rare has seeds that need an excuse in some runs only, because their goroutines interleave differently.
 var rare = usedIn{
 	"late offer request": {154, 3262}, "restored to before the data": {9922}, "unused orphan": {71}, "offer half taken": {4978},
-	"class not served": {7083}, "replica undid Retain": {7081},
+	"proof removed": {554, 9011}, "class not served": {7083}, "replica undid Retain": {7081},
 }
 
 // audit takes each excuse out in turn, and runs the seeds that used it again, a few seeds many times. One run must then fail.

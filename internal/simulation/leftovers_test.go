@@ -48,7 +48,8 @@ func (s *sim) checkVolume(v *volume, volume *pv, reported bool) {
 	case upper.claimOf(volume) != nil, claim != nil && s.awaitsDisk(lower):
 	case terminating(volume):
 		s.failf("upper %s is still there", describe(volume))
-	case reported && (s.excused("proof never stored", v.served != claimUID(volume)) || s.excused("proof removed", lower.forced)):
+	case reported && s.excused("proof never stored", v.served != claimUID(volume)),
+		reported && s.excused("proof removed", lower.forced || claim == nil && lower.givenUp != ""):
 		s.count("released volume held")
 	case claim == nil && s.heldByTwo(v.site, v.name) && s.disks[recordOf(volume).LowerVolume.Handle].safe():
 		// The other upper cluster has left the disk retained, and this copy of the volume stands for it.
