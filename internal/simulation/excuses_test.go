@@ -29,6 +29,7 @@ var excuses = map[excuse]string{
 	"restored to before the data": "A restore went back to before the first write, and in one cluster too the claim gets a new disk.",
 	"offer half taken":            "The volume was deleted before it was bound, so no pod had the offered data through it.",
 	"late offer request":          "The volume of a deleted claim names a lower claim that was offered to another meanwhile. No pod is given it.",
+	"clone of a gone claim":       "The clone was deleted before it was filled. One cluster's provisioner also copies whatever has the name by then.",
 	"restore for a gone claim":    "The lower claim was made from a stale cache, for a claim that is gone. No pod is given it.",
 
 	// A claim or a snapshot waits for a person.
@@ -91,7 +92,7 @@ func (u usedIn) note(seed int, happened map[string]int) {
 // rare has seeds that need an excuse in some runs only, because their goroutines interleave differently.
 var rare = usedIn{
 	"late offer request": {154, 3262}, "restored to before the data": {9922}, "unused orphan": {71}, "offer half taken": {4978},
-	"proof removed": {554, 9011}, "class not served": {7083}, "replica undid Retain": {7081},
+	"proof removed": {554, 9011}, "class not served": {7083}, "replica undid Retain": {7081}, "clone of a gone claim": {2014},
 }
 
 // audit takes each excuse out in turn, and runs the seeds that used it again, a few seeds many times. One run must then fail.
