@@ -128,8 +128,11 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 
 func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 	for _, above := range site.lower.above {
-		if record := recordFor(above, d.madeFor.volume); record.LowerVolume.Name == d.name || record.LowerClaim.UID == d.last.UID {
-			return
+		// An offer that was only half taken leaves the disk with a volume that it was offered away from.
+		for _, volume := range append([]string{d.madeFor.volume}, s.offers[d.last.UID].from...) {
+			if record := recordFor(above, volume); record.LowerVolume.Name == d.name || record.LowerClaim.UID == d.last.UID {
+				return
+			}
 		}
 	}
 	switch last := d.last; {
