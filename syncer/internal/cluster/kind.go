@@ -212,3 +212,14 @@ func (k *Kind[T]) Delete(ctx context.Context, obj T) error {
 		})
 	})
 }
+
+// overlayEnded is called when the assume cache stops showing a write and no event says so.
+func (k *Kind[T]) overlayEnded(name cache.ObjectName) {
+	var none T
+	switch obj := k.Get(name); {
+	case obj != none && k.handler.Changed != nil:
+		k.handler.Changed(obj, false)
+	case obj == none && k.handler.Vanished != nil:
+		k.handler.Vanished(name)
+	}
+}

@@ -48,17 +48,6 @@ func (k *Kind[T]) Observe(changed func(obj T, deleted bool)) error {
 	return watch[T](k.cluster, k.informer, Handler[T]{Changed: changed}.funcs())
 }
 
-// overlayEnded is called when the assume cache stops showing a write and no event says so.
-func (k *Kind[T]) overlayEnded(name cache.ObjectName) {
-	var none T
-	switch obj := k.Get(name); {
-	case obj != none && k.handler.Changed != nil:
-		k.handler.Changed(obj, false)
-	case obj == none && k.handler.Vanished != nil:
-		k.handler.Vanished(name)
-	}
-}
-
 // WatchNodes adds a handler for nodes that come, go or get other labels.
 func (c *Cluster) WatchNodes(changed func(name string)) error {
 	return watch[*corev1.Node](c, c.informers.Nodes, cache.TypedResourceEventHandlerFuncs[*corev1.Node]{

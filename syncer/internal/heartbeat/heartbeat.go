@@ -67,44 +67,6 @@ type outcome struct {
 	peers map[string]peer
 }
 
-// MayDestroy returns nil if data may be destroyed now. It makes requests only if the latest beat is too old.
-func (h *Heartbeat) MayDestroy(ctx context.Context) error {
-	if last := h.last.Load(); last == nil || !h.Clock.Now().Before(last.expires) {
-		if err := h.beat(ctx, true); err != nil {
-			return err
-		}
-	}
-	if refusal := h.last.Load().refusal; refusal != "" {
-		return engine.Refusal(errors.New(refusal))
-	}
-	return nil
-}
-
-// MayDelete returns nil unless a copy or its original is running. Their syncers would delete and make again each other's lower claims.
-func (h *Heartbeat) MayDelete(ctx context.Context) error {
-	last, err := h.latest(ctx)
-	if err == nil && h.Clock.Now().Before(last.contestedUntil) {
-		return engine.Refusal(fmt.Errorf("a copy of the upper cluster of %q may be running: if there is one, stop its syncer", h.Owner))
-	}
-	return err
-}
-
-// Restores returns what the latest beat has shown. Until there is one, the lower cluster counts as just restored.
-func (h *Heartbeat) Restores() (quarantined bool, lowerRestored time.Time) {
-	if last := h.last.Load(); last != nil {
-		return !last.quarantinedAt.IsZero(), last.lowerRestored
-	}
-	return false, h.Clock.Now()
-}
-
-// latest beats if no beat has had an outcome yet.
-func (h *Heartbeat) latest(ctx context.Context) (_ *outcome, err error) {
-	if h.last.Load() == nil {
-		err = h.beat(ctx, true)
-	}
-	return h.last.Load(), err
-}
-
 // Run beats, and returns an error that wraps cluster.ErrStartAfresh, or nil once ctx is done. Both clusters must have
 // synced. It calls begun after the first attempt.
 func (h *Heartbeat) Run(ctx context.Context, events *engine.Events, begun func()) error {
