@@ -58,6 +58,8 @@ func (s *sim) noteFilled(lower *lowerClaim) {
 			if s.excused("clone of a gone claim", later && lower.upperClaimIn(lower.site.upper) == nil) {
 				s.sources[lower.upper.UID] = append(s.sources[lower.upper.UID], from.volume)
 			}
+		} else if s.excused("source replaced by force", lower.source != nil && lower.source.forced) {
+			lower.filledFrom = lower.source.volume
 		}
 	}
 }

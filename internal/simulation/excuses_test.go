@@ -30,6 +30,7 @@ var excuses = map[excuse]string{
 	"offer half taken":            "The volume was deleted before it was bound, so no pod had the offered data through it.",
 	"late offer request":          "The volume of a deleted claim names a lower claim that was offered to another meanwhile. No pod is given it.",
 	"clone of a gone claim":       "The clone was deleted before it was filled. One cluster's provisioner also copies whatever has the name by then.",
+	"source replaced by force":    "The source was replaced by force after the live read. One cluster's provisioner goes by the name too.",
 	"restore for a gone claim":    "The lower claim was made from a stale cache, for a claim that is gone. No pod is given it.",
 
 	// A claim or a snapshot waits for a person.
@@ -60,8 +61,9 @@ var excuses = map[excuse]string{
 	"second lower claim":       "A process that cannot know of the first makes another. No pod and no record gets it, which pin checks.",
 
 	// A lower volume is left, and is not reported.
-	"left by Retire": "The host asked for that.",
-	"kept below":     "It was to go with its claim, and a lower administrator retained it.",
+	"left by Retire":      "The host asked for that.",
+	"restored and forced": "A person bound a restored claim to it, and removed that by force.",
+	"kept below":          "It was to go with its claim, and a lower administrator retained it.",
 }
 
 const excusedPrefix = "excused: "
@@ -91,8 +93,16 @@ func (u usedIn) note(seed int, happened map[string]int) {
 
 // rare has seeds that need an excuse in some runs only, because their goroutines interleave differently.
 var rare = usedIn{
-	"late offer request": {154, 3262}, "restored to before the data": {9922}, "unused orphan": {71}, "offer half taken": {4978},
-	"proof removed": {554, 9011}, "class not served": {7083}, "replica undid Retain": {7081}, "clone of a gone claim": {2014},
+	"class not served":            {7083},
+	"clone of a gone claim":       {2014},
+	"late offer request":          {154, 3262},
+	"offer half taken":            {4978},
+	"proof removed":               {554, 9011},
+	"replica undid Retain":        {3985, 7081},
+	"restored and forced":         {2850, 7830, 8442},
+	"restored to before the data": {9922},
+	"source replaced by force":    {8114, 8150},
+	"unused orphan":               {71},
 }
 
 // audit takes each excuse out in turn, and runs the seeds that used it again, a few seeds many times. One run must then fail.
