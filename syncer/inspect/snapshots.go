@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 
@@ -20,6 +18,7 @@ import (
 	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
+	"github.com/tandem/tandem/syncer/internal/snapshot"
 )
 
 type untyped = *unstructured.Unstructured
@@ -59,50 +58,35 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, readError(Upper, err)
 	}
-	vanished := func(h record.ContentHolder) bool { return h.Cluster == p.upper.id && above.named(h.Name) == nil }
-
-	listed, named, unseen := sets.New[string](), sets.New[string](), sets.New[string]()
+	found, err := snapshot.OrphansIn(owner, p.upper.id, snapshots, contents, above)
+	if err != nil {
+		return nil, fmt.Errorf("inspect: cannot read the snapshots: %w", err)
+	}
+	unseen := sets.New[string]()
 	for _, content := range above {
-		data := record.ParseHandle(handleOf(content)).LowerContent
-		named.Insert(data)
 		if stored, _ := p.records.UpperContent(content); stored == nil || stored.UID != content.GetUID() || stored.Handle == "" {
-			unseen.Insert(data) // It may become a holder once a syncer has seen it.
+			handle := cmp.Or(field(content, "spec", "source", "snapshotHandle"), field(content, "status", "snapshotHandle"))
+			unseen.Insert(record.ParseHandle(handle).LowerContent) // It may become a holder once a syncer has seen it.
 		}
 	}
-	for _, content := range contents.sorted() {
-		found := content.GetLabels()[record.LabelDiskOwner]
-		stored, _ := p.records.LowerContent(content) // Its marks say nothing if they cannot be read.
-		if !record.OwnedBy(found, owner) || stored == nil || record.Terminating(content) {
-			continue
+	mayExist := func(h record.ContentHolder) bool { return h.Cluster != p.upper.id || above.named(h.Name) != nil }
+	for _, f := range found {
+		if f.Record != nil {
+			inUse := unseen.Has(f.LowerContent) || slices.ContainsFunc(f.Record.Holders, mayExist)
+			all = append(all, orphanedContent(contents.named(f.LowerContent), f, inUse))
+		} else {
+			all = append(all, orphanedSnapshot(snapshots[f.LowerSnapshot], f))
 		}
-		retainedForGood := content.GetLabels()[record.LabelFormerPolicy] == ""
-		if len(stored.Holders) == 0 && (retainedForGood || !named.Has(content.GetName())) || slices.ContainsFunc(stored.Holders, vanished) {
-			listed.Insert(content.GetName())
-			inUse := unseen.Has(content.GetName()) ||
-				slices.ContainsFunc(stored.Holders, func(h record.ContentHolder) bool { return !vanished(h) })
-			all = append(all, orphanedContent(content, found, inUse))
-		}
-	}
-	for _, snapshot := range snapshots.sorted() {
-		found := snapshot.GetLabels()[record.LabelOwner]
-		cluster, maker, _ := strings.Cut(snapshot.GetAnnotations()[record.AnnUpperContent], "/")
-		if !record.OwnedBy(found, owner) || record.Terminating(snapshot) ||
-			!vanished(record.ContentHolder{Cluster: types.UID(cluster), Name: maker}) ||
-			listed.Has(field(snapshot, "status", "boundVolumeSnapshotContentName")) {
-			continue
-		}
-		size, _ := resource.ParseQuantity(field(snapshot, "status", "restoreSize")) // It has none until it is taken.
-		all = append(all, Orphan{
-			Kind: "VolumeSnapshot", Namespace: snapshot.GetNamespace(), Name: snapshot.GetName(), Owner: found, Size: size,
-			Created: snapshot.GetCreationTimestamp().Time,
-			WayBack: advise("Restore it into a claim in the lower cluster, and offer that."),
-		})
 	}
 	return all, nil
 }
 
-func handleOf(content untyped) string {
-	return cmp.Or(field(content, "spec", "source", "snapshotHandle"), field(content, "status", "snapshotHandle"))
+func orphanedSnapshot(lower untyped, f snapshot.Finding) Orphan {
+	size, _ := resource.ParseQuantity(field(lower, "status", "restoreSize")) // It has none until it is taken.
+	return Orphan{
+		Kind: "VolumeSnapshot", Namespace: lower.GetNamespace(), Name: lower.GetName(), Owner: f.Owner, Size: size,
+		Created: lower.GetCreationTimestamp().Time, WayBack: advise("Restore it into a claim in the lower cluster, and offer that."),
+	}
 }
 
 // giveUpContent destroys a lower content's data, whatever has retained it. Its driver acts only on the annotation.
@@ -111,16 +95,15 @@ const giveUpContent = `kubectl patch volumesnapshotcontent %[1]s --type merge -p
 	`kubectl delete volumesnapshotcontent %[1]s`
 
 // orphanedContent says how to give up the data, unless a further upper content may need it.
-func orphanedContent(content untyped, owner string, inUse bool) Orphan {
+func orphanedContent(content untyped, f snapshot.Finding, inUse bool) Orphan {
 	bytes, _, _ := unstructured.NestedInt64(content.Object, "status", "restoreSize") // It has none until it is taken.
 	o := Orphan{
-		Kind: "VolumeSnapshotContent", Name: content.GetName(), Owner: owner, Size: *resource.NewQuantity(bytes, resource.BinarySI),
+		Kind: "VolumeSnapshotContent", Name: content.GetName(), Owner: f.Owner, Size: *resource.NewQuantity(bytes, resource.BinarySI),
 		Created: content.GetCreationTimestamp().Time, WayBack: advise("The lower driver has not taken it yet."),
 	}
-	if data := handleOf(content); data != "" {
-		handle := record.Handle{Owner: owner, LowerContent: content.GetName(), Data: record.Digest(field(content, "spec", "driver"), data)}
+	if f.Handle != "" {
 		o.WayBack = advise("Create an upper VolumeSnapshotContent with the driver %s, the policy Retain and the snapshotHandle %s, "+
-			"and a VolumeSnapshot that names it.", record.StandInDriver, handle)
+			"and a VolumeSnapshot that names it.", record.StandInDriver, f.Handle)
 		if !inUse {
 			o.WayBack.Text += " To destroy the data instead, run in the lower cluster: " + fmt.Sprintf(giveUpContent, content.GetName())
 		}

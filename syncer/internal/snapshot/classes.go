@@ -22,9 +22,9 @@ func (c *Controller) checkClass(ctx context.Context, w *world, d plan.Decision) 
 		// The lower cluster would ask that class's driver for a snapshot of another driver's disk.
 		name := d.Object.(*volumeSnapshot).Spec.Class
 		found, err := c.driverOfClass(ctx, name)
-		if found != "" && w.diskDriver != "" && found != w.diskDriver {
+		if disk := w.source.Spec.CSI; found != "" && disk != nil && found != disk.Driver {
 			return engine.Refusal(fmt.Errorf("lower snapshot class %s is for driver %s, and the disk has driver %s: "+
-				`map the upper class to one of that driver, or to "" for its default`, name, found, w.diskDriver))
+				`map the upper class to one of that driver, or to "" for its default`, name, found, disk.Driver))
 		}
 		return err
 	case plan.CreateAlias:

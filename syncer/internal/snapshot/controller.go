@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -30,30 +29,27 @@ type Config struct {
 // Controller serves the upper contents of the stand-in's driver. Its unit of work is the name of one.
 type Controller struct {
 	Config
-	settings
+	gatherer
 	upper, lower                   *cluster.Cluster
-	upperSnapshots, lowerSnapshots snapshotKind
-	upperContents, lowerContents   contentKind
+	upperSnapshots, lowerSnapshots kind[*volumeSnapshot]
+	upperContents, lowerContents   kind[*content]
 	clusters                       *driver.Clusters
-	table                          *driver.Table[string] // It remembers what each content last had to say.
-	records                        *record.Reader
+	table                          *driver.Table[struct{}]
 	events                         *engine.Events
-	// unavailable points to nil once all informers have synced.
-	unavailable atomic.Pointer[error]
 }
 
 // New starts nothing.
 func New(upper, lower *cluster.Cluster, clusters *driver.Clusters, s *plan.Settings, config Config) (*Controller, error) {
 	c := &Controller{
-		Config: config, settings: settings{s}, upper: upper, lower: lower, clusters: clusters, records: record.NewReader(),
-		table: driver.NewTable[string](clusters, config.Clock, nil),
+		Config: config, upper: upper, lower: lower, clusters: clusters, table: driver.NewTable[struct{}](clusters, config.Clock, nil),
+		gatherer: gatherer{Settings: s, records: record.NewReader(), upperID: upper.ID, lowerID: lower.ID},
 	}
 	c.unavailable.Store(new(fmt.Errorf("%q has not read the snapshots yet", c.Owner)))
 	var errs [4]error
-	c.upperSnapshots, errs[0] = open[volumeSnapshot](upper, c.Upper, snapshotResource, upper.Namespace)
-	c.upperContents, errs[1] = open[content](upper, c.Upper, contentResource, "")
-	c.lowerSnapshots, errs[2] = open[volumeSnapshot](lower, c.Lower, snapshotResource, lower.Namespace)
-	c.lowerContents, errs[3] = open[content](lower, c.Lower, contentResource, "")
+	c.upperSnapshots, errs[0] = open[*volumeSnapshot](upper, c.Upper, snapshotResource, upper.Namespace)
+	c.upperContents, errs[1] = open[*content](upper, c.Upper, contentResource, "")
+	c.lowerSnapshots, errs[2] = open[*volumeSnapshot](lower, c.Lower, snapshotResource, lower.Namespace)
+	c.lowerContents, errs[3] = open[*content](lower, c.Lower, contentResource, "")
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}

@@ -2,8 +2,10 @@ package snapshot
 
 import (
 	"slices"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/cluster"
@@ -13,12 +15,21 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
+// gatherer builds worlds from what a loop.Reader shows. It makes no request.
+type gatherer struct {
+	*plan.Settings
+	records          *record.Reader
+	upperID, lowerID func() types.UID
+	// unavailable points to nil once all informers have synced.
+	unavailable atomic.Pointer[error]
+}
+
 // availability stands for whether the snapshots can be read.
 var availability = loop.Key{Kind: plan.TheLowerContent, Topic: "availability"}
 
-func (c *Controller) whyUnavailable(r *loop.Reader) error {
+func (g *gatherer) whyUnavailable(r *loop.Reader) error {
 	r.Await(availability)
-	return *c.unavailable.Load()
+	return *g.unavailable.Load()
 }
 
 // The topics of contents.
@@ -35,8 +46,8 @@ func lowerContent(r *loop.Reader, name string) *content {
 }
 
 // gather builds a content's world. It is pure, and returns nil unless there is a content of the stand-in's.
-func (c *Controller) gather(r *loop.Reader, name string) *world {
-	w := &world{settings: c.settings, Attempts: r.Attempts, upperCluster: c.upper.ID(), lowerCluster: c.lower.ID()}
+func (g *gatherer) gather(r *loop.Reader, name string) *world {
+	w := &world{Settings: g.Settings, Attempts: r.Attempts, upperCluster: g.upperID(), lowerCluster: g.lowerID()}
 	w.upper = loop.Get[*content](r, plan.TheUpperContent, cluster.Named(name))
 	if w.upper == nil || w.upper.Spec.Driver != record.StandInDriver {
 		return nil
@@ -52,12 +63,12 @@ func (c *Controller) gather(r *loop.Reader, name string) *world {
 		return w
 	}
 	if w.upper.Annotations[record.AnnRecord] != "" {
-		w.record, w.damage = c.records.UpperContent(w.upper)
+		w.record, w.damage = g.records.UpperContent(w.upper)
 	} else if w.volume != nil && record.OwnerOf(w.volume) == w.Owner {
-		w.volumeRecord, w.damage = c.records.UpperVolume(w.volume)
+		w.volumeRecord, w.damage = g.records.UpperVolume(w.volume)
 	}
-	if w.unavailable = c.whyUnavailable(r); w.unavailable == nil && w.damage == nil {
-		c.gatherBelow(r, w)
+	if w.unavailable = g.whyUnavailable(r); w.unavailable == nil && w.damage == nil {
+		g.gatherBelow(r, w)
 	}
 	return w
 }
@@ -77,35 +88,15 @@ func volumeOf(r *loop.Reader, w *world) *pv {
 	return volume
 }
 
-func (c *Controller) gatherBelow(r *loop.Reader, w *world) {
+func (g *gatherer) gatherBelow(r *loop.Reader, w *world) {
 	if w.record != nil {
-		name := w.ownName()
-		if w.own = loop.Get[*volumeSnapshot](r, plan.TheLowerSnapshot, name); w.own != nil {
-			w.ownContent = lowerContent(r, w.own.contentName())
-		}
-		look := loop.Get[*content]
-		if w.upper.handle() == "" && !w.leaving() {
-			look = loop.Peek[*content] // The first write has to fit between two of the sidecar's, so nothing else is read before it.
-		}
-		if alias := look(r, plan.TheLowerContent, cluster.Named(name.Name)); alias != nil && alias.Annotations[record.AnnUpperContent] == w.upperRef() {
-			w.alias = alias
-		}
-		if take := w.record.Take; w.upper.handle() == "" {
-			var disk *pv
-			if claim := loop.Peek[*pvc](r, plan.TheLowerClaim, cache.NewObjectName(take.Namespace, take.Claim)); w.servesVolume(claim) {
-				disk = loop.Peek[*pv](r, plan.TheLowerVolume, cluster.Named(claim.Spec.VolumeName))
-			}
-			if w.sourceGone = disk == nil || record.DiskOf(disk).Handle != take.Disk; !w.sourceGone && disk.Spec.CSI != nil {
-				w.diskDriver = disk.Spec.CSI.Driver
-			}
-		}
-		w.namespaceMissing = loop.Peek[*corev1.Namespace](r, plan.TheLowerNamespace, cluster.Named(name.Namespace)) == nil
+		gatherOwn(r, w)
 	}
 	if name := lowerContentName(r, w); name != "" {
 		w.lower = lowerContent(r, name)
 	}
 	if w.lower != nil && w.lower.Labels[record.LabelDiskOwner] == w.Owner {
-		w.lowerRecord, w.damage = c.records.LowerContent(w.lower)
+		w.lowerRecord, w.damage = g.records.LowerContent(w.lower)
 	}
 	if !w.leaving() {
 		return
@@ -116,7 +107,45 @@ func (c *Controller) gatherBelow(r *loop.Reader, w *world) {
 		}
 		gatherOthers(r, w)
 	}
-	c.gatherRestores(r, w)
+	g.gatherRestores(r, w)
+}
+
+// gatherOwn finds what the record says has been made below for the content, or is to be.
+func gatherOwn(r *loop.Reader, w *world) {
+	name := w.ownName()
+	if w.own = loop.Get[*volumeSnapshot](r, plan.TheLowerSnapshot, name); w.own != nil {
+		w.ownContent = lowerContent(r, w.own.contentName())
+	}
+	if alias := aliasNamed(r, w, name.Name); alias != nil && alias.Annotations[record.AnnUpperContent] == w.upperRef() {
+		w.alias = alias
+	}
+	if w.upper.handle() == "" {
+		w.source = sourceDisk(r, w)
+	}
+	w.namespaceMissing = loop.Peek[*corev1.Namespace](r, plan.TheLowerNamespace, cluster.Named(name.Namespace)) == nil
+}
+
+// aliasNamed does not have the alias read live while the snapshot is being taken. The sidecar then writes to the lower content
+// each time that it polls the driver. A second read between our read of that content and our Retain would make a conflict likely.
+func aliasNamed(r *loop.Reader, w *world, name string) *content {
+	if beingTaken := w.upper.handle() == "" && !w.leaving(); beingTaken {
+		return loop.Peek[*content](r, plan.TheLowerContent, cluster.Named(name))
+	}
+	return lowerContent(r, name)
+}
+
+// sourceDisk returns nil unless the lower claim that the snapshot is to be taken of serves the volume, with the recorded disk.
+func sourceDisk(r *loop.Reader, w *world) *pv {
+	take := w.record.Take
+	claim := loop.Peek[*pvc](r, plan.TheLowerClaim, cache.NewObjectName(take.Namespace, take.Claim))
+	if !w.servesVolume(claim) {
+		return nil
+	}
+	disk := loop.Peek[*pv](r, plan.TheLowerVolume, cluster.Named(claim.Spec.VolumeName))
+	if disk == nil || record.DiskOf(disk).Handle != take.Disk {
+		return nil
+	}
+	return disk
 }
 
 func lowerContentName(r *loop.Reader, w *world) string {
@@ -141,23 +170,23 @@ func lowerContentName(r *loop.Reader, w *world) string {
 
 // gatherRestores finds what has yet to be filled from a content that is leaving. Until then it has the only
 // copy of their data.
-func (c *Controller) gatherRestores(r *loop.Reader, w *world) {
-	w.restores = c.unfilledVolumes(r, w)
+func (g *gatherer) gatherRestores(r *loop.Reader, w *world) {
+	w.restores = g.unfilledVolumes(r, w)
 	for _, name := range w.sources() {
 		claims := loop.Find[*pvc](r, plan.TheLowerClaim, gather.RestoredFrom(name))
 		if live, listed := loop.List[*pvc](r, plan.TheLowerClaim, name.Namespace); listed {
 			claims = live
 		}
 		for _, claim := range claims {
-			if plan.SnapshotSourceOf(claim) == name.Name && c.lacksData(r, claim) {
+			if plan.SnapshotSourceOf(claim) == name.Name && g.lacksData(r, claim) {
 				w.restores = append(w.restores, cache.MetaObjectToName(claim).String())
 			}
 		}
 	}
 }
 
-func (c *Controller) lacksData(r *loop.Reader, lower *pvc) bool {
-	stored := c.records.OwnLowerClaim(lower, c.Owner)
+func (g *gatherer) lacksData(r *loop.Reader, lower *pvc) bool {
+	stored := g.records.OwnLowerClaim(lower, g.Owner)
 	if lower.Spec.VolumeName == "" || stored == nil {
 		return lower.Spec.VolumeName == ""
 	}
@@ -167,13 +196,13 @@ func (c *Controller) lacksData(r *loop.Reader, lower *pvc) bool {
 
 // unfilledVolumes names the upper volumes that wait for the content's data. Those of other namespaces are left to another
 // content of this cluster, if one holds the data.
-func (c *Controller) unfilledVolumes(r *loop.Reader, w *world) (names []string) {
+func (g *gatherer) unfilledVolumes(r *loop.Reader, w *world) (names []string) {
 	relieved := slices.ContainsFunc(w.holders(), func(h record.ContentHolder) bool { return h.Cluster == w.upperCluster && !w.sameName(h) })
 	for _, volume := range loop.Find[*pv](r, plan.TheUpperVolume, gather.UnfilledFrom(w.upper.handle())) {
 		if ref := volume.Spec.ClaimRef; relieved && (ref == nil || ref.Namespace != w.upper.Spec.Ref.Namespace) {
 			continue
 		}
-		if stored, _ := c.records.UpperVolume(volume); stored != nil { // Its own reconcile reports a damaged record.
+		if stored, _ := g.records.UpperVolume(volume); stored != nil { // Its own reconcile reports a damaged record.
 			names = append(names, stored.LowerClaim.ObjectName().String()+" (volume "+volume.Name+")")
 		}
 	}

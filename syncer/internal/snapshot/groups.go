@@ -27,7 +27,7 @@ func (c *Controller) refuseGroups(ctx context.Context) {
 		return
 	}
 	// A group's content has the few fields that are needed here in the same places as a snapshot's.
-	groups, err := open[content](c.upper, c.Upper, resource, "")
+	groups, err := open[*content](c.upper, c.Upper, resource, "")
 	var inbox engine.Inbox
 	if err == nil {
 		err = groups.Watch(cluster.Handler[*content]{Changed: func(group *content, _ bool) { inbox.Add(group.Name) }})

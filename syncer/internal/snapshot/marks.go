@@ -13,13 +13,11 @@ func newRecord(w *world) record.UpperContent {
 	if stored == nil {
 		return record.UpperContent{LowerNamespace: w.MapNamespace(w.upper.Spec.Ref.Namespace)}
 	}
-	intent := *w
-	intent.record = &record.UpperContent{LowerNamespace: stored.LowerClaim.Namespace}
-	intent.record.Take = record.Take{
-		Content: w.upper.UID, Namespace: stored.LowerClaim.Namespace, Snapshot: intent.ownName().Name, Claim: stored.LowerClaim.Name,
+	claim := stored.LowerClaim
+	return record.UpperContent{LowerNamespace: claim.Namespace, Take: record.Take{
+		Content: w.upper.UID, Namespace: claim.Namespace, Snapshot: w.ownNameIn(claim.Namespace), Claim: claim.Name,
 		Disk: stored.LowerVolume.Handle,
-	}
-	return *intent.record
+	}}
 }
 
 // mark stores what is about to be made below, and holds the content until that is gone again.

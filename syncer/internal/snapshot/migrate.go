@@ -29,8 +29,8 @@ func (c *Controller) Retire(ctx context.Context) error {
 	snapshots, listErr := c.lowerSnapshots.listLive(ctx)
 	if err = errors.Join(err, listErr); listErr == nil {
 		err = errors.Join(err, edit(ctx, c.lowerContents, func(lower *content) {
-			if lower.Labels[record.LabelDiskOwner] == c.Owner ||
-				slices.ContainsFunc(snapshots, func(s *volumeSnapshot) bool { return c.made(s) && lower.boundTo(s) }) {
+			tookIt := func(s *volumeSnapshot) bool { return s.Labels[record.LabelOwner] == c.Owner && lower.boundTo(s) }
+			if lower.Labels[record.LabelDiskOwner] == c.Owner || slices.ContainsFunc(snapshots, tookIt) {
 				lower.Spec.Policy = policyRetain
 				delete(lower.Labels, record.LabelFormerPolicy)
 			}
@@ -53,12 +53,13 @@ func (c *Controller) Reinstate(ctx context.Context) error {
 
 // DropHolder takes an upper cluster's contents off the holders. It destroys nothing: a backup may have their handles.
 func (c *Controller) DropHolder(ctx context.Context, upperCluster types.UID) error {
-	return edit(ctx, c.lowerContents, func(lower *content) { c.dropFrom(lower, c.recordOf(lower), upperCluster) })
+	return edit(ctx, c.lowerContents, func(lower *content) { c.dropFrom(lower, upperCluster) })
 }
 
-func (s settings) dropFrom(lower *content, stored *record.LowerContent, upperCluster types.UID) {
+func (g *gatherer) dropFrom(lower *content, upperCluster types.UID) {
 	gone := func(h record.ContentHolder) bool { return h.Cluster == upperCluster }
-	if stored == nil || !slices.ContainsFunc(stored.Holders, gone) {
+	stored, _ := g.records.LowerContent(lower) // A reconcile reports a damaged record.
+	if lower.Labels[record.LabelDiskOwner] != g.Owner || stored == nil || !slices.ContainsFunc(stored.Holders, gone) {
 		return
 	}
 	if record.Overwritten(lower) || retainedForGood(stored.Holders) {
@@ -66,11 +67,11 @@ func (s settings) dropFrom(lower *content, stored *record.LowerContent, upperClu
 	}
 	left := *stored
 	left.Holders = slices.DeleteFunc(slices.Clone(left.Holders), gone)
-	left.Mark(&lower.ObjectMeta, s.Owner)
+	left.Mark(&lower.ObjectMeta, g.Owner)
 }
 
 // edit patches each content that the change changes.
-func edit(ctx context.Context, contents contentKind, change func(*content)) error {
+func edit(ctx context.Context, contents kind[*content], change func(*content)) error {
 	all, err := contents.listLive(ctx)
 	for _, one := range all {
 		name := cluster.Named(one.Name)

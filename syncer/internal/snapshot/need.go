@@ -91,7 +91,7 @@ func gatherOthers(r *loop.Reader, w *world) {
 	}
 	for _, other := range loop.Find[*content](r, plan.TheUpperContent, withDataIn(w.lower.Name)) {
 		served := other.Spec.Driver == record.StandInDriver && other.Annotations[record.AnnRetiredBy] == ""
-		if served && other.handle() == w.handleOf(w.lower) && needOfOther(other) != noNeed {
+		if served && other.handle() == w.lowerHandle() && needOfOther(other) != noNeed {
 			w.awaited = max(w.awaited, other.Name) // It is a holder, or is about to become one.
 		}
 	}

@@ -3,10 +3,12 @@ package snapshot
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -102,6 +104,14 @@ func (c *content) DeepCopyObject() runtime.Object { return c.DeepCopy() }
 // handle is "" until the snapshot exists.
 func (c *content) handle() string { return cmp.Or(c.Spec.Source.Snapshot, c.Status.Handle) }
 
+// upperHandle is what an owner's upper contents call a lower content's data. It is "" while the lower driver has given no handle.
+func (c *content) upperHandle(owner string) string {
+	if c.handle() == "" {
+		return ""
+	}
+	return record.Handle{Owner: owner, LowerContent: c.Name, Data: record.Digest(c.Spec.Driver, c.handle())}.String()
+}
+
 // cut reports whether the driver has answered with a handle, and its sidecar has finished writing that down.
 func (c *content) cut() bool {
 	return c.handle() != "" && !metav1.HasAnnotation(c.ObjectMeta, annBeingCreated)
@@ -119,6 +129,12 @@ func (c *content) boundTo(s *volumeSnapshot) bool {
 // contentName is the content that a snapshot has, or that the snapshot controller will give it.
 func (s *volumeSnapshot) contentName() string {
 	return cmp.Or(s.Status.Content, s.Spec.Source.Content, "snapcontent-"+string(s.UID))
+}
+
+// madeFor names the upper content that a lower snapshot of ours was made for.
+func (s *volumeSnapshot) madeFor() (upperCluster types.UID, content string) {
+	id, name, _ := strings.Cut(s.Annotations[record.AnnUpperContent], "/")
+	return types.UID(id), name
 }
 
 // asked reports whether csi-snapshotter would act on the content's deletion: the snapshot controller has asked for it, or

@@ -3,14 +3,13 @@ package snapshot
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/tandem/tandem/syncer/internal/cluster"
 	"github.com/tandem/tandem/syncer/internal/engine"
-	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -23,73 +22,87 @@ type Orphan struct {
 	Retained      bool
 }
 
-// Orphans lists, from the caches, the data and the lower snapshots that no upper content accounts for.
-func (c *Controller) Orphans() (all []Orphan) {
+// Finding is an orphan, with what Events and advice need to know of it.
+type Finding struct {
+	Orphan
+	Owner string
+	// Record is the lower content's. It is nil if only a lower snapshot is left over.
+	Record *record.LowerContent
+	// goneHolder names a holder that no longer exists.
+	goneHolder string
+}
+
+// findOrphans returns the data, and then the lower snapshots, that no upper content accounts for. The empty owner stands for any.
+// The contents of another upper cluster cannot be seen, and count as existing.
+func findOrphans(records *record.Reader, owner string, upperCluster types.UID, lowerSnapshots []*volumeSnapshot,
+	lowerContents, upperContents []*content) (all []Finding) {
+	uids, named := map[string]types.UID{}, map[string]bool{}
+	for _, upper := range upperContents {
+		uids[upper.Name], named[upper.handle()] = upper.UID, upper.handle() != ""
+	}
+	listed := map[string]int{}
+	for _, lower := range lowerContents {
+		f := Finding{Owner: lower.Labels[record.LabelDiskOwner]}
+		f.Record, _ = records.LowerContent(lower) // A reconcile reports a damaged record.
+		if !record.OwnedBy(f.Owner, owner) || f.Record == nil || record.Terminating(lower) {
+			continue
+		}
+		for _, h := range f.Record.Holders {
+			if h.Cluster == upperCluster && uids[h.Name] != h.UID {
+				f.goneHolder = cmp.Or(f.goneHolder, h.Name)
+			}
+		}
+		f.Orphan = Orphan{Handle: lower.upperHandle(f.Owner), LowerContent: lower.Name, Retained: f.goneHolder == ""}
+		// An upper content that is no holder can still delete the data, unless the Retain is final.
+		deletable := named[f.Handle] && lower.Labels[record.LabelFormerPolicy] != ""
+		// A holder that is gone counts even beside others, since it keeps their release from deleting the data.
+		if f.goneHolder != "" || len(f.Record.Holders) == 0 && !deletable {
+			listed[lower.Name] = len(all)
+			all = append(all, f)
+		}
+	}
+	for _, snapshot := range lowerSnapshots {
+		found, name := snapshot.Labels[record.LabelOwner], cache.MetaObjectToName(snapshot)
+		cluster, upper := snapshot.madeFor()
+		_, upperExists := uids[upper]
+		if !record.OwnedBy(found, owner) || record.Terminating(snapshot) || cluster != upperCluster || upperExists {
+			continue
+		}
+		if i, isListed := listed[snapshot.Status.Content]; isListed {
+			all[i].LowerSnapshot = name
+		} else {
+			all = append(all, Finding{Owner: found, Orphan: Orphan{LowerContent: snapshot.Status.Content, LowerSnapshot: name}})
+		}
+	}
+	return all
+}
+
+// OrphansIn applies the Controller's rule to what package inspect has listed.
+func OrphansIn(owner string, upperCluster types.UID, lowerSnapshots, lowerContents, upperContents listing) ([]Finding, error) {
+	snapshots, snapshotsErr := decodeAll[*volumeSnapshot](lowerSnapshots)
+	below, belowErr := decodeAll[*content](lowerContents)
+	above, aboveErr := decodeAll[*content](upperContents)
+	return findOrphans(record.NewReader(), owner, upperCluster, snapshots, below, above), errors.Join(snapshotsErr, belowErr, aboveErr)
+}
+
+// findings reads the lower caches first, or a snapshot that is taken in between would look like an orphan.
+func (c *Controller) findings() []Finding {
 	if *c.unavailable.Load() != nil {
 		return nil // Every upper content would seem to be missing.
 	}
-	listed := map[string]int{}
-	for _, lower := range c.lowerContents.List() {
-		stored := c.recordOf(lower)
-		if stored == nil || record.Terminating(lower) {
-			continue
-		}
-		// A holder that has vanished counts even beside others, since it keeps their release from deleting the data.
-		vanished := c.vanishedHolder(stored) != ""
-		retainedForGood := lower.Labels[record.LabelFormerPolicy] == "" // No upper content's deletion will end that.
-		if vanished || len(stored.Holders) == 0 && (retainedForGood || !c.named(lower)) {
-			listed[lower.Name] = len(all)
-			all = append(all, Orphan{Handle: c.handleOf(lower), LowerContent: lower.Name, Retained: !vanished})
-		}
-	}
-	for _, snapshot := range c.lowerSnapshots.List() {
-		if !c.made(snapshot) || record.Terminating(snapshot) || c.present(makerOf(snapshot)) {
-			continue
-		}
-		if i, found := listed[snapshot.Status.Content]; found {
-			all[i].LowerSnapshot = cache.MetaObjectToName(snapshot)
-		} else {
-			all = append(all, Orphan{LowerContent: snapshot.Status.Content, LowerSnapshot: cache.MetaObjectToName(snapshot)})
-		}
-	}
-	slices.SortFunc(all, func(a, b Orphan) int {
+	all := findOrphans(c.records, c.Owner, c.upper.ID(), c.lowerSnapshots.List(), c.lowerContents.List(), c.upperContents.List())
+	slices.SortFunc(all, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.LowerContent, b.LowerContent), cmp.Compare(a.LowerSnapshot.Name, b.LowerSnapshot.Name))
 	})
 	return all
 }
 
-// named reports whether an upper content that is no holder still leads to the data.
-func (c *Controller) named(lower *content) bool {
-	return slices.ContainsFunc(c.clusters.Find(loop.Key{Kind: plan.TheUpperContent, Topic: withDataIn(lower.Name)}),
-		func(upper loop.Object) bool {
-			return upper.(*content).handle() == c.handleOf(lower)
-		})
-}
-
-// present reports whether an upper content exists. Those of another upper cluster cannot be seen, and count as existing.
-func (c *Controller) present(upperCluster types.UID, content string) bool {
-	return upperCluster != c.upper.ID() || c.upperContents.Get(cluster.Named(content)) != nil
-}
-
-// recordOf returns nil unless a lower content has a record of ours that can be read. A reconcile reports a damaged one.
-func (c *Controller) recordOf(lower *content) *record.LowerContent {
-	if lower == nil || lower.Labels[record.LabelDiskOwner] != c.Owner {
-		return nil
+// Orphans lists those that the caches show.
+func (c *Controller) Orphans() (all []Orphan) {
+	for _, f := range c.findings() {
+		all = append(all, f.Orphan)
 	}
-	stored, _ := c.records.LowerContent(lower)
-	return stored
-}
-
-// vanishedHolder returns the name of a holder that is gone, or "".
-func (c *Controller) vanishedHolder(stored *record.LowerContent) string {
-	if stored != nil {
-		for _, holder := range stored.Holders {
-			if now := c.upperContents.Get(cluster.Named(holder.Name)); holder.Cluster == c.upper.ID() && (now == nil || now.UID != holder.UID) {
-				return holder.Name
-			}
-		}
-	}
-	return ""
+	return all
 }
 
 // reportOrphans leaves out what was retained on purpose, as a backup tool does with each snapshot.
@@ -97,15 +110,15 @@ func (c *Controller) reportOrphans(ctx context.Context) {
 	report := c.events.NewReport()
 	engine.Every(ctx, c.Clock, c.OrphanInterval, nil, func() {
 		var warnings []engine.Event
-		for _, o := range c.Orphans() {
-			if o.Handle == "" && o.LowerSnapshot.Name != "" {
+		for _, f := range c.findings() {
+			if f.Handle == "" && f.LowerSnapshot.Name != "" {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower snapshot %s was made by %q for an upper content that is gone: it can be restored in the lower cluster. "+
-						"Deleting it may give up its data", o.LowerSnapshot, c.Owner))
-			} else if holder := c.vanishedHolder(c.recordOf(c.lowerContents.Get(cluster.Named(o.LowerContent)))); holder != "" {
+						"Deleting it may give up its data", f.LowerSnapshot, c.Owner))
+			} else if f.goneHolder != "" {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower content %s is kept for an upper content that is gone: to use it, create a content named %s with the handle %s",
-					o.LowerContent, holder, o.Handle))
+					f.LowerContent, f.goneHolder, f.Handle))
 			}
 		}
 		report.Set(warnings)

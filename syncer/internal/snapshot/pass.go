@@ -22,7 +22,6 @@ type pass struct {
 func (c *Controller) reconcile(ctx context.Context, name string) (time.Duration, error) {
 	p := &pass{Controller: c, name: name}
 	d, err := c.table.Reconcile(ctx, name, p, false)
-	c.table.Update(name, func(said *string) { *said = d.Notice.Message })
 	// A namespace that is being deleted takes no Event, and may be what waits for the snapshot.
 	if key := "content/" + name + "/itself"; err == nil && d.State == plan.Releasing && d.Notice != (plan.Notice{}) && p.w.user != nil {
 		c.events.Repeat(key, engine.Event{About: p.contentRef(), Type: d.Notice.Type, Reason: d.Notice.Reason, Message: d.Notice.Message})

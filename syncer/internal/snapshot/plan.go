@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -154,10 +155,10 @@ func planTaking(w *world) plan.Decision {
 	case take.Content != w.upper.UID:
 		return fail(w, "this content is a copy of one whose lower snapshot %s/%s is gone: for the present data, take a new snapshot",
 			take.Namespace, take.Snapshot)
-	case w.sourceGone && w.own == nil:
+	case w.source == nil && w.own == nil:
 		return fail(w,
 			"lower claim %s/%s is gone, or does not have the volume's disk: see the Events of the claim", take.Namespace, take.Claim)
-	case w.sourceGone && w.made(w.own) && w.ownContent == nil && !record.Terminating(w.own):
+	case w.source == nil && w.made(w.own) && w.ownContent == nil && !record.Terminating(w.own):
 		// It would be taken of whichever claim gets that name next, and would keep that from being deleted.
 		return plan.Decision{Step: plan.DeleteLowerSnapshot, Object: w.own, State: plan.Pending}
 	case w.own == nil && !mapped:
@@ -181,26 +182,23 @@ func planTaking(w *world) plan.Decision {
 // planIdle takes down what was made for a content that nothing needs, so that it stands in nobody's way. It is all made again
 // should a snapshot or a claim come.
 func planIdle(w *world) plan.Decision {
-	if w.record == nil && w.reaches() {
+	if !w.reaches() {
+		return planIdleWithoutData(w)
+	}
+	if w.record == nil {
 		return mark(w, newRecord(w)) // It is new to us, or the snapshot controller has put back the annotations from before.
 	}
-	if w.record != nil && w.reaches() {
-		if d := report(w); d.Step != plan.NoStep {
-			return d.In(plan.Pending)
-		}
+	return cmp.Or(report(w), takeDown(w), plan.Resting(plan.Bound))
+}
+
+// planIdleWithoutData records no Event of the loss, because the data has probably gone with another content.
+func planIdleWithoutData(w *world) plan.Decision {
+	loss := planMissing(w).In(plan.NotOurs)
+	loss.Notice = plan.Notice{}
+	if w.record == nil {
+		return loss // Nothing was made below.
 	}
-	if w.record != nil {
-		if d, unfinished := takeDown(w); unfinished {
-			return d
-		}
-	}
-	if w.reaches() {
-		return plan.Resting(plan.Bound)
-	}
-	// Its data has probably gone with another content, which is no cause for an Event.
-	d := planMissing(w).In(plan.NotOurs)
-	d.Notice = plan.Notice{}
-	return d
+	return cmp.Or(takeDown(w), loss)
 }
 
 // planMissing takes readiness away, and gives it back should the lower content turn up.

@@ -20,10 +20,11 @@ type edits = []func(*world)
 // ready is a snapshot that has been taken: content "uc" above, and snapshot "ls" and content "lc" below.
 func ready() *world {
 	w := &world{
-		settings: settings{&plan.Settings{
+		Settings: &plan.Settings{
 			Owner: "edge", SnapshotClasses: map[string]string{"up": "down"},
 			ServeNamespace: func(string) bool { return true }, MapNamespace: func(name string) string { return name },
-		}},
+		},
+		source:       &pv{},
 		upperCluster: "upper", lowerCluster: "lower", need: needsForGood,
 		user:  &volumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "nightly", UID: "us"}},
 		upper: &content{ObjectMeta: metav1.ObjectMeta{Name: "above", UID: "uc", Finalizers: []string{boundProtection, record.ContentFinalizer}}},
@@ -40,7 +41,7 @@ func ready() *world {
 	w.lower.Status = contentStatus{Handle: "data", Ready: true, CreationTime: 1798210000123456789, RestoreSize: 1}
 	holders(record.ContentHolder{Cluster: "upper", Name: "above", UID: "uc"})(w)
 	w.upper.Status = w.lower.Status
-	w.upper.Status.Handle = w.handleOf(w.lower)
+	w.upper.Status.Handle = w.lowerHandle()
 	return w
 }
 
@@ -167,8 +168,8 @@ var rows = map[phase][]row{
 	},
 	taking: {
 		{name: "marked", edits: edits{unreported, noOwn, noLower}, step: plan.TakeSnapshot, writes: `{"persistentVolumeClaimName":"db"},"volumeSnapshotClassName":"down"`},
-		{name: "source gone", edits: edits{unreported, noOwn, noLower, func(w *world) { w.sourceGone = true }}, step: plan.ReportStatus, writes: "ns/db is gone", reason: reasonFailed},
-		{name: "source gone since", edits: edits{unreported, noLower, func(w *world) { w.sourceGone = true }}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "source gone", edits: edits{unreported, noOwn, noLower, func(w *world) { w.source = nil }}, step: plan.ReportStatus, writes: "ns/db is gone", reason: reasonFailed},
+		{name: "source gone since", edits: edits{unreported, noLower, func(w *world) { w.source = nil }}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
 		{name: "a copy takes none", edits: edits{unreported, noOwn, noLower, restored}, step: plan.ReportStatus, writes: "is a copy", reason: reasonFailed},
 		{name: "waiting", edits: edits{unreported, noLower}, state: plan.Pending},
 		{name: "lower error", edits: edits{unreported, noLower, func(w *world) { w.own.Status.Error.Message = "no class" }}, step: plan.ReportStatus, writes: "no class", reason: reasonFailed},
@@ -289,7 +290,7 @@ func TestDroppingAHolderLeavesARetainForGoodAsItIs(t *testing.T) {
 	for _, keeps := range []bool{false, true} {
 		w := ready()
 		holders(w.holders()[0], record.ContentHolder{Cluster: "second", Keeps: keeps})(w)
-		w.dropFrom(w.lower, w.lowerRecord, "second")
+		(&gatherer{Settings: w.Settings, records: record.NewReader()}).dropFrom(w.lower, "second")
 		var err error
 		if w.lowerRecord, err = record.NewReader().LowerContent(w.lower); err != nil {
 			t.Fatal(err)

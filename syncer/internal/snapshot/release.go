@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
@@ -16,10 +17,7 @@ func planRelease(w *world) plan.Decision {
 		// We see it for the first time, or the snapshot controller has put back the annotations from before.
 		return mark(w, newRecord(w)).In(plan.Releasing)
 	}
-	if d, unfinished := takeDown(w); unfinished {
-		return d
-	}
-	return letGo(w, plan.LetContentGo)
+	return cmp.Or(takeDown(w), letGo(w, plan.LetContentGo))
 }
 
 // nothingBelow reports whether a deleted content has no effect below. Nothing is made there before the marks are stored.
@@ -29,9 +27,10 @@ func (w *world) nothingBelow() bool {
 }
 
 // takeDown removes a content's lower snapshot, its alias, and then either the data or only its own name among the holders.
-func takeDown(w *world) (_ plan.Decision, unfinished bool) {
+// It returns the zero Decision once that is done.
+func takeDown(w *world) plan.Decision {
 	if d := keepSafe(w); d.Step != plan.NoStep {
-		return d.In(plan.Releasing), true
+		return d.In(plan.Releasing)
 	}
 	var leaving *volumeSnapshot
 	if w.ownIsDisposable() {
@@ -39,30 +38,26 @@ func takeDown(w *world) (_ plan.Decision, unfinished bool) {
 	} else if w.firstLeaves() {
 		leaving = w.first
 	}
-	d := plan.Resting(plan.Releasing)
-	switch {
+	switch wait := plan.Resting(plan.Releasing); {
 	case w.destroys() && w.awaited != "":
-		d = d.Tell(plan.ReasonWaiting, "the data is deleted once content %s no longer needs it: "+
+		return wait.Tell(plan.ReasonWaiting, "the data is deleted once content %s no longer needs it: "+
 			"that is when its restore is filled, or an hour after it was made if no snapshot or claim comes", w.awaited)
 	case len(w.restores) > 0 && (w.isHolder() || w.destroys() || leaving != nil):
-		d = awaitRestores(w)
-	case w.lastTraceIsBelow() && w.isHolder():
-		d = leave(w)
-	case w.lastTraceIsBelow():
-		return d, false
+		return awaitRestores(w)
+	case w.lastTraceIsBelow(): // Every lower object stays.
 	case leaving != nil && record.Terminating(leaving):
+		return wait
 	case leaving != nil:
-		d.Step, d.Object = plan.DeleteLowerSnapshot, leaving
+		return plan.Decision{Step: plan.DeleteLowerSnapshot, Object: leaving, State: plan.Releasing}
 	case w.alias != nil:
-		d = removeAlias(w).In(plan.Releasing)
+		return removeAlias(w).In(plan.Releasing)
 	case w.destroys():
-		d = destroyData(w)
-	case w.isHolder():
-		d = leave(w)
-	default:
-		return d, false
+		return destroyData(w)
 	}
-	return d, true
+	if w.isHolder() {
+		return leave(w)
+	}
+	return plan.Decision{}
 }
 
 // lastTraceIsBelow reports whether somebody has deleted the lower content of data that stays. Then only a lower snapshot
@@ -119,7 +114,7 @@ func leave(w *world) plan.Decision {
 	d := retain(w, others)
 	if d.Step = plan.RemoveContentHolder; len(others) == 0 && record.Terminating(w.upper) && !record.Terminating(w.lower) {
 		d = d.Tell(reasonRetained,
-			"lower content %s keeps the data: to use or delete it, create a content with the handle %s", w.lower.Name, w.handleOf(w.lower))
+			"lower content %s keeps the data: to use or delete it, create a content with the handle %s", w.lower.Name, w.lowerHandle())
 	}
 	return d.In(plan.Releasing)
 }

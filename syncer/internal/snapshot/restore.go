@@ -19,7 +19,7 @@ import (
 
 // Source describes the snapshot that a claim is to be filled from, from the caches. The zero Source is for any other
 // data source, which is the host's to map.
-func (c *Controller) Source(r *loop.Reader, claim *pvc) plan.Source {
+func (g *gatherer) Source(r *loop.Reader, claim *pvc) plan.Source {
 	name := cache.NewObjectName(claim.Namespace, plan.SnapshotSourceOf(claim))
 	if name.Name == "" {
 		return plan.Source{}
@@ -34,8 +34,8 @@ func (c *Controller) Source(r *loop.Reader, claim *pvc) plan.Source {
 		return s
 	}
 	snapshot := loop.Peek[*volumeSnapshot](r, plan.TheUpperSnapshot, name)
-	switch err := c.whyUnavailable(r); {
-	case snapshot == nil && c.MapsDataSources, snapshot != nil && ofAnotherDriver(r, snapshot):
+	switch err := g.whyUnavailable(r); {
+	case snapshot == nil && g.MapsDataSources, snapshot != nil && ofAnotherDriver(r, snapshot):
 		return plan.Source{} // ConfirmForeign makes sure that a missing one is missing.
 	case err != nil:
 		return wait("%v", err)
@@ -43,13 +43,13 @@ func (c *Controller) Source(r *loop.Reader, claim *pvc) plan.Source {
 		return wait("snapshot %s does not exist", name.Name)
 	}
 	var w *world
-	r.Aside(func() { w = c.gather(r, snapshot.contentName()) })
+	r.Aside(func() { w = g.gather(r, snapshot.contentName()) })
 	switch {
 	case w == nil || w.user == nil || w.user.UID != snapshot.UID || snapshot.Status.Content != w.upper.Name:
 		return wait("snapshot %s and its content are not bound to each other", name.Name)
-	case w.owner() != c.Owner:
+	case w.owner() != g.Owner:
 		s.OtherOwner = w.owner()
-		return refuse("snapshot %s is not in the lower cluster of %q: restore it where it lives", name.Name, c.Owner)
+		return refuse("snapshot %s is not in the lower cluster of %q: restore it where it lives", name.Name, g.Owner)
 	case !w.marked() || !w.isHolder() || !w.upper.Status.Ready || !snapshot.Status.Ready:
 		return wait("snapshot %s is not ready: see its status", name.Name)
 	}
@@ -67,17 +67,16 @@ func (c *Controller) Source(r *loop.Reader, claim *pvc) plan.Source {
 			"snapshot %s is of a volume with mode %s: create the claim again with that, or have content %s annotated with %s=true",
 			name.Name, w.lower.Spec.VolumeMode, w.upper.Name, annModeChange)
 	case !w.ownHasData() || !w.own.Status.Ready || record.Terminating(w.own) || otherMode && !w.ownContent.allowsModeChange():
-		cause, _ := c.table.Recall(w.upper.Name)
-		return wait("lower snapshot %s is not ready: %s", s.Lower, cmp.Or(cause, "see the Events of snapshot "+name.Name))
+		return wait("lower snapshot %s is not ready: %s", s.Lower, cmp.Or(next(w).Notice.Message, "see the Events of snapshot "+name.Name))
 	}
 	return s
 }
 
 // HeldHere reports whether a content of this upper cluster is a holder of a handle's data.
-func (c *Controller) HeldHere(r *loop.Reader, handle record.Handle) (held bool) {
+func (g *gatherer) HeldHere(r *loop.Reader, handle record.Handle) (held bool) {
 	r.Aside(func() {
 		held = slices.ContainsFunc(loop.Find[*content](r, plan.TheUpperContent, withDataIn(handle.LowerContent)), func(upper *content) bool {
-			w := c.gather(r, upper.Name)
+			w := g.gather(r, upper.Name)
 			return w != nil && w.isHolder()
 		})
 	})
@@ -107,15 +106,15 @@ func (c *Controller) ConfirmForeign(ctx context.Context, claim *pvc) error {
 
 // StateOfSource says, from the caches, whether the lower snapshot that a lower claim names has the data of a handle. One that
 // is created again from its manifest has the source's later data. The zero handle stands for that of the content it was made for.
-func (c *Controller) StateOfSource(r *loop.Reader, lower *pvc, from record.Handle) plan.SourceState {
-	if c.whyUnavailable(r) != nil {
+func (g *gatherer) StateOfSource(r *loop.Reader, lower *pvc, from record.Handle) plan.SourceState {
+	if g.whyUnavailable(r) != nil {
 		return plan.Unseen
 	}
 	snapshot := loop.Peek[*volumeSnapshot](r, plan.TheLowerSnapshot, cache.NewObjectName(lower.Namespace, plan.SnapshotSourceOf(lower)))
 	if snapshot == nil {
 		return plan.Gone
 	}
-	_, maker := makerOf(snapshot)
+	_, maker := snapshot.madeFor()
 	if upper := loop.Peek[*content](r, plan.TheUpperContent, cluster.Named(maker)); upper != nil && from == (record.Handle{}) {
 		from = record.ParseHandle(upper.handle())
 	}

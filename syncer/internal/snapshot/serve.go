@@ -51,7 +51,7 @@ func recordData(w *world) plan.Decision {
 
 func report(w *world) plan.Decision {
 	status := w.lower.Status
-	if status.Handle, status.Error = w.handleOf(w.lower), (failure{}); !status.Ready && lasting(w.lower.Status.Error) {
+	if status.Handle, status.Error = w.lowerHandle(), (failure{}); !status.Ready && lasting(w.lower.Status.Error) {
 		status.Error = w.failure("lower content " + w.lower.Name + ": " + w.lower.Status.Error.Message)
 	}
 	// A driver need not repeat these, and the patch cannot take them away.
@@ -61,15 +61,13 @@ func report(w *world) plan.Decision {
 		return plan.Decision{}
 	}
 	// It is not made by record.Diff, which would round the nanoseconds of the creation time.
-	var body struct {
-		Status struct {
-			contentStatus
-			Error *failure `json:"error"`
-		} `json:"status"`
+	patch := struct {
+		contentStatus
+		Error *failure `json:"error"`
+	}{contentStatus: status}
+	if status.Error.Message != "" {
+		patch.Error = &status.Error
 	}
-	if body.Status.contentStatus = status; status.Error.Message != "" {
-		body.Status.Error = &status.Error
-	}
-	text, _ := json.Marshal(body) // Strings, numbers and booleans always marshal.
-	return plan.Decision{Step: plan.ReportStatus, Object: w.upper, Patch: string(text)}
+	text, _ := json.Marshal(map[string]any{"status": patch}) // Strings, numbers and booleans always marshal.
+	return plan.Decision{Step: plan.ReportStatus, Object: w.upper, Patch: string(text), State: plan.Pending}
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
@@ -13,11 +12,9 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-type settings struct{ *plan.Settings }
-
 // world is everything that the plan decides on. It is about one upper content of the stand-in's driver.
 type world struct {
-	settings
+	*plan.Settings
 	plan.Attempts
 	upperCluster, lowerCluster types.UID
 
@@ -29,10 +26,8 @@ type world struct {
 	volume       *pv
 	volumeRecord *record.UpperVolume
 
-	// sourceGone is set if the lower claim that a snapshot is to be taken of does not serve the volume with the recorded disk.
-	sourceGone bool
-	// diskDriver is the CSI driver of that disk.
-	diskDriver string
+	// source is the disk that a new snapshot is to be taken of. It is nil if the recorded lower claim no longer has that disk.
+	source *pv
 
 	// own has the name of the content's own lower snapshot, and may be somebody else's. alias is the one made for it.
 	own   *volumeSnapshot
@@ -89,30 +84,22 @@ func (w *world) released() bool {
 
 // ownName is the name of the content's own lower snapshot. The record must be set.
 func (w *world) ownName() cache.ObjectName {
-	source := w.upper.Spec.Source
-	return cache.NewObjectName(w.record.LowerNamespace,
-		record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot, w.record.LowerNamespace))
+	return cache.NewObjectName(w.record.LowerNamespace, w.ownNameIn(w.record.LowerNamespace))
+}
+
+func (w *world) ownNameIn(namespace string) string {
+	return record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, w.upper.Spec.Source.Volume+w.upper.Spec.Source.Snapshot, namespace)
 }
 
 // upperRef is what AnnUpperContent says of the objects that were made for this content.
 func (w *world) upperRef() string { return string(w.upperCluster) + "/" + w.upper.Name }
 
-func makerOf(obj metav1.Object) (upperCluster types.UID, content string) {
-	id, name, _ := strings.Cut(obj.GetAnnotations()[record.AnnUpperContent], "/")
-	return types.UID(id), name
+func (w *world) made(snapshot *volumeSnapshot) bool {
+	return snapshot != nil && snapshot.Labels[record.LabelOwner] == w.Owner
 }
 
-func (s settings) made(snapshot *volumeSnapshot) bool {
-	return snapshot != nil && snapshot.Labels[record.LabelOwner] == s.Owner
-}
-
-// handleOf is "" while the lower driver has given none.
-func (s settings) handleOf(lower *content) string {
-	if lower.handle() == "" {
-		return ""
-	}
-	return record.Handle{Owner: s.Owner, LowerContent: lower.Name, Data: record.Digest(lower.Spec.Driver, lower.handle())}.String()
-}
+// lowerHandle is the upper handle of the lower content's data.
+func (w *world) lowerHandle() string { return w.lower.upperHandle(w.Owner) }
 
 // reaches reports whether the lower content has this upper content's data. It must have our marks, or have been taken by
 // a lower snapshot that was made for this content.
@@ -121,7 +108,7 @@ func (w *world) reaches() bool {
 	case w.lower == nil, w.lowerRecord == nil && (!w.made(w.own) || !w.lower.boundTo(w.own) || w.lower.Labels[record.LabelDiskOwner] != ""):
 		return false
 	case w.upper.handle() != "":
-		return w.upper.handle() == w.handleOf(w.lower)
+		return w.upper.handle() == w.lowerHandle()
 	}
 	return w.record != nil && w.lower.Spec.Source.Volume == w.record.Take.Disk
 }
