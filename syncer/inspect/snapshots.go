@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
 
 	borrow "github.com/tandem/tandem/internal/informers"
 	"github.com/tandem/tandem/syncer"
@@ -39,8 +41,7 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	if borrow.IsNil(upper) || borrow.IsNil(lower.Dynamic) {
 		return nil, nil
 	}
-	contents, err := list[untyped](ctx, metav1.ListOptions{LabelSelector: record.LabelDiskOwner},
-		lower.Dynamic.Resource(snapshotResource("volumesnapshotcontents")).List)
+	contents, err := list[untyped](ctx, metav1.ListOptions{}, lower.Dynamic.Resource(snapshotResource("volumesnapshotcontents")).List)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil
 	} else if err != nil {
@@ -51,6 +52,9 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	if err != nil {
 		return nil, readError(Lower, err)
 	}
+	maps.DeleteFunc(contents, func(_ cache.ObjectName, c untyped) bool {
+		return c.GetLabels()[record.LabelDiskOwner] == "" && c.GetAnnotations()[record.AnnUpperContent] == "" // An alias has no label.
+	})
 	if len(contents)+len(snapshots) == 0 {
 		return nil, nil
 	}
@@ -71,11 +75,15 @@ func (p *pair) orphanedSnapshots(ctx context.Context, upper dynamic.Interface, l
 	}
 	mayExist := func(h record.ContentHolder) bool { return h.Cluster != p.upper.id || above.named(h.Name) != nil }
 	for _, f := range found {
-		if f.Record != nil {
-			inUse := unseen.Has(f.LowerContent) || slices.ContainsFunc(f.Record.Holders, mayExist)
-			all = append(all, orphanedContent(contents.named(f.LowerContent), f, inUse))
-		} else {
+		switch content := contents.named(f.LowerContent); {
+		case f.Record != nil:
+			all = append(all, orphanedContent(content, f, unseen.Has(f.LowerContent) || slices.ContainsFunc(f.Record.Holders, mayExist)))
+		case f.LowerSnapshot.Name != "":
 			all = append(all, orphanedSnapshot(snapshots[f.LowerSnapshot], f))
+		default:
+			alias := orphanedContent(content, f, true)
+			alias.WayBack = advise("It is a second name for a snapshot's data: %s.", snapshot.AliasAdvice)
+			all = append(all, alias)
 		}
 	}
 	return all, nil

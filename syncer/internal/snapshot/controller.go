@@ -53,6 +53,7 @@ func New(upper, lower *cluster.Cluster, clusters *driver.Clusters, s *plan.Setti
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
+	c.watched = c.upperContents.Observed
 	clusters.Listen(func(e driver.Event) {
 		if e.Kind == plan.TheUpperContent && e.Object.(*content).Spec.Driver == record.StandInDriver {
 			c.table.Enqueue(e.Object.GetName(), true, nil)

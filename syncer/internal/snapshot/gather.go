@@ -20,6 +20,8 @@ type gatherer struct {
 	*plan.Settings
 	records          *record.Reader
 	upperID, lowerID func() types.UID
+	// watched returns an upper content as the watch has shown it, without what live reads have added.
+	watched func(cache.ObjectName) *content
 	// unavailable points to nil once all informers have synced.
 	unavailable atomic.Pointer[error]
 }
@@ -105,6 +107,8 @@ func (g *gatherer) gatherBelow(r *loop.Reader, w *world) {
 		if first := loop.Get[*volumeSnapshot](r, plan.TheLowerSnapshot, w.lower.snapshotName()); w.made(first) && w.lower.boundTo(first) {
 			w.first = first
 		}
+		shown := g.watched(cluster.Named(w.upper.Name)) // Before the others, so that those are at least as recent.
+		w.watchIsBehind = shown == nil || shown.UID != w.upper.UID || !shown.unwanted()
 		gatherOthers(r, w)
 	}
 	g.gatherRestores(r, w)

@@ -131,9 +131,9 @@ func (s *volumeSnapshot) contentName() string {
 	return cmp.Or(s.Status.Content, s.Spec.Source.Content, "snapcontent-"+string(s.UID))
 }
 
-// madeFor names the upper content that a lower snapshot of ours was made for.
-func (s *volumeSnapshot) madeFor() (upperCluster types.UID, content string) {
-	id, name, _ := strings.Cut(s.Annotations[record.AnnUpperContent], "/")
+// madeFor names the upper content that a lower snapshot or an alias was made for.
+func madeFor(obj metav1.Object) (upperCluster types.UID, content string) {
+	id, name, _ := strings.Cut(obj.GetAnnotations()[record.AnnUpperContent], "/")
 	return types.UID(id), name
 }
 

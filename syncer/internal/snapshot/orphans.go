@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
@@ -26,14 +27,17 @@ type Orphan struct {
 type Finding struct {
 	Orphan
 	Owner string
-	// Record is the lower content's. It is nil if only a lower snapshot is left over.
+	// Record is the lower content's. It is nil if only a lower snapshot or an alias is left over.
 	Record *record.LowerContent
 	// goneHolder names a holder that no longer exists.
 	goneHolder string
 }
 
-// findOrphans returns the data, and then the lower snapshots, that no upper content accounts for. The empty owner stands for any.
-// The contents of another upper cluster cannot be seen, and count as existing.
+// AliasAdvice says what to do with an alias that is left over.
+const AliasAdvice = "delete it if another lower content has its snapshotHandle, or the driver no longer has that snapshot"
+
+// findOrphans returns the data, the lower snapshots and the aliases that no upper content accounts for. The empty owner stands
+// for any. The contents of another upper cluster cannot be seen, and count as existing.
 func findOrphans(records *record.Reader, owner string, upperCluster types.UID, lowerSnapshots []*volumeSnapshot,
 	lowerContents, upperContents []*content) (all []Finding) {
 	uids, named := map[string]types.UID{}, map[string]bool{}
@@ -61,17 +65,26 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 			all = append(all, f)
 		}
 	}
+	leftOver := func(lower metav1.Object) bool {
+		cluster, upper := madeFor(lower)
+		_, exists := uids[upper]
+		return upper != "" && cluster == upperCluster && !exists && !record.Terminating(lower)
+	}
+	snapshots := map[cache.ObjectName]bool{}
 	for _, snapshot := range lowerSnapshots {
 		found, name := snapshot.Labels[record.LabelOwner], cache.MetaObjectToName(snapshot)
-		cluster, upper := snapshot.madeFor()
-		_, upperExists := uids[upper]
-		if !record.OwnedBy(found, owner) || record.Terminating(snapshot) || cluster != upperCluster || upperExists {
+		if snapshots[name] = true; !record.OwnedBy(found, owner) || !leftOver(snapshot) {
 			continue
 		}
 		if i, isListed := listed[snapshot.Status.Content]; isListed {
 			all[i].LowerSnapshot = name
 		} else {
 			all = append(all, Finding{Owner: found, Orphan: Orphan{LowerContent: snapshot.Status.Content, LowerSnapshot: name}})
+		}
+	}
+	for _, alias := range lowerContents {
+		if leftOver(alias) && !snapshots[alias.snapshotName()] { // It names no owner, so each syncer between these clusters lists it.
+			all = append(all, Finding{Orphan: Orphan{LowerContent: alias.Name}})
 		}
 	}
 	return all
@@ -115,6 +128,9 @@ func (c *Controller) reportOrphans(ctx context.Context) {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower snapshot %s was made by %q for an upper content that is gone: it can be restored in the lower cluster. "+
 						"Deleting it may give up its data", f.LowerSnapshot, c.Owner))
+			} else if f.Record == nil {
+				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
+					"lower content %s was made for an upper content that is gone: %s", f.LowerContent, AliasAdvice))
 			} else if f.goneHolder != "" {
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower content %s is kept for an upper content that is gone: to use it, create a content named %s with the handle %s",

@@ -171,6 +171,8 @@ func planTaking(w *world) plan.Decision {
 		return fail(w, "lower snapshot %s exists and is not owned by %q: take a new snapshot", w.ownName(), w.Owner)
 	case w.lower != nil && w.lower.Spec.Source.Volume != take.Disk:
 		return fail(w, "lower claim %s/%s had another disk when the snapshot was taken: take a new snapshot", take.Namespace, take.Claim)
+	case w.lower != nil && record.Terminating(w.lower) && !record.Terminating(w.own):
+		return fail(w, "lower content %s was deleted before the snapshot was ready: take a new snapshot", w.lower.Name)
 	case w.lower != nil && lasting(w.lower.Status.Error):
 		return fail(w, "lower content %s: %s", w.lower.Name, w.lower.Status.Error.Message)
 	case lasting(w.own.Status.Error):

@@ -88,6 +88,9 @@ func unneeded(w *world) { w.need = noNeed }
 
 func unasked(w *world) { delete(w.upper.Annotations, annBeingDeleted) }
 
+func lowerDeleted(w *world)    { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }
+func lowerSaysDelete(w *world) { w.lower.Spec.Policy = policyDelete }
+
 func undone(w *world) {
 	w.lower.Spec.Policy, w.lower.Annotations[annBeingDeleted] = policyDelete, "yes"
 }
@@ -175,6 +178,7 @@ var rows = map[phase][]row{
 		{name: "lower error", edits: edits{unreported, noLower, func(w *world) { w.own.Status.Error.Message = "no class" }}, step: plan.ReportStatus, writes: "no class", reason: reasonFailed},
 		{name: "the sidecar is at work", edits: edits{unreported, unsecured, func(w *world) { w.lower.Annotations = map[string]string{annBeingCreated: "yes"} }}, state: plan.Pending},
 		{name: "the driver's error", edits: edits{unreported, unsecured, func(w *world) { w.lower.Status = contentStatus{Error: failure{Message: "full"}} }}, step: plan.ReportStatus, writes: `full","time":"`, reason: reasonFailed},
+		{name: "lower content deleted", edits: edits{unreported, unsecured, lowerDeleted}, step: plan.ReportStatus, writes: "was deleted", reason: reasonFailed},
 		{name: "another disk", edits: edits{unreported, unsecured, func(w *world) { w.lower.Spec.Source.Volume = "x" }}, step: plan.ReportStatus, writes: "another disk", reason: reasonFailed},
 	},
 	missing: {
@@ -247,6 +251,15 @@ var rows = map[phase][]row{
 		{name: "one of two, with Retain", edits: edits{deleted, noOwn, shared, upperRetain}, step: plan.RemoveContentHolder, writes: `\"uid\":\"sc\"}]`},
 		{name: "after a holder that retained", edits: edits{deleted, noOwn, func(w *world) { w.lowerRecord.Holders[0].Keeps = true }}, step: plan.RemoveContentHolder, writes: `"tandem.internal/former-policy":null`, reason: reasonRetained},
 		{name: "the lower snapshot holds a deleted content", edits: edits{deleted, upperRetain, func(w *world) { w.lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }}, step: plan.RemoveContentHolder},
+		{name: "the watch has not shown the deletion", edits: edits{deleted, func(w *world) { w.watchIsBehind = true }}, state: plan.Releasing},
+		{name: "deleted below, first", edits: edits{deleted, lowerDeleted}, step: plan.RestoreContentPolicy, writes: `{"spec":{"deletionPolicy":"Delete"}}`},
+		{name: "deleted below, second", edits: edits{deleted, lowerDeleted, lowerSaysDelete}, step: plan.DeleteLowerSnapshot, writes: `"uid":"ls"`},
+		{name: "deleted below, and its snapshot by force", edits: edits{deleted, noOwn, lowerDeleted, lowerSaysDelete},
+			step: plan.RestoreContentPolicy, writes: "being-deleted"},
+		{name: "deleted below, and needed again", edits: edits{deleted, lowerDeleted, lowerSaysDelete, func(w *world) { w.awaited = "other" }},
+			step: plan.RetainContent, writes: `"deletionPolicy":"Retain"`},
+		{name: "deleted below, for another to destroy", edits: edits{deleted, lowerDeleted, lowerSaysDelete, holders(), shared},
+			step: plan.LetContentGo, writes: `"finalizers":null`},
 		{name: "only the alias names the data", edits: edits{aliasBound, deleted, noLower}, step: plan.LetContentGo, writes: `"finalizers":null`},
 		{name: "no holder, with Retain", edits: edits{deleted, noOwn, restored, upperRetain}, step: plan.LetContentGo, writes: `"finalizers":null`},
 		{name: "no holder, with Delete", edits: edits{deleted, noOwn, holders()}, step: plan.RestoreContentPolicy, writes: `"deletionPolicy":"Delete"`},

@@ -1,8 +1,8 @@
 package snapshot
 
 import (
-	"cmp"
 	"slices"
+	"time"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -17,7 +17,10 @@ func planRelease(w *world) plan.Decision {
 		// We see it for the first time, or the snapshot controller has put back the annotations from before.
 		return mark(w, newRecord(w)).In(plan.Releasing)
 	}
-	return cmp.Or(takeDown(w), letGo(w, plan.LetContentGo))
+	if d := takeDown(w); d != (plan.Decision{}) {
+		return d
+	}
+	return letGo(w, plan.LetContentGo)
 }
 
 // nothingBelow reports whether a deleted content has no effect below. Nothing is made there before the marks are stored.
@@ -35,16 +38,22 @@ func takeDown(w *world) plan.Decision {
 	var leaving *volumeSnapshot
 	if w.ownIsDisposable() {
 		leaving = w.own
-	} else if w.firstLeaves() {
+	} else if w.firstLeaves() && w.alias == nil { // The data may go with it, and an alias would then seem to be its last trace.
 		leaving = w.first
 	}
 	switch wait := plan.Resting(plan.Releasing); {
+	case w.destroys() && w.watchIsBehind:
+		// Only the watch shows a content that is no holder yet. If it has stalled, and a live read has shown us this deletion, it may
+		// lack a content that was created with the handle before that, and whose snapshot would lose its data.
+		return wait.After(time.Second)
 	case w.destroys() && w.awaited != "":
 		return wait.Tell(plan.ReasonWaiting, "the data is deleted once content %s no longer needs it: "+
 			"that is when its restore is filled, or an hour after it was made if no snapshot or claim comes", w.awaited)
-	case len(w.restores) > 0 && (w.isHolder() || w.destroys() || leaving != nil):
+	case len(w.restores) > 0 && (w.isHolder() || w.destroys() || w.ownIsDisposable() || w.firstLeaves()):
 		return awaitRestores(w)
 	case w.lastTraceIsBelow(): // Every lower object stays.
+	case w.goesWithSnapshot() && w.lower.boundTo(leaving) && w.lower.Spec.Policy != policyDelete:
+		return plan.Edit(plan.RestoreContentPolicy, w.lower, func(c *content) { c.Spec.Policy = policyDelete }).In(plan.Releasing)
 	case leaving != nil && record.Terminating(leaving):
 		return wait
 	case leaving != nil:
@@ -60,11 +69,21 @@ func takeDown(w *world) plan.Decision {
 	return plan.Decision{}
 }
 
+// goesWithSnapshot reports whether the data is to go now, and somebody has deleted its lower content already. That content goes
+// as soon as its snapshot does, so it must say Delete by then. Under Retain it would leave the data with no object that names it.
+func (w *world) goesWithSnapshot() bool {
+	waits := w.watchIsBehind || w.awaited != "" || len(w.restores) > 0
+	return w.destroys() && !waits && record.Terminating(w.lower)
+}
+
 // lastTraceIsBelow reports whether somebody has deleted the lower content of data that stays. Then only a lower snapshot
 // keeps that content from going, or only the alias names the data. So they stay, and are reported as an orphan.
 func (w *world) lastTraceIsBelow() bool {
-	return w.lower == nil && w.alias != nil || w.reaches() && record.Terminating(w.lower) && w.lower.Spec.Policy == policyRetain &&
-		!w.destroys()
+	if !w.reaches() {
+		return w.lower == nil && w.alias != nil
+	}
+	wasRetained := w.lower.Spec.Policy == policyRetain || w.lowerRecord != nil
+	return record.Terminating(w.lower) && wasRetained && !w.destroys()
 }
 
 // ownIsDisposable reports whether deleting own can destroy only what this content asked for and never got.
@@ -87,6 +106,10 @@ func keepSafe(w *world) plan.Decision {
 		return plan.Decision{} // Nobody was given its handle, and it goes with its lower snapshot.
 	case beingTaken, w.overwritten():
 		return addHolder(w)
+	case w.goesWithSnapshot():
+		return plan.Decision{}
+	case w.lastTraceIsBelow() && w.lowerRecord != nil && !w.isHolder():
+		return plan.Decision{} // No lower snapshot is deleted, and a Retain would undo the Delete that another content has just set.
 	case w.lowerRecord == nil, w.made(w.first), w.isHolder() && !w.destroys():
 		return retain(w, w.holders())
 	}
@@ -94,7 +117,7 @@ func keepSafe(w *world) plan.Decision {
 }
 
 func destroyData(w *world) plan.Decision {
-	if record.Terminating(w.lower) && w.lower.Spec.Policy == policyDelete {
+	if w.lower.unwanted() {
 		if message := w.lower.Status.Error.Message; message != "" {
 			return plan.Resting(plan.Releasing).Warn(reasonFailed, "lower content %s is not deleted yet: %s", w.lower.Name, message)
 		}

@@ -114,7 +114,7 @@ func (g *gatherer) StateOfSource(r *loop.Reader, lower *pvc, from record.Handle)
 	if snapshot == nil {
 		return plan.Gone
 	}
-	_, maker := snapshot.madeFor()
+	_, maker := madeFor(snapshot)
 	if upper := loop.Peek[*content](r, plan.TheUpperContent, cluster.Named(maker)); upper != nil && from == (record.Handle{}) {
 		from = record.ParseHandle(upper.handle())
 	}

@@ -47,6 +47,8 @@ type world struct {
 	keptByOthers     bool
 	awaited          string
 	namespaceMissing bool
+	// watchIsBehind is set until the watch of upper contents has shown that this one asks for the end of its data.
+	watchIsBehind bool
 
 	// damage is why a record of ours cannot be read, and unavailable why the lower cluster's snapshots cannot be.
 	damage, unavailable error
