@@ -24,9 +24,9 @@ api-record: api
 soak:
 	TANDEM_SEEDS=10000 go test -count=1 -timeout=2h ./internal/simulation
 
-# The exhaustive search, with its large bounds. It prints its figures and each counterexample.
+# The exhaustive searches of volumes and of snapshots, with their large bounds. They print their figures and each counterexample.
 search:
-	TANDEM_SEARCH=1 go test -count=1 -timeout=2h -v ./syncer/internal/search $(TESTFLAGS)
+	TANDEM_SEARCH=1 go test -count=1 -timeout=2h -v ./syncer/internal/search ./syncer/internal/snapshot $(TESTFLAGS)
 
 # Takes each of the syncer's safety checks out in turn, and fails if no test notices.
 mutate:
