@@ -13,11 +13,12 @@ import (
 
 func TestAliasThatIsLeftOverIsListedWithoutACommand(t *testing.T) {
 	withSyncer(t, func(f *fixture) {
-		namespaces, err := f.upper.admin.CoreV1().Namespaces().List(f.Context(), metav1.ListOptions{FieldSelector: "metadata.name=kube-system"})
+		system, err := f.upper.admin.CoreV1().Namespaces().Get(f.Context(), metav1.NamespaceSystem, metav1.GetOptions{})
 		must(f.T, err)
 		contents := f.lower.admin.Dynamic().Resource(fakecluster.SnapshotAPI.WithResource(fakecluster.Contents))
-		for name, madeFor := range map[string]string{"ours": string(namespaces.Items[0].UID) + "/gone", "theirs": "second/gone", "plain": ""} {
-			alias := &fakecluster.Content{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{record.AnnUpperContent: madeFor}}}
+		for name, madeFor := range map[string]string{"ours": string(system.UID) + "/gone", "theirs": "second/gone", "plain": ""} {
+			alias := &fakecluster.Content{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			alias.Annotations = map[string]string{record.AnnUpperContent: madeFor}
 			alias.Spec.Policy, alias.Spec.Source.Snapshot = "Retain", "data"
 			_, err = contents.Create(f.Context(), fakecluster.Unstructured(alias), metav1.CreateOptions{})
 			must(f.T, err)

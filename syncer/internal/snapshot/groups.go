@@ -40,7 +40,8 @@ func (c *Controller) refuseGroups(ctx context.Context) {
 		switch group := groups.Get(cluster.Named(name)); {
 		case group == nil || group.Spec.Driver != record.StandInDriver:
 		case record.Terminating(group):
-			if diff := record.Diff(group, func(g *content) { record.SetFinalizer(&g.ObjectMeta, groupBoundProtection, false) }); diff != "" {
+			unprotect := func(g *content) { record.SetFinalizer(&g.ObjectMeta, groupBoundProtection, false) }
+			if diff := record.Diff(group, unprotect); diff != "" {
 				_, err = groups.Patch(ctx, group, diff, cluster.Deliver)
 			}
 		case group.Status.Error.Message == "":

@@ -124,14 +124,15 @@ func (c *Controller) reportOrphans(ctx context.Context) {
 	engine.Every(ctx, c.Clock, c.OrphanInterval, nil, func() {
 		var warnings []engine.Event
 		for _, f := range c.findings() {
-			if f.Handle == "" && f.LowerSnapshot.Name != "" {
+			switch {
+			case f.Handle == "" && f.LowerSnapshot.Name != "":
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower snapshot %s was made by %q for an upper content that is gone: it can be restored in the lower cluster. "+
 						"Deleting it may give up its data", f.LowerSnapshot, c.Owner))
-			} else if f.Record == nil {
+			case f.Record == nil:
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower content %s was made for an upper content that is gone: %s", f.LowerContent, AliasAdvice))
-			} else if f.goneHolder != "" {
+			case f.goneHolder != "":
 				warnings = append(warnings, engine.Warning(record.DriverRef(), plan.ReasonOrphaned,
 					"lower content %s is kept for an upper content that is gone: to use it, create a content named %s with the handle %s",
 					f.LowerContent, f.goneHolder, f.Handle))

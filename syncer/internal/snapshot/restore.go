@@ -75,7 +75,8 @@ func (g *gatherer) Source(r *loop.Reader, claim *pvc) plan.Source {
 // HeldHere reports whether a content of this upper cluster is a holder of a handle's data.
 func (g *gatherer) HeldHere(r *loop.Reader, handle record.Handle) (held bool) {
 	r.Aside(func() {
-		held = slices.ContainsFunc(loop.Find[*content](r, plan.TheUpperContent, withDataIn(handle.LowerContent)), func(upper *content) bool {
+		contents := loop.Find[*content](r, plan.TheUpperContent, withDataIn(handle.LowerContent))
+		held = slices.ContainsFunc(contents, func(upper *content) bool {
 			w := g.gather(r, upper.Name)
 			return w != nil && w.isHolder()
 		})

@@ -38,7 +38,8 @@ var excuses = [excuseCount]struct {
 	},
 	lateRestore: {
 		"A PVC was created for a snapshot of Velero's, past its hour, after the last live list of PVCs. In one cluster the data goes too.",
-		scenario{from: broughtBack, velero: true, stalls: plan.TheUpperClaim, budget: budget{deleteSnapshot: 1, createClaim: 1, stalledWatch: 1}},
+		scenario{from: broughtBack, velero: true, stalls: plan.TheUpperClaim,
+			budget: budget{deleteSnapshot: 1, createClaim: 1, stalledWatch: 1}},
 		outlivesSnapshots,
 	},
 	lateRetain: {
@@ -50,7 +51,7 @@ var excuses = [excuseCount]struct {
 		scenario{from: readySnapshot, budget: budget{deleteSnapshot: 1, deleteLowerContent: 1}}, onlyIfAsked,
 	},
 	deletedBelow: {
-		"A person deleted a retained lower content whose snapshot was going, or after the syncer had read it. That removes the data's name.",
+		"A person deleted a retained lower content whose snapshot was going, or after the syncer had read it. Its data has no name.",
 		scenario{from: readySnapshot, budget: budget{deleteSnapshot: 1, deleteLowerContent: 1}}, deletionEnds,
 	},
 	toldOfALoss: {

@@ -83,7 +83,8 @@ func (sc *scene) following() []change {
 			}
 			for _, c := range sc.contents(in) {
 				if c.Spec.Ref.UID != "" && !record.Terminating(c) && !slices.Contains(c.Finalizers, boundProtection) {
-					sc.editContent(in, c, "snapshot-controller protects", func(c *content) { c.Finalizers = append(c.Finalizers, boundProtection) })
+					sc.editContent(in, c, "snapshot-controller protects",
+						func(c *content) { c.Finalizers = append(c.Finalizers, boundProtection) })
 				} else if in == lowerSide {
 					sc.runSidecar(c)
 				}
@@ -178,7 +179,8 @@ func (sc *scene) runSidecar(c *content) {
 		driver("makes", c.Name, true)
 	case c.Status.Ready:
 	case c.Spec.Source.Volume != "":
-		sc.editContent(lowerSide, c, "the sidecar begins", func(c *content) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, annBeingCreated, "yes") })
+		sc.editContent(lowerSide, c, "the sidecar begins",
+			func(c *content) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, annBeingCreated, "yes") })
 	case sc.hasData(c.Spec.Source.Snapshot):
 		driver("finds", c.Spec.Source.Snapshot, true)
 	}

@@ -243,7 +243,8 @@ func (m *model) leaks(s *state) bool {
 	}
 	for slot, key := range m.slots {
 		name := key.Name.Name
-		named := name == at.promised() && slices.ContainsFunc(at.contents(upperSide), func(c *content) bool { return c.handle() == at.handle })
+		named := name == at.promised() &&
+			slices.ContainsFunc(at.contents(upperSide), func(c *content) bool { return c.handle() == at.handle })
 		if c := at.content(lowerSide, name); c != nil && name != at.promised() {
 			named = c.boundTo(at.snapshot(lowerSide, c.snapshotName())) // That snapshot is accounted for.
 		}

@@ -16,8 +16,9 @@ func TestEachRuleIsNeeded(t *testing.T) {
 		slow    bool
 	}{
 		"the deletion is read live": {
-			scenario: scenario{from: readySnapshot, stalls: plan.TheUpperContent, budget: budget{deleteSnapshot: 1, setPolicy: 1, stalledWatch: 1}},
-			takeOut:  func(sc *scenario) { sc.readsCache = plan.TheUpperContent }, breaks: onlyIfAsked,
+			scenario: scenario{from: readySnapshot, stalls: plan.TheUpperContent,
+				budget: budget{deleteSnapshot: 1, setPolicy: 1, stalledWatch: 1}},
+			takeOut: func(sc *scenario) { sc.readsCache = plan.TheUpperContent }, breaks: onlyIfAsked,
 		},
 		"another holder keeps the data": {
 			scenario: scenario{from: broughtBack, budget: budget{deleteSnapshot: 1}},

@@ -90,7 +90,8 @@ func (w *world) ownName() cache.ObjectName {
 }
 
 func (w *world) ownNameIn(namespace string) string {
-	return record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, w.upper.Spec.Source.Volume+w.upper.Spec.Source.Snapshot, namespace)
+	source := w.upper.Spec.Source
+	return record.LowerSnapshotName(w.Owner, w.upperCluster, w.upper.Name, source.Volume+source.Snapshot, namespace)
 }
 
 // upperRef is what AnnUpperContent says of the objects that were made for this content.
