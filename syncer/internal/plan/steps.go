@@ -191,7 +191,7 @@ var rules = [stepCount]Rule{
 	DeleteAlias:          {"delete the second lower content", remove, TheLowerContent, TheLowerSnapshot | TheUpperClaim, 0},
 	RemoveContentHolder:  {"take a holder off the lower content", patchAndWake, TheLowerContent, andRestores, 0},
 	RestoreContentPolicy: {"restore the lower content's deletion policy", patchAndWake, TheLowerContent, andRestores, 0},
-	DestroyContent:       {"delete the lower content", remove, TheLowerContent, snapshotObjects | TheUpperSnapshot, 0},
+	DestroyContent:       {"delete the lower content", remove, TheLowerContent, andRestores, 0},
 	LetContentGo:         {"remove the upper content's finalizers", patchAndWake, TheUpperContent, lowerSnapshots | TheUpperSnapshot, 0},
 	LetUnmarkedContentGo: {"remove the upper content's finalizers", patchAndWake, TheUpperContent, 0, 0},
 }

@@ -12,7 +12,6 @@ type excuse uint8
 const (
 	lateChange excuse = iota + 1
 	lateContent
-	lateRestore
 	lateRetain
 	destroyedBelow
 	deletedBelow
@@ -34,12 +33,6 @@ var excuses = [excuseCount]struct {
 	lateContent: {
 		"A content was created after the data's end was asked for, and never became ready. In one cluster the data goes too.",
 		scenario{from: readySnapshot, stalls: plan.TheUpperContent, budget: budget{deleteSnapshot: 1, bringBack: 2, stalledWatch: 1}},
-		outlivesSnapshots,
-	},
-	lateRestore: {
-		"A PVC was created for a snapshot of Velero's, past its hour, after the last live list of PVCs. In one cluster the data goes too.",
-		scenario{from: broughtBack, velero: true, stalls: plan.TheUpperClaim,
-			budget: budget{deleteSnapshot: 1, createClaim: 1, stalledWatch: 1}},
 		outlivesSnapshots,
 	},
 	lateRetain: {

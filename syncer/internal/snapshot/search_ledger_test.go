@@ -55,8 +55,6 @@ type history struct {
 type ledger struct {
 	// givenUp is set once the data's lower content has been deleted with good reason.
 	givenUp bool
-	// undoneFreely is set if no snapshot kept the data as the syncer was about to undo its Retain.
-	undoneFreely bool
 	// pulledAway is set if somebody has deleted the data's lower content, and the syncer could do nothing about that.
 	pulledAway bool
 	// spared is set if a user's snapshot was bound to the data while a deletion was asked for.
@@ -140,14 +138,8 @@ func (m *model) auditWrite(s *state, by worker, at *scene) {
 	if m.excused(lateChange, true) {
 		met |= by.window
 	}
-	if by.sent.Step == plan.RestoreContentPolicy {
-		s.undoneFreely = met&noSnapshotBound != 0
-	}
 	if !at.doomed() || s.at.doomed() {
 		return
-	}
-	if m.excused(lateRestore, m.velero && s.undoneFreely) {
-		met |= noSnapshotBound
 	}
 	s.require(onlyIfAsked, met&deletionAsked != 0)
 	s.require(outlivesSnapshots, met&noSnapshotBound != 0)
