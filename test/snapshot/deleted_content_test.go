@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/tandem/tandem/syncer"
 	"github.com/tandem/tandem/test/csidriver"
 )
 
@@ -52,4 +53,17 @@ func (f *fixture) letTimePassWithoutSnapshots() {
 	f.down.write("other", "before")
 	f.up.remove(claims, "other")
 	awaitGone(f.T, file)
+}
+
+func TestReplicaWhoseWatchIsBehindLeavesNoUnnamedData(t *testing.T) {
+	f := setUp(t, classes{}, classes{})
+	f.start()
+	monday := f.take()
+	watch := &lateWatch{kind: contents}
+	f.startWith(watch.wrap(upper.syncer), lower.syncer, f.options).awaitStats(syncer.SnapshotStats{Ready: 1})
+	f.deleteLowerContent(monday)
+
+	defer watch.hold()()
+	f.up.startDeleting(snapshots, "monday")
+	f.assertDestroyedWithItsLastObject(monday)
 }
