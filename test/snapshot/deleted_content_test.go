@@ -67,3 +67,17 @@ func TestReplicaWhoseWatchIsBehindLeavesNoUnnamedData(t *testing.T) {
 	f.up.startDeleting(snapshots, "monday")
 	f.assertDestroyedWithItsLastObject(monday)
 }
+
+func TestSnapshotIsDeletedBesideOneThatCameAfterItsLowerContentWasDeleted(t *testing.T) {
+	f := setUp(t, classes{}, classes{})
+	f.start()
+	monday := f.take()
+	f.deleteLowerContent(monday)
+	f.up.bringBack("second", monday.handle(), "Delete")
+	f.up.awaitEvent("second", "SnapshotLost", "")
+
+	f.up.remove(snapshots, "monday")
+	monday.assertIntact()
+	f.up.remove(snapshots, "second")
+	f.assertDestroyedWithItsLastObject(monday)
+}
