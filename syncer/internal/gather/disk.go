@@ -47,7 +47,9 @@ func (l look) unrecordedDisk(w *plan.World) string {
 	// holder's volume is an earlier lower claim's, and no pod was given it.
 	for _, disk := range l.disks(keptFor(w.Owner, w.Name)) {
 		stored := l.recordOf(w, disk)
-		if wasHeld := stored != nil && (stored.Old() || stored.Holders.NameAVolume()); wasHeld && !last.Is(disk.Spec.ClaimRef) {
+		// DropHolder removes the holders, and format version 1 had none.
+		mayHaveBeenHeld := stored != nil && (len(stored.Holders) == 0 || stored.Holders.NameAVolume())
+		if mayHaveBeenHeld && !last.Is(disk.Spec.ClaimRef) {
 			return disk.Name
 		}
 	}
