@@ -52,8 +52,6 @@ func takeDown(w *world) plan.Decision {
 	case len(w.restores) > 0 && (w.isHolder() || w.destroys() || w.ownIsDisposable() || w.firstLeaves()):
 		return awaitRestores(w)
 	case w.lastTraceIsBelow(): // Every lower object stays.
-	case w.goesWithSnapshot() && w.lower.boundTo(leaving) && w.lower.Spec.Policy != policyDelete:
-		return plan.Edit(plan.RestoreContentPolicy, w.lower, func(c *content) { c.Spec.Policy = policyDelete }).In(plan.Releasing)
 	case leaving != nil && record.Terminating(leaving):
 		return wait
 	case leaving != nil:
@@ -69,21 +67,10 @@ func takeDown(w *world) plan.Decision {
 	return plan.Decision{}
 }
 
-// goesWithSnapshot reports whether the data is to go now, and somebody has deleted its lower content already. That content goes
-// as soon as its snapshot does, so it must say Delete by then. Under Retain it would leave the data with no object that names it.
-func (w *world) goesWithSnapshot() bool {
-	waits := w.watchIsBehind || w.awaited != "" || len(w.restores) > 0
-	return w.destroys() && !waits && record.Terminating(w.lower)
-}
-
 // lastTraceIsBelow reports whether somebody has deleted the lower content of data that stays. Then only a lower snapshot
 // keeps that content from going, or only the alias names the data. So they stay, and are reported as an orphan.
 func (w *world) lastTraceIsBelow() bool {
-	if !w.reaches() {
-		return w.lower == nil && w.alias != nil
-	}
-	wasRetained := w.lower.Spec.Policy == policyRetain || w.lowerRecord != nil
-	return record.Terminating(w.lower) && wasRetained && !w.destroys()
+	return w.lower == nil && w.alias != nil || w.reaches() && w.deletedUnderRetain()
 }
 
 // ownIsDisposable reports whether deleting own can destroy only what this content asked for and never got.
@@ -106,10 +93,6 @@ func keepSafe(w *world) plan.Decision {
 		return plan.Decision{} // Nobody was given its handle, and it goes with its lower snapshot.
 	case beingTaken, w.overwritten():
 		return addHolder(w)
-	case w.goesWithSnapshot():
-		return plan.Decision{}
-	case w.lastTraceIsBelow() && w.lowerRecord != nil && !w.isHolder():
-		return plan.Decision{} // No lower snapshot is deleted, and a Retain would undo the Delete that another content has just set.
 	case w.lowerRecord == nil, w.made(w.first), w.isHolder() && !w.destroys():
 		return retain(w, w.holders())
 	}

@@ -188,7 +188,14 @@ func (w *world) destroys() bool {
 		return false
 	}
 	lowerAgrees := w.lower.Spec.Policy == policyDelete || w.lower.Labels[record.LabelFormerPolicy] == string(policyDelete)
-	return w.upper.unwanted() && lowerAgrees && !w.keptByOthers
+	return w.upper.unwanted() && lowerAgrees && !w.keptByOthers && !w.deletedUnderRetain()
+}
+
+// deletedUnderRetain reports whether somebody has deleted the lower content while it said Retain. It goes as soon as its lower
+// snapshot does, with whichever policy it has then. Setting Delete first would race with any replica or second content that
+// sets Retain again, and the data would be left with no object that names it. So that data is never destroyed.
+func (w *world) deletedUnderRetain() bool {
+	return record.Terminating(w.lower) && w.lower.Spec.Policy == policyRetain
 }
 
 func retainedForGood(holders []record.ContentHolder) bool {
