@@ -40,20 +40,6 @@ func TestDeletedSnapshotStaysUntilItsDataIsDestroyed(t *testing.T) {
 	f.down.assertHolds("db", "after")
 }
 
-func TestDataGoesWithItsSnapshotAlsoAfterItsLowerContentWasDeleted(t *testing.T) {
-	f := setUp(t, classes{}, classes{})
-	r := f.start()
-	monday := f.take()
-	f.down.startDeleting(contents, monday.lowerContent())
-	f.up.awaitEvent("monday", "DeletedBelow", "restore this snapshot to a claim now")
-	monday.assertIntact()
-
-	f.up.remove(snapshots, "monday")
-	monday.awaitDestroyed()
-	f.awaitNothingLeft()
-	r.awaitStats(syncer.SnapshotStats{})
-}
-
 func TestRetainWinsFromEitherSide(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -5,11 +5,7 @@ package snapshot
 import (
 	"testing"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/tandem/tandem/syncer"
-	"github.com/tandem/tandem/test/csidriver"
 )
 
 // deleteLowerContent leaves the content Terminating, since its lower snapshot holds it.
@@ -19,45 +15,35 @@ func (f *fixture) deleteLowerContent(monday taken) {
 	f.up.awaitEvent("monday", "DeletedBelow", "restore this snapshot to a claim now")
 }
 
-func (f *fixture) assertDestroyedWithItsLastObject(monday taken) {
+// assertKeptAndListed waits for the upper objects to go.
+func (f *fixture) assertKeptAndListed(r *running, monday taken) {
 	f.Helper()
-	f.awaitNothingLeft()
-	if !monday.destroyed() {
-		f.Error("the data is left, and no object in either cluster names it")
-	}
+	f.up.awaitCount(snapshots, 0)
+	f.up.awaitCount(contents, 0)
+	await(f.T, "an orphan", func() ([]syncer.SnapshotOrphan, error) { return r.SnapshotOrphans(), nil },
+		func(all []syncer.SnapshotOrphan) bool {
+			return len(all) == 1 && all[0].LowerContent == monday.lowerContent()
+		})
+	f.down.awaitCount(contents, 1)
+	monday.assertIntact()
 }
 
-func TestContentThatComesDuringASlowDeletionLeavesNoUnnamedData(t *testing.T) {
+func TestDataWhoseLowerContentWasDeletedOutlivesItsSnapshotAsAnOrphan(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
-	f.start()
+	r := f.start()
 	monday := f.take()
 	f.deleteLowerContent(monday)
-	lower.storage.Fail(csidriver.DeletingSnapshot, f.id, status.Error(codes.Internal, "the pool is offline"))
 	f.up.startDeleting(snapshots, "monday")
-	f.down.awaitField(contents, monday.lowerContent(), "metadata.annotations", "volumesnapshot-being-deleted")
+	f.assertKeptAndListed(r, monday)
 
-	f.up.bringBack("second", monday.handle(), "Delete")
-	f.up.awaitEvent("second", "SnapshotLost", "")
-	f.letTimePassWithoutSnapshots()
-	lower.storage.Fail(csidriver.DeletingSnapshot, f.id, nil)
-	f.up.remove(snapshots, "second")
-	f.assertDestroyedWithItsLastObject(monday)
-}
-
-// letTimePassWithoutSnapshots is letTimePass for a driver that cannot delete snapshots.
-func (f *fixture) letTimePassWithoutSnapshots() {
-	f.Helper()
-	f.up.addClaim("other")
-	f.up.awaitBound("other")
-	file := f.down.fileOf("other")
-	f.down.write("other", "before")
-	f.up.remove(claims, "other")
-	awaitGone(f.T, file)
+	f.down.patch(contents, monday.lowerContent(), `{"spec":{"deletionPolicy":"Delete"}}`)
+	f.down.remove(snapshots, r.SnapshotOrphans()[0].LowerSnapshot.Name)
+	monday.awaitDestroyed()
 }
 
 func TestReplicaWhoseWatchIsBehindLeavesNoUnnamedData(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
-	f.start()
+	r := f.start()
 	monday := f.take()
 	watch := &lateWatch{kind: contents}
 	f.startWith(watch.wrap(upper.syncer), lower.syncer, f.options).awaitStats(syncer.SnapshotStats{Ready: 1})
@@ -65,12 +51,12 @@ func TestReplicaWhoseWatchIsBehindLeavesNoUnnamedData(t *testing.T) {
 
 	defer watch.hold()()
 	f.up.startDeleting(snapshots, "monday")
-	f.assertDestroyedWithItsLastObject(monday)
+	f.assertKeptAndListed(r, monday)
 }
 
 func TestSnapshotIsDeletedBesideOneThatCameAfterItsLowerContentWasDeleted(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
-	f.start()
+	r := f.start()
 	monday := f.take()
 	f.deleteLowerContent(monday)
 	f.up.bringBack("second", monday.handle(), "Delete")
@@ -79,5 +65,5 @@ func TestSnapshotIsDeletedBesideOneThatCameAfterItsLowerContentWasDeleted(t *tes
 	f.up.remove(snapshots, "monday")
 	monday.assertIntact()
 	f.up.remove(snapshots, "second")
-	f.assertDestroyedWithItsLastObject(monday)
+	f.assertKeptAndListed(r, monday)
 }

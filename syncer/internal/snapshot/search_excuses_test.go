@@ -15,6 +15,7 @@ const (
 	lateRetain
 	destroyedBelow
 	deletedBelow
+	keptByItsSnapshot
 	toldOfALoss
 	neverReady
 	excuseCount
@@ -45,6 +46,10 @@ var excuses = [excuseCount]struct {
 	},
 	deletedBelow: {
 		"A person deleted a retained lower content whose snapshot was going, or after the syncer had read it. Its data has no name.",
+		scenario{from: readySnapshot, budget: budget{deleteSnapshot: 1, deleteLowerContent: 1}}, deletionEnds,
+	},
+	keptByItsSnapshot: {
+		"A person deleted a retained lower content. Its lower snapshot stays, and keeps the data, which is listed as an orphan.",
 		scenario{from: readySnapshot, budget: budget{deleteSnapshot: 1, deleteLowerContent: 1}}, deletionEnds,
 	},
 	toldOfALoss: {

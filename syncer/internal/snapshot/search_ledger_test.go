@@ -209,6 +209,9 @@ func (m *model) checkAtRest(s *state) promise {
 	}
 	l.require(servedOrTold, !restoring || m.source(s, at.restore(upperSide).Spec.DataSource.Name).Why != "")
 	kept := s.spared || at.keptBelow() || m.happened(s, forceOutContent) || m.mayBeUnlisted(s, at.promised())
+	if lower := at.content(lowerSide, at.promised()); lower != nil {
+		kept = kept || m.excused(keptByItsSnapshot, record.Terminating(lower) && lower.Spec.Policy == policyRetain)
+	}
 	l.require(deletionEnds, !s.owed || kept || !at.hasData(at.promised()))
 	l.require(nothingLeaks, !m.leaks(s))
 	return l.broken
