@@ -60,7 +60,7 @@ func (p *parts) wire(upper, lower Cluster, o Options) (err error) {
 		if p.snapshots, err = snapshot.New(p.upper, p.lower, clusters, g.Settings, config); err != nil {
 			return err
 		}
-		g.Snapshots, p.volumes.ConfirmForeign = p.snapshots, p.snapshots.ConfirmForeign
+		g.Snapshots = p.snapshots
 	}
 	return errors.Join(clusters.Watch(), p.upper.WatchNodes(p.volumes.NodeChanged))
 }

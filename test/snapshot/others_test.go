@@ -85,6 +85,21 @@ func TestDataStaysForASnapshotThatTheWatchHasNotShownYet(t *testing.T) {
 	f.up.assertRestores("second", "copy", f.down)
 }
 
+func TestRestoreNeverGetsAnEarlierSnapshotOfItsName(t *testing.T) {
+	f := setUp(t, classes{}, classes{})
+	watch := &lateWatch{kind: snapshots}
+	f.startWith(watch.wrap(upper.syncer), lower.syncer, f.options)
+	monday := f.take()
+	f.up.assertRestores("monday", "first", f.down)
+
+	defer watch.hold()()
+	f.up.setPolicy(monday.content.GetName(), "Retain")
+	f.up.remove(snapshots, "monday")
+	f.up.addClaim("second", from("monday"))
+	f.up.awaitEvent("second", "WaitingForLowerCluster", "snapshot monday does not exist")
+	f.down.awaitCount(claims, 2)
+}
+
 func TestDataStaysForARestoreThatTheWatchHasNotShownYet(t *testing.T) {
 	f := setUp(t, classes{}, classes{})
 	watch := &lateWatch{kind: claims}

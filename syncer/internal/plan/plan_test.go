@@ -17,6 +17,9 @@ import (
 const (
 	upperClaim, lowerClaim, lowerVolume = plan.TheUpperClaim, plan.TheLowerClaim, plan.TheLowerVolume
 
+	// itsSnapshot is read only for a claim that is restored from one.
+	itsSnapshot = plan.TheUpperSnapshot
+
 	above = plan.TheUpperClaim | plan.TheUpperVolume
 	below = plan.TheLowerClaim | plan.TheLowerVolume
 )
@@ -78,7 +81,7 @@ var rows = map[plan.Phase][]row{
 		{name: "converged", state: plan.Projected},
 		{name: "wanted", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations = nil }}, step: plan.LockClaim, writes: "db projected-to=edge"},
 		{name: "locked by another", edits: edits{notProjectedYet, func(w *world) { w.Claim.Annotations[record.AnnProjectedTo] = "other" }}, state: plan.NotOurs},
-		{name: "locked", edits: edits{notProjectedYet}, step: plan.CreateLowerClaim, writes: "db record.binding=true"},
+		{name: "locked", edits: edits{notProjectedYet}, reads: itsSnapshot, step: plan.CreateLowerClaim, writes: "db record.binding=true"},
 		{name: "claim made", edits: edits{noDisk, func(w *world) { w.DiskRecord = nil }}, reads: lowerClaim, step: plan.CreateProjection, writes: record.ProjectedVolumeName("edge", "pvc-uc")},
 		{name: "policy changed", edits: edits{func(w *world) { w.Disk.Spec.PersistentVolumeReclaimPolicy = "Delete" }}, step: plan.RetainDisk,
 			writes: record.ProjectedVolumeName("edge", "pvc-uc") + " disk-record.formerPolicy=Delete disk-record.holders.0.cluster=upper policy=Retain"},
@@ -90,8 +93,8 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.NewClaim: {
 		{name: "no object", edits: edits{fresh, noClaim}, state: plan.NotOurs},
-		{name: "new claim", edits: edits{fresh}, step: plan.CreateLowerClaim, writes: newLower},
-		{name: "looks new after its volume", edits: edits{fresh, func(w *world) { w.SawPublished = true }}, reads: above | lowerClaim, step: plan.RecreateLowerClaim, writes: newLower},
+		{name: "new claim", edits: edits{fresh}, reads: itsSnapshot, step: plan.CreateLowerClaim, writes: newLower},
+		{name: "looks new after its volume", edits: edits{fresh, func(w *world) { w.SawPublished = true }}, reads: above | lowerClaim | itsSnapshot, step: plan.RecreateLowerClaim, writes: newLower},
 		{name: "upper class waits", edits: edits{fresh, upperWaits}, state: plan.NotOurs},
 		{name: "nobody has taken it", edits: edits{fresh, unsettled}, step: plan.Settle, writes: "db served-by=edge/1970-01-12T13:46:40Z"},
 		{name: "another has taken it", edits: edits{fresh, takenBy("other")}, state: plan.NotOurs},
@@ -113,7 +116,7 @@ var rows = map[plan.Phase][]row{
 		{name: "name taken, scheduled", edits: edits{fresh, scheduled, occupied}, reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonNameTaken},
 		{name: "came from the lower cluster", edits: edits{fresh, unsettled, func(w *world) { w.Route = append(w.Route, "lower") }}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "clone", edits: edits{fresh, withSource("", "PersistentVolumeClaim"), func(w *world) { w.Source.Lower = cache.NewObjectName("ns", "source") }},
-			reads: above | lowerClaim, step: plan.RecreateLowerClaim,
+			reads: above | lowerClaim | itsSnapshot, step: plan.RecreateLowerClaim,
 			writes: "db dataSource.kind=PersistentVolumeClaim dataSource.name=source dataSourceRef.kind=PersistentVolumeClaim dataSourceRef.name=source" + newLower[len("db"):]},
 		{name: "snapshot without a hook", edits: edits{fresh, unsettled, withSource("snapshot.storage.k8s.io", "VolumeSnapshot")}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "populator", edits: edits{fresh, scheduled, withSource("example.com", "Image")}, state: plan.Pending},
@@ -241,7 +244,7 @@ var rows = map[plan.Phase][]row{
 			step: plan.RecordDiskFate, writes: "pvc-uc " + recordsDisk},
 		{name: "deleted, and a volume names it", edits: edits{lowerDeleted, lowerPending, unrecorded, unprovisioned, func(w *world) { w.DiskComing = true }},
 			state: plan.Pending, reason: plan.ReasonDeletedBelow},
-		{name: "gone, and no pod had it", edits: edits{unrecorded, unprovisioned, noLower, noDisk}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,
+		{name: "gone, and no pod had it", edits: edits{unrecorded, unprovisioned, noLower, noDisk}, reads: above | lowerClaim | itsSnapshot, step: plan.RecreateLowerClaim,
 			writes: "db -record.uid -volumeName", reason: plan.ReasonDeletedBelow},
 		{name: "gone, and a pod had it", edits: edits{unrecorded, unprovisioned, givenToPod, noLower, noDisk, markedLost}, state: plan.Lost, reason: plan.ReasonLost},
 		{name: "gone, and nobody saw it go", edits: edits{unrecorded, noLower, noDisk, markedLost}, state: plan.Lost, reason: plan.ReasonLost},
@@ -298,7 +301,7 @@ var rows = map[plan.Phase][]row{
 		{name: "Pending again after a restore", edits: edits{lowerDeleted, lowerPending}, state: plan.Pending, reason: plan.ReasonDeletedBelow},
 		{name: "a pod uses it", state: plan.Pending, reason: plan.ReasonDeletedBelow,
 			edits: edits{lowerDeleted, ourRetain, leaving, func(w *world) { w.Lower.Finalizers = append(w.Lower.Finalizers, "kubernetes.io/pvc-protection") }}},
-		{name: "disk kept", edits: edits{ourRetain, noLower}, reads: above | lowerClaim, step: plan.RecreateLowerClaim,
+		{name: "disk kept", edits: edits{ourRetain, noLower}, reads: above | lowerClaim | itsSnapshot, step: plan.RecreateLowerClaim,
 			writes: "db record.binding=true -record.class record.origin=rebound -record.uid", reason: plan.ReasonDeletedBelow},
 		{name: "disk gone", edits: edits{noLower, noDisk}, reads: below, step: plan.RecordDiskFate,
 			writes: "pvc-uc lost=lower claim ns/db was deleted, and its disk was not kept", reason: plan.ReasonLost},

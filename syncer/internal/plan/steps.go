@@ -129,8 +129,8 @@ var rules = [stepCount]Rule{
 	NoStep:          {Text: "rest"},
 	CreateNamespace: {"create the lower namespace", record.Ensure, TheLowerNamespace, 0, 0},
 
-	CreateLowerClaim:   {"create the lower claim", create, TheLowerClaim, 0, 0},
-	RecreateLowerClaim: {"create the lower claim", create, TheLowerClaim, bothUpper | TheLowerClaim, 0},
+	CreateLowerClaim:   {"create the lower claim", create, TheLowerClaim, TheUpperSnapshot, 0},
+	RecreateLowerClaim: {"create the lower claim", create, TheLowerClaim, bothUpper | TheLowerClaim | TheUpperSnapshot, 0},
 	SendMetadata:       {"update the lower claim's labels and annotations", patch, TheLowerClaim, 0, 0},
 	SendRequest:        {"resize the lower claim", patch, TheLowerClaim, 0, 0},
 	SendAttributeClass: {"change the lower claim's attribute class", patch, TheLowerClaim, 0, 0},

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
@@ -17,8 +16,8 @@ import (
 	"github.com/tandem/tandem/syncer/internal/record"
 )
 
-// Source describes the snapshot that a claim is to be filled from, from the caches. The zero Source is for any other
-// data source, which is the host's to map.
+// Source describes the snapshot that a claim is to be filled from. The zero Source is for any other data source, which is the
+// host's to map.
 func (g *gatherer) Source(r *loop.Reader, claim *pvc) plan.Source {
 	name := cache.NewObjectName(claim.Namespace, plan.SnapshotSourceOf(claim))
 	if name.Name == "" {
@@ -33,10 +32,11 @@ func (g *gatherer) Source(r *loop.Reader, claim *pvc) plan.Source {
 		s.Why = fmt.Sprintf(format, args...)
 		return s
 	}
-	snapshot := loop.Peek[*volumeSnapshot](r, plan.TheUpperSnapshot, name)
+	// It is read live before a lower claim is made. The watch may lack it, or still show an earlier snapshot of that name.
+	snapshot := loop.Get[*volumeSnapshot](r, plan.TheUpperSnapshot, name)
 	switch err := g.whyUnavailable(r); {
 	case snapshot == nil && g.MapsDataSources, snapshot != nil && ofAnotherDriver(r, snapshot):
-		return plan.Source{} // ConfirmForeign makes sure that a missing one is missing.
+		return plan.Source{}
 	case err != nil:
 		return wait("%v", err)
 	case snapshot == nil:
@@ -87,22 +87,6 @@ func (g *gatherer) HeldHere(r *loop.Reader, handle record.Handle) (held bool) {
 func ofAnotherDriver(r *loop.Reader, snapshot *volumeSnapshot) bool {
 	upper := loop.Peek[*content](r, plan.TheUpperContent, cluster.Named(snapshot.contentName()))
 	return upper != nil && upper.Spec.Driver != record.StandInDriver
-}
-
-// ConfirmForeign checks by a live read that a snapshot which Source has left to the host is not one of ours.
-func (c *Controller) ConfirmForeign(ctx context.Context, claim *pvc) error {
-	name := cache.NewObjectName(claim.Namespace, plan.SnapshotSourceOf(claim))
-	if name.Name == "" {
-		return nil
-	}
-	if snapshot := c.upperSnapshots.Get(name); snapshot == nil {
-		if late, err := c.upperSnapshots.Read(ctx, name); late == nil {
-			return err
-		}
-	} else if ofAnotherDriver(loop.Look(c.clusters, c.Clock.Now()), snapshot) {
-		return nil
-	}
-	return fmt.Errorf("the cache did not show snapshot %s yet", name)
 }
 
 // StateOfSource says, from the caches, whether the lower snapshot that a lower claim names has the data of a handle. One that

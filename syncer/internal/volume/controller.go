@@ -28,10 +28,8 @@ type (
 
 // Config is what a Controller needs beyond the Gatherer. syncer.Options describes most of it.
 type Config struct {
-	MapDataSource func(context.Context, *pvc, corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
-	MapSecret     func(context.Context, *pv, corev1.SecretReference) (corev1.SecretReference, error)
-	// ConfirmForeign checks by a live read that a snapshot which is left to the host is not one of ours. It may be nil.
-	ConfirmForeign func(context.Context, *pvc) error
+	MapDataSource  func(context.Context, *pvc, corev1.TypedObjectReference) (corev1.TypedObjectReference, error)
+	MapSecret      func(context.Context, *pv, corev1.SecretReference) (corev1.SecretReference, error)
 	MaxOrphanShare float64
 	OrphanInterval time.Duration
 	Workers        int

@@ -27,11 +27,6 @@ func (c *Controller) mapDataSource(ctx context.Context, upper, lower *pvc) error
 	if source == nil {
 		return nil // It is made for a disk that exists.
 	}
-	if c.ConfirmForeign != nil {
-		if err := c.ConfirmForeign(ctx, upper); err != nil {
-			return fmt.Errorf("confirm the data source: %w", err)
-		}
-	}
 	mapped, err := engine.CallHook(ctx, "Options.MapDataSource", func(ctx context.Context) (corev1.TypedObjectReference, error) {
 		mapped, err := c.MapDataSource(ctx, upper, *source)
 		if err == nil && (mapped.Kind == "" || mapped.Name == "") {
