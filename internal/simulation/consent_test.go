@@ -32,9 +32,6 @@ func (s *sim) answered(p *process, c *call) {
 			p.shown[c.Name] = before
 		}
 	}
-	if c.Resource == fakecluster.Contents && c.link == p.upper {
-		p.readContents[c.Name] = in.Content(c.Name)
-	}
 	if c.Resource != fakecluster.Claims {
 		return
 	}

@@ -14,16 +14,14 @@ type excuse string
 // it. Where no syncer can know better, the design's last rule applies: the disk stays, and is reported.
 var excuses = map[excuse]string{
 	// A disk or a snapshot is destroyed, or let go.
-	"late change of mind":      "The volume was Released with policy Delete at the live read. A provisioner acts on such a look too.",
-	"late change for snapshot": "The content said Delete at the live read. A snapshotter acts on such a look too.",
-	"late restore":             "The upper objects were restored after the live read. A restore of one cluster races its provisioner too.",
-	"orphan deleted by hand":   "A person deleted a lower claim that nothing upstairs accounts for, which asks for its end.",
-	"vanished after release":   "The lower claim was deleted with consent, before its upper objects vanished.",
-	"replica undid Retain":     "Another replica took Retain off on proof, so the consent is that one's.",
-	"forced":                   "A person deleted a lower claim that had no finalizer of ours, as could be done in one cluster.",
-	"finished too late":        "The provisioner finished after its claim was deleted, and deletes that disk, as in one cluster.",
-	"published by a replica":   "The lower claim had no disk and no pod. Its volume gets another, which checkVolume sees to.",
-	"source gone":              "An unbound lower claim can never be filled. In one cluster it would stay Pending.",
+	"late change of mind":    "The volume was Released with policy Delete at the live read. A provisioner acts on such a look too.",
+	"late restore":           "The upper objects were restored after the live read. A restore of one cluster races its provisioner too.",
+	"orphan deleted by hand": "A person deleted a lower claim that nothing upstairs accounts for, which asks for its end.",
+	"vanished after release": "The lower claim was deleted with consent, before its upper objects vanished.",
+	"forced":                 "A person deleted a lower claim that had no finalizer of ours, as could be done in one cluster.",
+	"finished too late":      "The provisioner finished after its claim was deleted, and deletes that disk, as in one cluster.",
+	"published by a replica": "The lower claim had no disk and no pod. Its volume gets another, which checkVolume sees to.",
+	"source gone":            "An unbound lower claim can never be filled. In one cluster it would stay Pending.",
 
 	// A pod finds other data.
 	"restored to before the data": "A restore went back to before the first write, and in one cluster too the claim gets a new disk.",
@@ -31,7 +29,6 @@ var excuses = map[excuse]string{
 	"late offer request":          "The volume of a deleted claim names a lower claim that was offered to another meanwhile. No pod is given it.",
 	"clone of a gone claim":       "The clone was deleted before it was filled. One cluster's provisioner also copies whatever has the name by then.",
 	"source replaced by force":    "The source was replaced by force after the live read. One cluster's provisioner goes by the name too.",
-	"restore for a gone claim":    "The lower claim was made from a stale cache, for a claim that is gone. No pod is given it.",
 
 	// A claim or a snapshot waits for a person.
 	"source unusable":        "In one cluster too, a clone waits for its source.",
@@ -98,7 +95,6 @@ var rare = usedIn{
 	"late offer request":          {154, 3262},
 	"offer half taken":            {4978},
 	"proof removed":               {554, 9011},
-	"replica undid Retain":        {3985, 7081},
 	"restored and forced":         {2850, 7830, 8442},
 	"restored to before the data": {9922},
 	"source replaced by force":    {8114, 8150},

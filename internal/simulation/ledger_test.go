@@ -114,8 +114,6 @@ type lowerClaim struct {
 	hadDisk        bool // It was bound as of its last change.
 	// givenUp is why its disk could go with it, as of the syncer's last step towards that.
 	givenUp string
-	// unretainedBy is the process that took Retain off its disk in order to destroy it, until the disk says Retain again.
-	unretainedBy *process
 }
 
 // disk is a lower volume that was provisioned for a syncer's lower claim. In a chain it may be an upper volume too.

@@ -54,10 +54,7 @@ func (s *sim) lowerClaimChanged(by *process, client string, old, claim *pvc) {
 		}
 	}
 	if deletes || unprotects && terminating(old) {
-		byReplica := lower.unretainedBy != nil && lower.unretainedBy != by && len(by.site.replicas) > 1
-		if consent := s.consent(by, lower); consent != "" || !s.excused("replica undid Retain", byReplica) {
-			lower.givenUp = consent
-		}
+		lower.givenUp = s.consent(by, lower)
 	}
 	by.shown[lower.volume] = shown{lowerAlive: alive(claim)}
 }
@@ -149,7 +146,6 @@ func (s *sim) lowerVolumeChanged(c *cluster, by *process, client string, old, no
 		holder = s.lowerClaims[now.Spec.ClaimRef.UID]
 	}
 	if now != nil && retained(now) && !retained(old) {
-		d.last.unretainedBy = nil
 		if d.retainedBy = person; by != nil && !by.site.retiring {
 			d.retainedBy = by.site.owner
 			s.count("Retain passed down")
@@ -196,7 +192,7 @@ func (s *sim) retainUndone(by *process, d *disk) {
 	case !shown.discards && (volume == nil || retained(volume)):
 		s.failf("%s took Retain off disk %s, and volume %s does not say Delete", by.name, d.name, lower.volume)
 	case consent != "":
-		lower.givenUp, lower.unretainedBy = consent, by
+		lower.givenUp = consent
 	case !alive(lower.present()) && !shown.lowerAlive && !slices.Contains(by.calls, shown.aliveUntil):
 		s.failf("%s took Retain off disk %s, which nothing else was keeping for volume %s", by.name, d.name, lower.volume)
 	}

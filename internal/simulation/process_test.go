@@ -50,8 +50,6 @@ type process struct {
 	shown map[string]shown
 	// lastRead is the UID that its latest live read of each lower claim found.
 	lastRead map[cache.ObjectName]types.UID
-	// readContents has what its latest live read of each upper content found.
-	readContents map[string]*content
 	// migration gets the outcome of the call of Adopt, Retire or Reinstate that is under way, if there is one.
 	migration chan error
 	// calls are the requests that the driver has collected.
@@ -99,7 +97,7 @@ func (s *sim) start(r *replica, upper *cluster) {
 	site := r.site
 	p := &process{
 		replica: r, upper: &link{cluster: upper}, lower: &link{cluster: site.lower}, started: time.Now(),
-		shown: map[string]shown{}, lastRead: map[cache.ObjectName]types.UID{}, readContents: map[string]*content{},
+		shown: map[string]shown{}, lastRead: map[cache.ObjectName]types.UID{},
 	}
 	for _, l := range []*link{p.upper, p.lower} {
 		if c := l.cluster; c.oldClaims != nil && !s.calm && s.chance(0.7) {

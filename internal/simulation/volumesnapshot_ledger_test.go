@@ -86,8 +86,6 @@ func (s *sim) snapshotObjectChanged(c *cluster, change fakecluster.Change) {
 		s.lowerContentChanged(c, old, now)
 	case s.acting != nil && change.Old != nil:
 		s.checkNoRestoreNeeds(c, change.Old)
-		_, madeFor, _ := strings.Cut(change.Old.GetAnnotations()[keyPrefix+"upper-content"], "/")
-		delete(s.acting.readContents, madeFor) // A live read vouches for one write only.
 	}
 	s.noteWanted(c)
 }
@@ -164,8 +162,7 @@ func (s *sim) lowerContentChanged(in *cluster, old, now *content) {
 // checkGivingUp checks a syncer's deletion of a lower content whose policy is Delete.
 func (s *sim) checkGivingUp(by *process, handle string, d *shot) {
 	asks := func(c *content) bool { return asksToDestroy(c) && cmp.Or(handleOf(c), handle) == handle }
-	asked := slices.ContainsFunc(by.site.upper.Contents(), asks) ||
-		s.excused("late change for snapshot", slices.ContainsFunc(slices.Collect(maps.Values(by.readContents)), asks))
+	asked := slices.ContainsFunc(by.site.upper.Contents(), asks)
 	switch {
 	case !asked || by.astray():
 		s.failf("%s gave up snapshot %s, and no content asks for that", by.name, handle)
@@ -205,9 +202,6 @@ func (s *sim) noteWanted(c *cluster) {
 // checkRestored checks what a lower provisioner has just filled a disk from.
 func (s *sim) checkRestored(lower *lowerClaim) {
 	in := lower.site.lower
-	if s.excused("restore for a gone claim", lower.upperClaimIn(lower.site.upper) == nil && !lower.published) {
-		return
-	}
 	filled := in.Content(in.VolumeSnapshot(lower.Namespace, fakecluster.RestoredFrom(lower.pvc)).Status.Content).Status.Handle
 	for _, wanted := range s.wanted[lower.upper.UID] {
 		for _, handle := range s.handles[wanted] {
