@@ -2,6 +2,7 @@ package syncer_test
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -282,6 +283,27 @@ func TestClaimThatIsBoundWithoutADiskIsCountedApartAndReported(t *testing.T) {
 		}
 		if lower.schedule("data", "real"); s.Stats().BoundWithoutDisk != 0 || s.Stats().Bound != 1 {
 			t.Errorf("got %+v", s.Stats())
+		}
+	})
+}
+
+func TestOnlyAFailureThatLastsSendsAClaimAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newWaitingAdmins(t)
+		servePair(upper, lower, placingOptions())
+		upper.addPod("data")
+		upper.schedule("data", "virtual")
+		time.Sleep(10 * time.Minute) // An autoscaler adds the node.
+
+		lower.FailProvisioning(errors.New("the node has no CSINode yet"))
+		lower.schedule("data", "real")
+		time.Sleep(defaultPatience - 2*time.Second)
+		if node := upper.Claim("default", "data").Annotations[selectedNode]; node != "virtual" {
+			t.Fatalf("before the failure has lasted, the selected node is %q", node)
+		}
+		time.Sleep(2 * time.Second)
+		if node := upper.Claim("default", "data").Annotations[selectedNode]; node != "" {
+			t.Errorf("after the failure has lasted, the selected node is %q", node)
 		}
 	})
 }

@@ -92,8 +92,11 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 	case present.Spec.NodeName != "":
 		a.next, err = c.passNodeOn(ctx, claims, present.Spec.NodeName, last.next)
 	case whyUnschedulable(present) != "":
-		a.next = now.Add(max(c.Waits.Poll/3, now.Sub(present.CreationTimestamp.Time)/4))
-		if !c.nodeIsComing(ctx, present) {
+		var coming bool
+		if coming, err = c.nodeIsComing(ctx, present); err == nil {
+			a.next = now.Add(max(c.Waits.Poll/3, now.Sub(present.CreationTimestamp.Time)/4))
+		}
+		if !coming {
 			a.failure = fmt.Sprintf(
 				"its placeholder cannot be scheduled in the lower cluster of %q: %s", c.Owner, whyUnschedulable(present))
 		}
@@ -112,19 +115,18 @@ func whyUnschedulable(p *pod) string {
 }
 
 // nodeIsComing reports whether the cluster autoscaler or Karpenter has said that it adds a node for a pod.
-func (c *Controller) nodeIsComing(ctx context.Context, p *pod) bool {
+func (c *Controller) nodeIsComing(ctx context.Context, p *pod) (bool, error) {
 	if c.Clock.Since(p.CreationTimestamp.Time) > scaleUpTimeout {
-		return false
+		return false, nil
 	}
 	options := metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(p.UID)}
-	// The next look asks again.
-	events, _ := cluster.List[*corev1.Event](ctx, c.lower, options, c.lower.Client.CoreV1().Events(p.Namespace).List)
+	events, err := cluster.List[*corev1.Event](ctx, c.lower, options, c.lower.Client.CoreV1().Events(p.Namespace).List)
 	for _, event := range events {
 		if event.InvolvedObject.UID == p.UID && (event.Reason == "TriggeredScaleUp" || event.Reason == "Nominated") {
-			return true
+			return true, nil
 		}
 	}
-	return false
+	return false, err
 }
 
 func (c *Controller) createPlaceholder(ctx context.Context, g Group, claims []plan.Standing) error {

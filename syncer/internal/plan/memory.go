@@ -16,8 +16,8 @@ import (
 type Memory struct {
 	// ClaimName leads to the upper claim while neither a volume nor a lower claim does.
 	ClaimName cache.ObjectName
-	// Since is when the claim began to wait for this lower cluster, not counting earlier attempts, or when the volume
-	// began to wait for its disk to be deleted.
+	// Since is when the claim began to wait for this lower cluster or to fail there, not counting earlier attempts, or when
+	// the volume began to wait for its disk to be deleted.
 	Since time.Time
 	// Deleted is the latest objects that a watch showed being deleted.
 	Deleted struct{ Claim, LowerClaim, Disk types.UID }
@@ -25,6 +25,7 @@ type Memory struct {
 	HandBacks    uint8
 	SawPublished bool // Our upper volume was seen, so making one takes live reads.
 	Failing      bool // The lower cluster's latest warning says that provisioning has failed.
+	SawFailure   bool // The last world showed that provisioning or the placeholder has failed.
 	ForPod       bool // The host has passed a pod that uses the claim.
 }
 
@@ -34,8 +35,20 @@ func (m *Memory) Witness(w *World) {
 	lowerClaimGone := w.Lower == nil && w.Volume != nil
 	diskBeingDeleted := w.Disk != nil && !record.Retained(w.Disk)
 	if w.ClaimWaits() || w.diskOverdue() || lowerClaimGone && (w.Claim != nil || diskBeingDeleted) {
-		m.Since = w.Since
+		m.Since = w.waitBegan()
 	}
+	m.SawFailure = w.showsFailure()
+}
+
+func (w *World) showsFailure() bool { return w.Failing || w.Pod.Failure != "" }
+
+// waitBegan starts the wait anew when a failure begins. A claim may have waited minutes for an autoscaler's node, on which
+// provisioning then fails for a moment because the driver has not registered yet. That must not send the claim away.
+func (w *World) waitBegan() time.Time {
+	if w.showsFailure() && !w.SawFailure {
+		return w.Now
+	}
+	return w.Since
 }
 
 // NoteHandBack adds that the claim has gone back to the scheduler.
@@ -95,7 +108,7 @@ func (w *World) SeenDeleted() (gone Objects) {
 }
 
 // timeLeft is the time until the present wait has lasted for so long.
-func (w *World) timeLeft(wait time.Duration) time.Duration { return w.Since.Add(wait).Sub(w.Now) }
+func (w *World) timeLeft(wait time.Duration) time.Duration { return w.waitBegan().Add(wait).Sub(w.Now) }
 
 // waiting says why a claim waits, once it has waited for longer than is usual.
 func waiting(w *World, format string, args ...any) Decision {

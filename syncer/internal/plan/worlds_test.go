@@ -118,7 +118,7 @@ func lowerRetain(w *world)   { w.Disk.Spec.PersistentVolumeReclaimPolicy = "Reta
 func volumeDeleted(w *world) { w.Volume.DeletionTimestamp = new(metav1.Unix(1, 0)) }
 func lowerDeleted(w *world)  { w.Lower.DeletionTimestamp = new(metav1.Unix(1, 0)) }
 func claimPending(w *world)  { w.Claim.Spec.VolumeName, w.Claim.Status.Phase = "", corev1.ClaimPending }
-func later(w *world)         { w.Now = w.Now.Add(time.Hour) }
+func later(w *world)         { w.Now, w.SawFailure = w.Now.Add(time.Hour), true }
 
 func moved(w *world) {
 	w.Placement, w.Claim.Annotations = plan.PlacedElsewhere, map[string]string{volumehelper.AnnSelectedNode: "other"}
@@ -127,6 +127,7 @@ func moved(w *world) {
 func overtaken(w *world)  { w.Progress = plan.Progress{Last: w.Now, Newest: w.Now} }
 func forPod(w *world)     { w.ForPod = true }
 func failing(w *world)    { w.Failing = true }
+func allWasWell(w *world) { w.SawFailure = false }
 func unsettled(w *world)  { w.Placement = plan.Unplaced }
 func collecting(w *world) { w.DeleteOrphansAfter, w.OrphanSince = time.Minute, w.Now }
 func fresh(w *world)      { unpublished(w); w.Lower, w.Disk = nil, nil }

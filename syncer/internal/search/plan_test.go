@@ -97,7 +97,7 @@ func (m *model) makePlan(j *job, v sight) *outcome {
 	})
 	// No time passes, and the pod is put into each world, so the rest of what a world shows would only tell states apart.
 	next.Witness(w)
-	next.Since, next.ForPod = time.Time{}, false
+	next.Since, next.SawFailure, next.ForPod = time.Time{}, false, false
 	o.state, o.notice, o.told, o.strays = r.State, r.Notice, r.Notice != plan.Notice{}, len(w.Strays) > 0
 	switch o.text = "decides to " + r.Step.String(); {
 	case r.Rests():
