@@ -112,7 +112,9 @@ func (c *Cache[T]) Stats() Stats {
 
 // present returns obj, or a nil interface if obj is nil in any form.
 func present[T Object](obj T) metav1.Object {
-	if informers.IsNil(obj) {
+	var none T
+	mayWrapNil := any(none) == nil // T is an interface. For a pointer, reflection would be a tenth of an event's cost.
+	if obj == none || mayWrapNil && informers.IsNil(obj) {
 		return nil
 	}
 	return obj
