@@ -126,6 +126,33 @@ func TestPlaceholderIsDeletedOnceThoughItsWatchLags(t *testing.T) {
 	})
 }
 
+func TestCloneHasOnePlaceholderThoughItsDiskAppearsBeforeItIsBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upper, lower := newWaitingAdmins(t)
+		servePair(upper, lower, placingOptions())
+		upper.addPod("db")
+		upper.schedule("db", "virtual")
+		lower.schedule("db", "real")
+		clone := newClaim("clone")
+		clone.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: "db"}
+		create(t, upper.Client("admin"), clone)
+		upper.schedule("clone", "virtual")
+		first := lower.wantPods(1)[0]
+
+		lower.Pause(fakecluster.Provisioner)
+		lower.schedule("clone", "real")
+		lower.Pause(fakecluster.Binder)
+		lower.Resume(fakecluster.Provisioner)
+		time.Sleep(time.Second)
+		if lower.wantDisks(2); lower.wantPods(1)[0].UID != first.UID {
+			t.Error("the placeholder was made again")
+		}
+		lower.Resume(fakecluster.Binder)
+		synctest.Wait()
+		lower.wantPods(0)
+	})
+}
+
 // failPlaceholder has the lower scheduler find no node for the one placeholder.
 func (a admin) failPlaceholder() {
 	placeholder := a.wantPods(1)[0]

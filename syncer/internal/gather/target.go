@@ -36,7 +36,7 @@ func (l look) target(w *plan.World) {
 		wanted.Spec.VolumeName, wanted.Spec.StorageClassName = "", &class
 		wanted.Spec.VolumeAttributesClassName = new(w.AttributeClasses[record.AttributeClassOf(&w.Claim.Spec)])
 		// A placeholder keeps a claim of a waiting class from a free volume, but not from one that is reserved for it.
-		w.LowerMatch = l.hasVolumeFor(plan.TheLowerVolume, wanted, plan.ClassWaits(l.class(plan.TheLowerClass, class)))
+		w.LowerMatch = anyFits(l.volumesFor(plan.TheLowerVolume, wanted), wanted, plan.ClassWaits(l.class(plan.TheLowerClass, class)))
 	}
 }
 
