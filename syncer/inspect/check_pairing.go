@@ -18,8 +18,8 @@ func (c *checker) signOfSwap() string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(classes)) {
 		above, below, mapped := c.upper.classes.named(name), c.lower.classes.named(name), c.upper.classes.named(classes[name])
-		upperClassOnlyBelow := (above == nil || !forSyncers(above.Provisioner)) && below != nil && forSyncers(below.Provisioner)
-		lowerClassAbove := mapped != nil && !forSyncers(mapped.Provisioner)
+		upperClassOnlyBelow := (above == nil || !record.ForSyncers(above.Provisioner)) && below != nil && record.ForSyncers(below.Provisioner)
+		lowerClassAbove := mapped != nil && !record.ForSyncers(mapped.Provisioner)
 		if upperClassOnlyBelow && lowerClassAbove {
 			return "class " + name
 		}

@@ -36,7 +36,7 @@ func (c *checker) checkClasses() {
 			c.report(SeverityError,
 				advise("Create it, with provisioner %s and volumeBindingMode WaitForFirstConsumer.", record.StandInDriver),
 				"upper class %s does not exist", name)
-		case !forSyncers(upper.Provisioner):
+		case !record.ForSyncers(upper.Provisioner):
 			c.report(SeverityWarning, advise(createClassAgain, "provisioner "+record.StandInDriver),
 				"upper class %s names the provisioner %s, which may serve its claims too", name, upper.Provisioner)
 		case upper.Provisioner != record.StandInDriver && c.Syncer.Capacity != nil:

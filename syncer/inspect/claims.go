@@ -120,7 +120,7 @@ func (p *pair) summarize(claim *pvc) Claim {
 func (p *pair) meantForSyncer(claim *pvc) bool {
 	provisioner := cmp.Or(claim.Annotations[volumehelper.AnnStorageProvisioner], claim.Annotations[volumehelper.AnnBetaStorageProvisioner])
 	class := p.upper.classes.named(volumehelper.GetPersistentVolumeClaimClass(claim))
-	return forSyncers(provisioner) || class != nil && forSyncers(class.Provisioner)
+	return record.ForSyncers(provisioner) || class != nil && record.ForSyncers(class.Provisioner)
 }
 
 func sizeOf(claim *pvc) resource.Quantity {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/tandem/tandem/syncer"
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -86,8 +86,7 @@ func orphanedClaim(w *plan.World, claim *plan.LowerClaim, wayBack Advice) Orphan
 func (p *pair) orphanedDisks(owner string) (all []Orphan) {
 	for _, disk := range p.lower.volumes.sorted() {
 		found, stored := record.DiskOwnerOf(disk), p.records.OwnDisk(disk, owner)
-		released := disk.Status.Phase == corev1.VolumeReleased || disk.Status.Phase == corev1.VolumeFailed
-		if stored == nil || stored.Projected || !released || !stored.LowerClaim.Is(disk.Spec.ClaimRef) || record.Terminating(disk) {
+		if stored == nil {
 			continue
 		}
 		o := Orphan{
@@ -95,9 +94,9 @@ func (p *pair) orphanedDisks(owner string) (all []Orphan) {
 			Size: *disk.Spec.Capacity.Storage(), Created: disk.CreationTimestamp.Time,
 		}
 		switch w := p.world(found, stored.UpperVolume); {
-		case w.Record == nil || !w.Record.LowerVolume.Is(disk) && w.Record.LowerClaim != stored.LowerClaim:
+		case p.gatherer(found).IsOrphan(loop.Look(p, w.Now), disk):
 			o.WayBack = p.wayBackOfDisk(disk, stored, found)
-		case w.Lower == nil && plan.StateOf(w) == plan.Orphaned:
+		case w.Record != nil && w.Lower == nil && w.Disk == disk && plan.StateOf(w) == plan.Orphaned:
 			o.WayBack = p.wayBackOfVolume(w)
 		default:
 			continue

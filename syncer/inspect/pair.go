@@ -73,13 +73,17 @@ func (unknownNodes) Exists(string) bool                             { return tru
 func (unknownNodes) Registered() []*corev1.Node                     { return nil }
 func (unknownNodes) Requirements() []corev1.NodeSelectorRequirement { return nil }
 
-// world runs the syncer's own loop, as after a restart, up to its first write. The listings answer its live reads.
-// The owner's options are unknown, so the plan's steps and Events mean nothing here.
-func (p *pair) world(owner, name string) (w *plan.World) {
-	g := &gather.Gatherer{Records: p.records, Nodes: unknownNodes{}, Settings: &plan.Settings{
+// gatherer makes up the owner's options, which are unknown. So the plan's steps and Events mean nothing here.
+func (p *pair) gatherer(owner string) *gather.Gatherer {
+	return &gather.Gatherer{Records: p.records, Nodes: unknownNodes{}, Settings: &plan.Settings{
 		Owner: owner, CopyKey: syncer.DefaultCopyKey,
 		ServeNamespace: func(string) bool { return true }, MapNamespace: func(upper string) string { return upper },
 	}}
+}
+
+// world runs the syncer's own loop, as after a restart, up to its first write. The listings answer its live reads.
+func (p *pair) world(owner, name string) (w *plan.World) {
+	g := p.gatherer(owner)
 	decide := func(r *loop.Reader) plan.Decision {
 		w = &plan.World{Name: name, UpperCluster: p.upper.id, LowerCluster: p.lower.id}
 		g.World(r, w)

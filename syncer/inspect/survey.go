@@ -97,8 +97,3 @@ func surveyAll(ctx context.Context, side Side, c syncer.Cluster, namespace strin
 	}
 	return s, readError(side, err)
 }
-
-// forSyncers reports whether a provisioner is one that an upper class names.
-func forSyncers(provisioner string) bool {
-	return provisioner == record.StandInDriver || provisioner == record.Provisioner
-}

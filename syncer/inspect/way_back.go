@@ -130,7 +130,7 @@ func (p *pair) upperClassFor(lower *pvc, owner string) (name string, served bool
 		return name, true
 	}
 	candidates := slices.DeleteFunc(p.upper.classes.sorted(),
-		func(class *storagev1.StorageClass) bool { return !forSyncers(class.Provisioner) })
+		func(class *storagev1.StorageClass) bool { return !record.ForSyncers(class.Provisioner) })
 	for _, class := range candidates {
 		if name == "" || class.Name == lowerClass {
 			name = class.Name

@@ -85,13 +85,15 @@ func (l look) recordOf(w *plan.World, disk *pv) *record.Disk {
 
 // OrphanedDisks returns the lower volumes that we retained, and that no upper volume leads to any more.
 func (g *Gatherer) OrphanedDisks(r *loop.Reader) []*pv {
-	l := look{g, r}
-	return slices.DeleteFunc(l.disks(releasedOf(g.Owner)), func(disk *pv) bool {
-		stored := g.Records.OwnDisk(disk, g.Owner)
-		if stored == nil || stored.Projected || !stored.LowerClaim.Is(disk.Spec.ClaimRef) || record.Terminating(disk) {
-			return true
-		}
-		upper := g.Records.OwnUpperVolume(l.peekVolume(stored.UpperVolume), g.Owner)
-		return upper != nil && (upper.LowerVolume.Is(disk) || upper.LowerClaim == stored.LowerClaim)
-	})
+	return slices.DeleteFunc(look{g, r}.disks(releasedOf(g.Owner)), func(disk *pv) bool { return !g.IsOrphan(r, disk) })
+}
+
+// IsOrphan reports whether a lower volume is among the OrphanedDisks.
+func (g *Gatherer) IsOrphan(r *loop.Reader, disk *pv) bool {
+	stored := g.Records.OwnDisk(disk, g.Owner)
+	if stored == nil || stored.Projected || !isReleased(disk) || !stored.LowerClaim.Is(disk.Spec.ClaimRef) || record.Terminating(disk) {
+		return false
+	}
+	upper := g.Records.OwnUpperVolume(look{g, r}.peekVolume(stored.UpperVolume), g.Owner)
+	return upper == nil || !upper.LowerVolume.Is(disk) && upper.LowerClaim != stored.LowerClaim
 }

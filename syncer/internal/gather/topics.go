@@ -82,7 +82,7 @@ func VolumeTopics(records *record.Reader) func(*pv) []string {
 				topics = append(topics, reservedFor(record.NameIn(ref)))
 			}
 		}
-		released := ref != nil && ref.UID != "" && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
+		released := isReleased(volume)
 		if released {
 			topics = append(topics, releasedBy(ref.UID))
 		}
@@ -102,4 +102,9 @@ func VolumeTopics(records *record.Reader) func(*pv) []string {
 		}
 		return topics
 	}
+}
+
+func isReleased(volume *pv) bool {
+	ref, phase := volume.Spec.ClaimRef, volume.Status.Phase
+	return ref != nil && ref.UID != "" && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
 }

@@ -4,13 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
-
-	"github.com/tandem/tandem/syncer/internal/record"
 )
-
-func servedBySyncer(class *storagev1.StorageClass) bool {
-	return class.Provisioner == record.StandInDriver || class.Provisioner == record.Provisioner
-}
 
 func classRetains(class *storagev1.StorageClass) bool {
 	return class != nil && class.ReclaimPolicy != nil && *class.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain

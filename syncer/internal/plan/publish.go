@@ -18,7 +18,7 @@ func publishWhenReady(w *World) Decision {
 	}
 	// No finalizer keeps a source in the middle of a chain. The next syncer's copy may be under way, and be the only one.
 	// If it is not, that syncer withdraws its own claim.
-	copyMayFinish := w.LowerClass != nil && servedBySyncer(w.LowerClass)
+	copyMayFinish := w.LowerClass != nil && record.ForSyncers(w.LowerClass.Provisioner)
 	sourceLost := w.Source.State == Gone && !copyMayFinish || w.Source.State == Replaced
 	switch {
 	case w.gotOtherData():

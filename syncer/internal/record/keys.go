@@ -54,6 +54,11 @@ const AnnTensileKube = "global"
 // LabelVeleroRestore is on each object that Velero has restored.
 const LabelVeleroRestore = "velero.io/restore-name"
 
+// ForSyncers reports whether a class with this provisioner is one that syncers serve.
+func ForSyncers(provisioner string) bool {
+	return provisioner == StandInDriver || provisioner == Provisioner
+}
+
 // OwnerOf returns the owner that has marked a lower claim or an upper volume, or "".
 func OwnerOf[T interface {
 	*pvc | *pv

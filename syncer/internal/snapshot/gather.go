@@ -34,15 +34,6 @@ func (g *gatherer) whyUnavailable(r *loop.Reader) error {
 	return *g.unavailable.Load()
 }
 
-// The topics of contents.
-func withDataIn(lowerContent string) string        { return "with data in " + lowerContent }
-func boundToName(snapshot cache.ObjectName) string { return "bound to " + snapshot.String() }
-
-func upperTopics(c *content) []string {
-	return []string{withDataIn(record.ParseHandle(c.handle()).LowerContent)}
-}
-func lowerTopics(c *content) []string { return []string{boundToName(c.snapshotName())} }
-
 func lowerContent(r *loop.Reader, name string) *content {
 	return loop.Get[*content](r, plan.TheLowerContent, cluster.Named(name))
 }
