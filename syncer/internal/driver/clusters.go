@@ -25,8 +25,8 @@ type Event struct {
 	Keys   []loop.Key
 	// Deleted is set if a watch has seen the deletion itself. A relist shows no more than an absence.
 	Deleted bool
-	// writer is the loop whose write this was, if it does not come from an informer.
-	writer *loop.Loop
+	// writer points to the name in the entry whose write this was, if it does not come from an informer.
+	writer *string
 }
 
 // Clusters is both clusters, as a loop.Cache. Add every kind and every listener before Watch.

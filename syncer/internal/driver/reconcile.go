@@ -36,8 +36,13 @@ type Pass interface {
 // object again after a conflict, rather than wait for the event that explains that.
 func (t *Table[M]) Reconcile(ctx context.Context, name string, p Pass, hurry bool) (plan.Decision, error) {
 	e, key := t.begin(name), t.eventPrefix+name
+	if e.loop == nil {
+		e.loop = &loop.Loop{LastPatch: e.lastPatch}
+	}
 	r, err := t.takeSteps(ctx, e, p, hurry)
-	e.loop.End(r.Decision)
+	if e.loop.End(r.Decision); e.loop.Untroubled() {
+		e.loop, e.lastPatch = nil, e.loop.LastPatch
+	}
 	switch {
 	case err != nil && t.queue.Failures(name)+1 == failuresWorthAnEvent:
 		t.events.Repeat(key, eventFor(p, r.Warn(plan.ReasonRequestFailed,
@@ -99,7 +104,7 @@ func (t *Table[M]) write(ctx context.Context, e *entry[M], p Pass, r loop.Reques
 	switch {
 	case err == nil:
 		if e.loop.Wrote(r, answer); answer != nil {
-			t.clusters.Announce(Event{Keys: slices.Concat(k.keysOf(r.Object), k.keysOf(answer)), writer: &e.loop})
+			t.clusters.Announce(Event{Keys: slices.Concat(k.keysOf(r.Object), k.keysOf(answer)), writer: &e.name})
 		}
 		if r.Notice != (plan.Notice{}) {
 			t.events.Say(t.eventPrefix+e.name, eventFor(p, r.Decision))

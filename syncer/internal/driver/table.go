@@ -38,10 +38,12 @@ type Table[M any] struct {
 type entry[M any] struct {
 	name   string
 	memory M
-	// loop belongs to the reconcile that has the name's lock.
-	loop  loop.Loop
-	asked []uint64
-	state plan.State
+	asked  []uint64
+	// loop and lastPatch belong to the reconcile that has the name's lock. Between two, an untroubled loop is kept as its
+	// lastPatch alone, which saves each claim a tenth of its memory.
+	loop      *loop.Loop
+	lastPatch uint32
+	state     plan.State
 	// queued is set if the entry was queued since its last reconcile began, so it must not be dropped.
 	queued bool
 }
@@ -133,7 +135,7 @@ func (t *Table[M]) wake(event Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for e, changed := range t.running {
-		if &e.loop != event.writer {
+		if &e.name != event.writer {
 			t.running[e] = append(changed, hashes...)
 		}
 	}

@@ -201,3 +201,6 @@ func (l *Loop) End(d plan.Decision) {
 	}
 	*l = Loop{Refusals: l.Refusals, doubted: l.doubted, LastPatch: l.LastPatch}
 }
+
+// Untroubled reports whether a loop between two passes keeps nothing but LastPatch.
+func (l *Loop) Untroubled() bool { return l.Refusals == nil && l.doubted == Key{} }

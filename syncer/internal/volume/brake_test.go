@@ -2,6 +2,7 @@ package volume
 
 import (
 	"testing"
+	"time"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 )
@@ -10,7 +11,7 @@ import (
 func counted(all map[*plan.World]plan.State) (c *census, byState [plan.StateCount]int) {
 	c = new(newCensus())
 	for w, state := range all {
-		w.Settings = &plan.Settings{}
+		w.Settings = &plan.Settings{DeleteOrphansAfter: time.Hour}
 		c.note(w, state)
 		byState[state]++
 	}

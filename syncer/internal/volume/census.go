@@ -27,8 +27,8 @@ type census struct {
 	orphans map[string][]Orphan
 	// graceBegan has the orphans that only their grace period keeps.
 	graceBegan map[string]time.Time
-	// counted has the volumes that count for the share of orphans: those that are one, or have a lower claim that the upper
-	// cluster knows of. Any other, such as a projection on its way out, is no sign that the upper cluster is the right one.
+	// counted has the volumes that count for the share of orphans, if any are deleted: those that are one, or have a lower claim that
+	// the upper cluster knows of. Any other, such as a projection on its way out, is no sign that the upper cluster is the right one.
 	counted  sets.Set[string]
 	progress plan.Progress
 }
@@ -41,7 +41,8 @@ func newCensus() census {
 func (c *census) note(w *plan.World, s plan.State) (graceBegan bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s == plan.Orphaned || w.HasLiveLowerClaim() && (w.Volume != nil || w.Claim != nil) {
+	counts := s == plan.Orphaned || w.HasLiveLowerClaim() && (w.Volume != nil || w.Claim != nil)
+	if counts && w.DeleteOrphansAfter > 0 {
 		c.counted.Insert(w.Name)
 	} else {
 		c.counted.Delete(w.Name)

@@ -61,10 +61,10 @@ type Controller struct {
 // track is what the controller remembers of one upper volume.
 type track struct {
 	plan.Memory
-	// started is when the claim began to wait, for the time to Bound.
-	started time.Time
-	// warnings are the lower cluster's, on their way up.
-	warnings []warning
+	// started is when the claim began to wait, for the time to Bound. It is nil for a claim that does not wait.
+	started *time.Time
+	// warnings are the lower cluster's, on their way up. Both are pointers because nearly every track has neither.
+	warnings *[]warning
 }
 
 // New starts nothing.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/engine"
 	"github.com/tandem/tandem/syncer/internal/loop"
@@ -47,16 +48,16 @@ func (p *pass) reconcile(ctx context.Context) (plan.Decision, error) {
 	}
 	var warnings []warning
 	p.tracks.Update(p.name, func(tr *track) {
-		if warnings, tr.warnings = tr.warnings, nil; err != nil {
+		if warnings, tr.warnings = ptr.Deref(tr.warnings, nil), nil; err != nil {
 			return
 		}
 		tr.ForPod = tr.ForPod && w.Lower != nil && (w.Volume == nil || w.Lower.Spec.VolumeName == "")
-		if d.State.Served() && !tr.started.IsZero() {
+		if d.State.Served() && tr.started != nil {
 			p.binds.Add(1)
-			p.bindTime.Add(int64(w.Now.Sub(tr.started)))
+			p.bindTime.Add(int64(w.Now.Sub(*tr.started)))
 		}
 		if d.State.Served() {
-			tr.started, tr.HandBacks = time.Time{}, 0
+			tr.started, tr.HandBacks = nil, 0
 		}
 	})
 	for _, x := range warnings {
@@ -81,8 +82,8 @@ func (p *pass) Decide(r *loop.Reader) plan.Decision {
 		w.OrphanBrake = p.deletionStopped()
 	}
 	p.tracks.Update(p.name, func(tr *track) {
-		if tr.Witness(w); w.ClaimWaits() && tr.started.IsZero() {
-			tr.started = w.Now
+		if tr.Witness(w); w.ClaimWaits() && tr.started == nil {
+			tr.started = new(w.Now)
 		}
 		tr.ClaimName = cmp.Or(claim, tr.ClaimName)
 	})

@@ -12,6 +12,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -73,8 +74,8 @@ func (c *Controller) lowerWarned(ctx context.Context, event *corev1.Event, befor
 		if event.Reason == "ProvisioningFailed" {
 			tr.Failing = unbound && !meansNotYet(event.Message)
 		}
-		if len(tr.warnings) < maxWaitingWarnings {
-			tr.warnings = append(tr.warnings, x)
+		if waiting := ptr.Deref(tr.warnings, nil); len(waiting) < maxWaitingWarnings {
+			tr.warnings = new(append(waiting, x))
 		}
 	})
 }
