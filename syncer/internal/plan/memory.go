@@ -25,7 +25,7 @@ type Memory struct {
 	HandBacks    uint8
 	SawPublished bool // Our upper volume was seen, so making one takes live reads.
 	Failing      bool // The lower cluster's latest warning says that provisioning has failed.
-	SawFailure   bool // The last world showed that provisioning or the placeholder has failed.
+	SawFailure   bool // In the last world provisioning or the placeholder failed, or the selected node was missing.
 	ForPod       bool // The host has passed a pod that uses the claim.
 }
 
@@ -40,7 +40,9 @@ func (m *Memory) Witness(w *World) {
 	m.SawFailure = w.showsFailure()
 }
 
-func (w *World) showsFailure() bool { return w.Failing || w.Pod.Failure != "" }
+func (w *World) showsFailure() bool {
+	return w.Failing || w.Pod.Failure != "" || w.Placement == PlacedOnMissingNode
+}
 
 // waitBegan starts the wait anew when a failure begins. A claim may have waited minutes for an autoscaler's node, on which
 // provisioning then fails for a moment because the driver has not registered yet. That must not send the claim away.

@@ -195,6 +195,8 @@ var rows = map[plan.Phase][]row{
 		{name: "no disk", edits: edits{unpublished, lowerPending, moved}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "its disk is under way", edits: edits{unpublished, lowerPending, lowerImmediate, moved}, state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "disk, and its pod has other claims", edits: edits{unpublished, moved, itsPod(plan.Pod{Siblings: true})}, state: plan.Pending},
+		{name: "node goes missing after a long wait", state: plan.Pending,
+			edits: edits{unpublished, lowerPending, scheduled, later, allWasWell, func(w *world) { w.Placement = plan.PlacedOnMissingNode }}},
 		{name: "node missing", edits: edits{unpublished, lowerPending, scheduled, later, func(w *world) { w.Placement = plan.PlacedOnMissingNode }},
 			reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonUnservable},
 		{name: "no disk", edits: edits{noHolderYet, lowerPending, volumeOf("other")}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
