@@ -44,17 +44,22 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 	for _, upper := range upperContents {
 		uids[upper.Name], named[upper.handle()] = upper.UID, upper.handle() != ""
 	}
-	listed := map[string]int{}
+	listed, inUse := map[string]int{}, map[string]bool{}
 	for _, lower := range lowerContents {
 		f := Finding{Owner: lower.Labels[record.LabelDiskOwner]}
 		f.Record, _ = records.LowerContent(lower) // A reconcile reports a damaged record.
-		if !record.OwnedBy(f.Owner, owner) || f.Record == nil || record.Terminating(lower) {
+		if !record.OwnedBy(f.Owner, owner) || f.Record == nil {
 			continue
 		}
 		for _, h := range f.Record.Holders {
 			if h.Cluster == upperCluster && uids[h.Name] != h.UID {
 				f.goneHolder = cmp.Or(f.goneHolder, h.Name)
+			} else if record.Terminating(lower) {
+				inUse[lower.Name] = true // Its lower snapshot is all that keeps it for this holder, and so is no orphan.
 			}
+		}
+		if record.Terminating(lower) {
+			continue
 		}
 		f.Orphan = Orphan{Handle: lower.upperHandle(f.Owner), LowerContent: lower.Name, Retained: f.goneHolder == ""}
 		// An upper content that is no holder can still delete the data, unless the Retain is final.
@@ -73,7 +78,7 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 	snapshots := map[cache.ObjectName]bool{}
 	for _, snapshot := range lowerSnapshots {
 		found, name := snapshot.Labels[record.LabelOwner], cache.MetaObjectToName(snapshot)
-		if snapshots[name] = true; !record.OwnedBy(found, owner) || !leftOver(snapshot) {
+		if snapshots[name] = true; !record.OwnedBy(found, owner) || !leftOver(snapshot) || inUse[snapshot.Status.Content] {
 			continue
 		}
 		if i, isListed := listed[snapshot.Status.Content]; isListed {
