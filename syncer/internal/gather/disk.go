@@ -71,6 +71,13 @@ func (l look) diskNames(claim *plan.LowerClaim) bool {
 	})
 }
 
+// retainedDiskHadNameOf reports whether a retained lower volume names an earlier claim of a claim's name.
+func (l look) retainedDiskHadNameOf(claim *plan.LowerClaim) bool {
+	return slices.ContainsFunc(l.disks(naming(claim.ID().ObjectName())), func(disk *pv) bool {
+		return record.Retained(disk) && !claim.ID().Is(disk.Spec.ClaimRef)
+	})
+}
+
 // recordOf returns nil unless the disk has our mark for this volume.
 func (l look) recordOf(w *plan.World, disk *pv) *record.Disk {
 	if disk == nil || record.DiskOwnerOf(disk) != w.Owner {

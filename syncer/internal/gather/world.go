@@ -19,6 +19,8 @@ func (g *Gatherer) World(r *loop.Reader, w *plan.World) {
 		w.Source.State = plan.Gone
 	}
 	l.sourceOfUnfilled(w)
-	w.DiskComing = w.MayGiveUpLowerClaim() && l.diskNames(w.Lower)
+	if w.MayGiveUpLowerClaim() {
+		w.DiskComing, w.NamesakeRetained = l.diskNames(w.Lower), l.retainedDiskHadNameOf(w.Lower)
+	}
 	r.SeenDeleted = w.SeenDeleted()
 }

@@ -178,6 +178,8 @@ var rows = map[plan.Phase][]row{
 		{name: "its disk is being made", edits: edits{unpublished, lowerPending, lowerImmediate, noClaim}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "its disk is being made, under Retain", state: plan.Releasing, reason: plan.ReasonWaiting,
 			edits: edits{unpublished, lowerPending, lowerImmediate, noClaim, lowerRecord(func(r *record.LowerClaim) { r.Retain = true })}},
+		{name: "its disk fails under Retain, and may be a retained one's directory", state: plan.Releasing, reason: plan.ReasonWaiting,
+			edits: edits{unpublished, lowerPending, lowerImmediate, noClaim, failing, func(w *world) { w.NamesakeRetained, w.Lower.Record.Retain = true, true }}},
 		{name: "a volume names it already", edits: edits{unpublished, lowerPending, noClaim, func(w *world) { w.DiskComing = true }}, state: plan.Releasing},
 		{name: "an earlier release reported it", edits: edits{unpublished, noClaim, lowerRecord(func(r *record.LowerClaim) { r.Class = nil })},
 			state: plan.Orphaned, reason: plan.ReasonOrphaned},
@@ -193,6 +195,8 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.ServedElsewhere: {
 		{name: "no disk", edits: edits{unpublished, lowerPending, moved}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
+		{name: "its disk fails, and may be a retained one's directory", state: plan.Releasing, reason: plan.ReasonWaiting,
+			edits: edits{unpublished, lowerPending, lowerImmediate, moved, failing, func(w *world) { w.NamesakeRetained = true }}},
 		{name: "its disk is under way", edits: edits{unpublished, lowerPending, lowerImmediate, moved}, state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "disk, and its pod has other claims", edits: edits{unpublished, moved, itsPod(plan.Pod{Siblings: true})}, state: plan.Pending},
 		{name: "node goes missing after a long wait", state: plan.Pending,

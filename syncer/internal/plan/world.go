@@ -52,8 +52,9 @@ type World struct {
 	DiskTaken bool
 	// LowerClass is gathered only while the lower claim lacks its disk or its upper volume.
 	LowerClass *storagev1.StorageClass
-	// DiskComing is set if the lower claim is unbound, and a volume names it already. It is gathered only if MayGiveUpLowerClaim.
-	DiskComing bool
+	// DiskComing is set if the lower claim is unbound, and a volume names it already. NamesakeRetained is set if a retained
+	// volume names an earlier claim of its name. Both are gathered only if MayGiveUpLowerClaim.
+	DiskComing, NamesakeRetained bool
 
 	// DeletePending is set if the informer has not seen our delete of the upper volume yet.
 	DeletePending bool
