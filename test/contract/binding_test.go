@@ -29,6 +29,18 @@ func selectNode(node string) string {
 	return fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, volumehelpers.AnnSelectedNode, node)
 }
 
+// bindOn selects a node until the claim is bound, as a scheduler does. A provisioner takes off a node that it has not seen yet.
+func (w *world) bindOn(name, node string) (*claim, *volume) {
+	w.Helper()
+	w.claims.await(name, "to be bound", func(c *claim) bool {
+		if c.Annotations[volumehelpers.AnnSelectedNode] == "" {
+			w.claims.patch(name, selectNode(node))
+		}
+		return c.Spec.VolumeName != ""
+	})
+	return w.awaitBound(name)
+}
+
 var bindingCases = []behaviour{
 	{"a volume with a claim's UID is bound in separate steps", func(w *world) {
 		created := w.addClaim("db")

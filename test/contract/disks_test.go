@@ -65,7 +65,7 @@ var diskCases = []behaviour{
 		w.addClaim("db")
 		w.settle()
 		same(w, "phase without a node", w.claims.patch("db", selectNode(node.Name)).Status.Phase, corev1.ClaimPending)
-		_, v := w.awaitBound("db")
+		_, v := w.bindOn("db", node.Name)
 		same(w, "fits its node", volumehelpers.CheckNodeAffinity(v, node.Labels) == nil, true)
 		same(w, "fits another", volumehelpers.CheckNodeAffinity(v, map[string]string{corev1.LabelHostname: "other"}) == nil, false)
 	}},

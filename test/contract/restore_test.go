@@ -17,8 +17,7 @@ func checkRestore(w *world) {
 	restore, err := w.snapshot()
 	w.ok(err)
 
-	w.claims.patch("db", selectNode(node.Name))
-	_, v := w.awaitBound("db")
+	_, v := w.bindOn("db", node.Name)
 	w.ok(w.writeDisk(v, "db"))
 	forgotten := w.addClaim("forgotten")
 	for i := range 100 { // More writes than the restored cluster will get.
@@ -35,6 +34,6 @@ func checkRestore(w *world) {
 	order, err := resourceversion.CompareResourceVersion(w.claims.patch("db", selectNode(node.Name)).ResourceVersion, forgotten.ResourceVersion)
 	w.ok(err)
 	same(w, "versions are used again", order < 0, true)
-	_, again := w.awaitBound("db")
+	_, again := w.bindOn("db", node.Name)
 	same(w, "the disk that is provisioned again", again.Spec.CSI.VolumeHandle, v.Spec.CSI.VolumeHandle)
 }

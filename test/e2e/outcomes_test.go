@@ -80,6 +80,17 @@ func (s side) selectNode(claim, node string) {
 	s.patchClaim(claim, `{"metadata":{"annotations":{%q:%q}}}`, selectedNode, node)
 }
 
+// bindOn selects a node until the claim is bound, as a scheduler does. A provisioner takes off a node that it has not seen yet.
+func (s side) bindOn(claim, node string) {
+	s.t.Helper()
+	s.awaitClaim(claim, "to be bound", func(c *pvc) bool {
+		if c.Annotations[selectedNode] == "" {
+			s.selectNode(claim, node)
+		}
+		return c.Spec.VolumeName != ""
+	})
+}
+
 // lowerName returns the name under which a pod gets an upper claim's disk.
 func (r *running) lowerName(up side, claim string) string {
 	r.t.Helper()

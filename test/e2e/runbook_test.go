@@ -164,7 +164,7 @@ func TestCommandStartsAfreshAfterAnEtcdRestoreOnEitherSide(t *testing.T) {
 
 	orphanVolume, orphan := above.provision("db")
 	above.must(third.AddNode(t.Context(), below.id, nil))
-	below.down.selectNode("db", below.id)
+	below.down.bindOn("db", below.id)
 	lost := below.down.write("db")
 	below.up.awaitVolume(volume, "to record its disk", func(v *pv) bool { return strings.Contains(v.Annotations[recordKey], lost.volume) })
 	above.must(third.RestoreEtcd(t.Context(), snapshot))

@@ -27,7 +27,7 @@ func TestDiskThatARestoreBelowHasUndoneIsNotReplaced(t *testing.T) {
 	f.sendPod("db")
 	snapshot, err := third.SnapshotEtcd(t.Context())
 	f.must(err)
-	f.down.selectNode("db", f.id)
+	f.down.bindOn("db", f.id)
 	data := f.down.write("db")
 	f.must(third.RestoreEtcd(t.Context(), snapshot))
 
