@@ -69,26 +69,31 @@ func TestSnapshotIsDeletedBesideOneThatCameAfterItsLowerContentWasDeleted(t *tes
 	f.assertKeptAndListed(r, monday)
 }
 
-// The way to destroy such an orphan would take the data of the second snapshot.
-func TestDeletedLowerContentIsNoOrphanWhileASecondSnapshotHasItsData(t *testing.T) {
-	f := setUp(t, classes{}, classes{})
-	r := f.start()
-	monday := f.take()
-	f.up.bringBack("second", monday.handle(), "Delete")
-	f.up.awaitReady("second")
-	f.up.assertRestores("second", "before", f.down)
-	f.deleteLowerContent(monday)
-	f.up.remove(snapshots, "monday")
-	f.up.awaitCount(contents, 1)
-	f.up.assertRestores("second", "after", f.down)
-	if orphans := r.SnapshotOrphans(); len(orphans) > 0 {
-		f.Errorf("got the orphans %+v", orphans)
-	}
+// The way to destroy such an orphan would take the data of the other snapshot.
+func TestDeletedLowerContentIsNoOrphanWhileAnotherSnapshotHasItsData(t *testing.T) {
+	t.Parallel()
+	for first, last := range map[string]string{"monday": "second", "second": "monday"} {
+		t.Run(first, func(t *testing.T) {
+			f := setUp(t, classes{}, classes{})
+			r := f.start()
+			monday := f.take()
+			f.up.bringBack("second", monday.handle(), "Delete")
+			f.up.awaitReady("second")
+			f.up.assertRestores("second", "before", f.down)
+			f.deleteLowerContent(monday)
+			f.up.remove(snapshots, first)
+			f.up.awaitCount(contents, 1)
+			f.up.assertRestores(last, "after", f.down)
+			if orphans := r.SnapshotOrphans(); len(orphans) > 0 {
+				f.Errorf("got the orphans %+v", orphans)
+			}
 
-	f.up.remove(snapshots, "second")
-	await(f.T, "an orphan", func() ([]syncer.SnapshotOrphan, error) { return r.SnapshotOrphans(), nil },
-		func(all []syncer.SnapshotOrphan) bool {
-			return slices.ContainsFunc(all, func(o syncer.SnapshotOrphan) bool { return o.LowerContent == monday.lowerContent() })
+			f.up.remove(snapshots, last)
+			await(f.T, "an orphan", func() ([]syncer.SnapshotOrphan, error) { return r.SnapshotOrphans(), nil },
+				func(all []syncer.SnapshotOrphan) bool {
+					return slices.ContainsFunc(all, func(o syncer.SnapshotOrphan) bool { return o.LowerContent == monday.lowerContent() })
+				})
+			monday.assertIntact()
 		})
-	monday.assertIntact()
+	}
 }

@@ -44,8 +44,9 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 	for _, upper := range upperContents {
 		uids[upper.Name], named[upper.handle()] = upper.UID, upper.handle() != ""
 	}
-	listed, inUse := map[string]int{}, map[string]bool{}
+	listed, inUse, dataOf := map[string]int{}, map[string]bool{}, map[string]string{}
 	for _, lower := range lowerContents {
+		dataOf[lower.Name] = record.Digest(lower.Spec.Driver, lower.handle()) // An alias has the same.
 		f := Finding{Owner: lower.Labels[record.LabelDiskOwner]}
 		f.Record, _ = records.LowerContent(lower) // A reconcile reports a damaged record.
 		if !record.OwnedBy(f.Owner, owner) || f.Record == nil {
@@ -55,7 +56,7 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 			if h.Cluster == upperCluster && uids[h.Name] != h.UID {
 				f.goneHolder = cmp.Or(f.goneHolder, h.Name)
 			} else if record.Terminating(lower) {
-				inUse[lower.Name] = true // Its lower snapshot is all that keeps it for this holder, and so is no orphan.
+				inUse[dataOf[lower.Name]] = true // Its lower snapshots keep the data for this holder, and are no orphans.
 			}
 		}
 		if record.Terminating(lower) {
@@ -78,7 +79,7 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 	snapshots := map[cache.ObjectName]bool{}
 	for _, snapshot := range lowerSnapshots {
 		found, name := snapshot.Labels[record.LabelOwner], cache.MetaObjectToName(snapshot)
-		if snapshots[name] = true; !record.OwnedBy(found, owner) || !leftOver(snapshot) || inUse[snapshot.Status.Content] {
+		if snapshots[name] = true; !record.OwnedBy(found, owner) || !leftOver(snapshot) || inUse[dataOf[snapshot.Status.Content]] {
 			continue
 		}
 		if i, isListed := listed[snapshot.Status.Content]; isListed {
