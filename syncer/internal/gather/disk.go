@@ -2,6 +2,7 @@ package gather
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 
 	"github.com/tandem/tandem/syncer/internal/loop"
@@ -71,11 +72,18 @@ func (l look) diskNames(claim *plan.LowerClaim) bool {
 	})
 }
 
-// retainedDiskHadNameOf reports whether a retained lower volume names an earlier claim of a claim's name.
-func (l look) retainedDiskHadNameOf(claim *plan.LowerClaim) bool {
-	return slices.ContainsFunc(l.disks(naming(claim.ID().ObjectName())), func(disk *pv) bool {
-		return record.Retained(disk) && !claim.ID().Is(disk.Spec.ClaimRef)
-	})
+// directoryRetained reports whether another retained disk of a claim's namespace has that claim's name in its path or handle, as
+// with csi-driver-nfs's subDir or local-path's pathPattern. That is a reason for care, and never makes anything ours.
+func (l look) directoryRetained(claim *plan.LowerClaim) bool {
+	word := regexp.MustCompile(`(^|[^a-z0-9])` + regexp.QuoteMeta(claim.Name) + `($|[^a-z0-9.-])`)
+	for _, disk := range l.disks(loop.All) {
+		ref := disk.Spec.ClaimRef
+		ofAnother := ref == nil || ref.Namespace == claim.Namespace && !claim.ID().Is(ref)
+		if ofAnother && record.Retained(disk) && word.MatchString(record.DiskOf(disk).Handle) {
+			return l.peekDisk(disk.Name) != nil // A change of that disk now wakes us.
+		}
+	}
+	return false
 }
 
 // recordOf returns nil unless the disk has our mark for this volume.

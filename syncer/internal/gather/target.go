@@ -72,5 +72,11 @@ func (l look) takenForGood(w *plan.World) bool {
 	if its.Refusals = nil; its.Lower == nil || its.Lower.UID != occupant.UID {
 		return !record.Terminating(occupant) // It is a stray, and so an orphan.
 	}
+	// A claim that is kept until it is bound may never be.
+	if overdue := w.Now.Sub(occupant.CreationTimestamp.Time) > w.Waits.Usual; overdue && occupant.Spec.VolumeName == "" {
+		if its.DirectoryRetained = l.directoryRetained(its.Lower); its.MayGetRetainedDirectory() {
+			return true
+		}
+	}
 	return plan.StateOf(its).KeepsItsName()
 }

@@ -20,7 +20,9 @@ func (g *Gatherer) World(r *loop.Reader, w *plan.World) {
 	}
 	l.sourceOfUnfilled(w)
 	if w.MayGiveUpLowerClaim() {
-		w.DiskComing, w.NamesakeRetained = l.diskNames(w.Lower), l.retainedDiskHadNameOf(w.Lower)
+		w.DiskComing, w.DirectoryRetained = l.diskNames(w.Lower), l.directoryRetained(w.Lower)
+	} else if w.Lower != nil && w.Lower.Record.NeverHeld() && plan.PhaseOf(w) == plan.ClaimGone {
+		w.DirectoryRetained = l.directoryRetained(w.Lower)
 	}
 	r.SeenDeleted = w.SeenDeleted()
 }

@@ -74,20 +74,18 @@ func (w *World) DiskMadeForClaim() bool {
 }
 
 // diskUnderWay reports whether a provisioner is at work on the lower claim, and has not said that it fails.
-func (w *World) diskUnderWay() bool { return w.provisionerAtWork() && !w.Failing }
-
-// diskMustBeAwaited is diskUnderWay for giving up the lower claim. A provisioner that has failed tries again, and says nothing
-// while that goes well. If the claim has gone by then, it deletes the new disk. Some drivers name a directory after the claim, so
-// that would destroy the data of a retained disk whose claim had the same name.
-func (w *World) diskMustBeAwaited() bool {
-	return w.provisionerAtWork() && (!w.Failing || w.NamesakeRetained)
-}
-
-func (w *World) provisionerAtWork() bool {
+func (w *World) diskUnderWay() bool {
 	lower, class := w.Lower.PersistentVolumeClaim, w.LowerClass
 	provisionable := class != nil && class.Provisioner != volumehelper.NotSupportedProvisioner && lower.Spec.Selector == nil
 	begun := !ClassWaits(class) || SelectedNode(lower) != ""
-	return lower.Spec.VolumeName == "" && provisionable && begun && w.Source.State == Intact
+	return lower.Spec.VolumeName == "" && provisionable && begun && !w.Failing && w.Source.State == Intact
+}
+
+// MayGetRetainedDirectory reports whether a provisioner may be giving the lower claim the directory of a retained disk. It would
+// wipe that if the claim had gone when it finished. Nothing shows that no attempt is under way, not even a warning of failure.
+func (w *World) MayGetRetainedDirectory() bool {
+	begun := !ClassWaits(w.LowerClass) || SelectedNode(w.Lower.PersistentVolumeClaim) != ""
+	return w.DirectoryRetained && w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector == nil && begun
 }
 
 // hasNoDisk reports whether the lower claim is unbound, and no upper volume is known to wait for it. The delete carries

@@ -19,6 +19,9 @@ func dropLowerClaim(w *World, keep bool) Decision {
 	if w.DiskComing {
 		return Resting(Releasing) // The volume may have data, and can be kept only once the binder has written the claim.
 	}
+	if w.MayGetRetainedDirectory() {
+		return awaitDiskToKeep(w)
+	}
 	if d := keepDisk(w, keep); d.Step != NoStep {
 		return d.In(Releasing)
 	}

@@ -97,7 +97,7 @@ func beforeGivingUpLowerClaim(w *World) (_ Decision, due bool) {
 	}
 	// A restore of the lower etcd can undo the binding of a disk that a pod has written to. A CSI provisioner then finds
 	// that disk again, even for a claim that is being deleted. The next syncer of a chain does not.
-	if w.diskMustBeAwaited() && (!deleted || w.Record.GivenToPod && !record.ForSyncers(w.LowerClass.Provisioner)) {
+	if w.diskUnderWay() && (!deleted || w.Record.GivenToPod && !record.ForSyncers(w.LowerClass.Provisioner)) {
 		return awaitDiskToKeep(w), true
 	}
 	if w.Record.Unprovisioned {

@@ -28,7 +28,7 @@ func planClaimGone(w *World) Decision {
 			StorageClassName: stored.Class},
 	}
 	volume := newUpperVolume(&finished)
-	if !w.DiskMadeForClaim() {
+	if !w.DiskMadeForClaim() || w.DirectoryRetained {
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain // It had data before the claim came.
 	}
 	return Decision{Step: RecreateUpperVolume, Object: volume, State: Releasing}

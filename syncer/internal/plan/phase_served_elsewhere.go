@@ -58,7 +58,7 @@ func planClaimMoved(w *World) Decision {
 
 // withdrawFromClaim is withdraw while the upper claim exists. No disk of it is destroyed, so one that is under way is finished.
 func withdrawFromClaim(w *World) Decision {
-	if w.diskMustBeAwaited() && w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim {
+	if w.diskUnderWay() && w.Claim != nil && record.IDOf(w.Claim) == w.Lower.Record.UpperClaim {
 		return awaitDiskToKeep(w)
 	}
 	return withdraw(w)

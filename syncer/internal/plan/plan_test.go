@@ -175,11 +175,13 @@ var rows = map[plan.Phase][]row{
 	},
 	plan.ClaimGone: {
 		{name: "its disk is made", edits: edits{unpublished, noClaim}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc"},
+		{name: "its disk is made in a retained one's directory", edits: edits{unpublished, noClaim, func(w *world) { w.DirectoryRetained = true }},
+			reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc policy=Retain"},
 		{name: "its disk is being made", edits: edits{unpublished, lowerPending, lowerImmediate, noClaim}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "its disk is being made, under Retain", state: plan.Releasing, reason: plan.ReasonWaiting,
 			edits: edits{unpublished, lowerPending, lowerImmediate, noClaim, lowerRecord(func(r *record.LowerClaim) { r.Retain = true })}},
 		{name: "its disk fails under Retain, and may be a retained one's directory", state: plan.Releasing, reason: plan.ReasonWaiting,
-			edits: edits{unpublished, lowerPending, lowerImmediate, noClaim, failing, func(w *world) { w.NamesakeRetained, w.Lower.Record.Retain = true, true }}},
+			edits: edits{unpublished, lowerPending, lowerImmediate, noClaim, failing, func(w *world) { w.DirectoryRetained, w.Lower.Record.Retain = true, true }}},
 		{name: "a volume names it already", edits: edits{unpublished, lowerPending, noClaim, func(w *world) { w.DiskComing = true }}, state: plan.Releasing},
 		{name: "an earlier release reported it", edits: edits{unpublished, noClaim, lowerRecord(func(r *record.LowerClaim) { r.Class = nil })},
 			state: plan.Orphaned, reason: plan.ReasonOrphaned},
@@ -196,7 +198,7 @@ var rows = map[plan.Phase][]row{
 	plan.ServedElsewhere: {
 		{name: "no disk", edits: edits{unpublished, lowerPending, moved}, reads: above, step: plan.DestroyLowerClaim, writes: "db"},
 		{name: "its disk fails, and may be a retained one's directory", state: plan.Releasing, reason: plan.ReasonWaiting,
-			edits: edits{unpublished, lowerPending, lowerImmediate, moved, failing, func(w *world) { w.NamesakeRetained = true }}},
+			edits: edits{unpublished, lowerPending, lowerImmediate, moved, failing, func(w *world) { w.DirectoryRetained = true }}},
 		{name: "its disk is under way", edits: edits{unpublished, lowerPending, lowerImmediate, moved}, state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "disk, and its pod has other claims", edits: edits{unpublished, moved, itsPod(plan.Pod{Siblings: true})}, state: plan.Pending},
 		{name: "node goes missing after a long wait", state: plan.Pending,

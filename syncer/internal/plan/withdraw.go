@@ -3,7 +3,7 @@ package plan
 // withdraw deletes a lower claim that has no disk. The provisioner deletes a disk that it finishes afterwards, unless its
 // class retains. Under Retain that disk has to stay, and to be found: some drivers give a claim an earlier one's directory.
 func withdraw(w *World) Decision {
-	if w.diskMustBeAwaited() && (w.Lower.Record.Retain || classRetains(w.LowerClass)) {
+	if w.diskUnderWay() && (w.Lower.Record.Retain || classRetains(w.LowerClass)) {
 		return awaitDiskToKeep(w)
 	}
 	return dropLowerClaim(w, false)

@@ -52,9 +52,11 @@ type World struct {
 	DiskTaken bool
 	// LowerClass is gathered only while the lower claim lacks its disk or its upper volume.
 	LowerClass *storagev1.StorageClass
-	// DiskComing is set if the lower claim is unbound, and a volume names it already. NamesakeRetained is set if a retained
-	// volume names an earlier claim of its name. Both are gathered only if MayGiveUpLowerClaim.
-	DiskComing, NamesakeRetained bool
+	// DiskComing is set if the lower claim is unbound, and a volume names it already. It is gathered only if MayGiveUpLowerClaim.
+	DiskComing bool
+	// DirectoryRetained is set if another claim's retained disk is a directory that is named after the lower claim, and that its
+	// driver may therefore use again. It is gathered only if MayGiveUpLowerClaim, or in the phase ClaimGone.
+	DirectoryRetained bool
 
 	// DeletePending is set if the informer has not seen our delete of the upper volume yet.
 	DeletePending bool
