@@ -39,7 +39,7 @@ func (l look) sourceOf(clone *plan.LowerClaim, upper cache.ObjectName) plan.Sour
 		if s.State = plan.Gone; l.peekClaim(upper) != nil {
 			s.Lower = cache.ObjectName{} // A later source decides where the clone is made, as below.
 		}
-	case stored == nil || stored.UpperClaim.ObjectName() != upper:
+	case stored == nil || stored.UpperClaim.ObjectName() != upper, madeLaterForOthers(claim, stored, clone):
 		s.State = plan.Replaced
 	default:
 		if s.Volume = l.VolumeOf(claim); !record.Terminating(claim) {
@@ -55,6 +55,13 @@ func (l look) sourceOf(clone *plan.LowerClaim, upper cache.ObjectName) plan.Sour
 		}
 	}
 	return s
+}
+
+// madeLaterForOthers reports whether the source's name went to another upper cluster after a new clone was made. That cluster's
+// claim has the same upper name too, and other data.
+func madeLaterForOthers(source *pvc, stored *record.LowerClaim, clone *plan.LowerClaim) bool {
+	_, sameCluster := stored.Holders.In(clone.Record.Holders.Latest().Cluster)
+	return clone.Record.NeverHeld() && !sameCluster && !source.CreationTimestamp.Before(&clone.CreationTimestamp)
 }
 
 // lostItsSource reports whether a lower claim, which may be nil, is an unbound clone of a claim that does not exist.
