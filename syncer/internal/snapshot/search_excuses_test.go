@@ -16,6 +16,7 @@ const (
 	destroyedBelow
 	deletedBelow
 	keptByItsSnapshot
+	keptForAnother
 	toldOfALoss
 	neverReady
 	excuseCount
@@ -51,6 +52,10 @@ var excuses = [excuseCount]struct {
 	keptByItsSnapshot: {
 		"A person deleted a retained lower content. Its lower snapshot stays, and keeps the data, which is listed as an orphan.",
 		scenario{from: readySnapshot, budget: budget{deleteSnapshot: 1, deleteLowerContent: 1}}, deletionEnds,
+	},
+	keptForAnother: {
+		"A person deleted the lower content, so lower snapshots stay to keep its data. While an upper content has that, they are no orphans.",
+		scenario{from: broughtBack, budget: budget{deleteSnapshot: 1, deleteLowerContent: 1}}, nothingLeaks,
 	},
 	toldOfALoss: {
 		"A person deleted a lower object, or the data had been given up, and a warning says so.",

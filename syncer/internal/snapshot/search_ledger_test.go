@@ -221,10 +221,14 @@ func (m *model) checkAtRest(s *state) promise {
 func (m *model) leaks(s *state) bool {
 	at := s.at
 	orphans := findOrphans(m.records, m.Owner, m.upperID(), at.snapshots(lowerSide), at.contents(lowerSide), at.contents(upperSide))
+	hasHandle := func(c *content) bool { return c.handle() == at.handle }
+	data := at.content(lowerSide, at.promised())
+	inUse := data != nil && record.Terminating(data) && slices.ContainsFunc(at.contents(upperSide), hasHandle)
 	accountedFor := func(name string, annotations map[string]string) bool {
 		upper := strings.TrimPrefix(annotations[record.AnnUpperContent], "upper/")
 		return at.content(upperSide, upper) != nil ||
-			slices.ContainsFunc(orphans, func(o Finding) bool { return o.LowerSnapshot.Name == name || o.LowerContent == name })
+			slices.ContainsFunc(orphans, func(o Finding) bool { return o.LowerSnapshot.Name == name || o.LowerContent == name }) ||
+			m.excused(keptForAnother, inUse)
 	}
 	for _, lower := range at.snapshots(lowerSide) {
 		if !accountedFor(lower.Name, lower.Annotations) && !record.Terminating(lower) {
@@ -238,8 +242,7 @@ func (m *model) leaks(s *state) bool {
 	}
 	for slot, key := range m.slots {
 		name := key.Name.Name
-		named := name == at.promised() &&
-			slices.ContainsFunc(at.contents(upperSide), func(c *content) bool { return c.handle() == at.handle })
+		named := name == at.promised() && slices.ContainsFunc(at.contents(upperSide), hasHandle)
 		if c := at.content(lowerSide, name); c != nil && name != at.promised() {
 			named = c.boundTo(at.snapshot(lowerSide, c.snapshotName())) // That snapshot is accounted for.
 		}
