@@ -107,6 +107,9 @@ func (s *sim) diskDestroyed(c *cluster, gone fakecluster.Disk) {
 func (s *sim) destroyed(d *disk, content string) {
 	d.destroyed = true
 	lower := d.last
+	if s.excused("undone by a replica", lower.givenUp == "" && d.undoneFor != "") {
+		lower.givenUp = d.undoneFor
+	}
 	switch {
 	case lower.givenUp != "":
 		s.count(lower.givenUp)

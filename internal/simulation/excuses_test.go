@@ -15,6 +15,7 @@ type excuse string
 var excuses = map[excuse]string{
 	// A disk or a snapshot is destroyed, or let go.
 	"late change of mind":    "The volume was Released with policy Delete at the live read. A provisioner acts on such a look too.",
+	"undone by a replica":    "A late change of mind, where one replica took Retain off and another let the deleted lower claim go.",
 	"late restore":           "The upper objects were restored after the live read. A restore of one cluster races its provisioner too.",
 	"orphan deleted by hand": "A person deleted a lower claim that nothing upstairs accounts for, which asks for its end.",
 	"vanished after release": "The lower claim was deleted with consent, before its upper objects vanished.",
@@ -98,6 +99,7 @@ var rare = usedIn{
 	"restored and forced":         {2850, 7830, 8442},
 	"restored to before the data": {9922},
 	"source replaced by force":    {8114, 8150},
+	"undone by a replica":         {6493},
 	"unused orphan":               {71},
 }
 

@@ -124,8 +124,10 @@ type disk struct {
 	madeFor, last *lowerClaim
 	// retainedBy is the owner that last set Retain, or person for anybody else.
 	retainedBy string
-	destroyed  bool
-	named      bool // An upper volume has named it, or a pod has used it.
+	// undoneFor is the consent with which a syncer took Retain off, after the lower claim was deleted, until it is set again.
+	undoneFor string
+	destroyed bool
+	named     bool // An upper volume has named it, or a pod has used it.
 }
 
 // data is what pods have written through an upper volume.

@@ -146,7 +146,7 @@ func (s *sim) lowerVolumeChanged(c *cluster, by *process, client string, old, no
 		holder = s.lowerClaims[now.Spec.ClaimRef.UID]
 	}
 	if now != nil && retained(now) && !retained(old) {
-		if d.retainedBy = person; by != nil && !by.site.retiring {
+		if d.retainedBy, d.undoneFor = person, ""; by != nil && !by.site.retiring {
 			d.retainedBy = by.site.owner
 			s.count("Retain passed down")
 		}
@@ -192,7 +192,9 @@ func (s *sim) retainUndone(by *process, d *disk) {
 	case !shown.discards && (volume == nil || retained(volume)):
 		s.failf("%s took Retain off disk %s, and volume %s does not say Delete", by.name, d.name, lower.volume)
 	case consent != "":
-		lower.givenUp = consent
+		if lower.givenUp = consent; !alive(lower.present()) {
+			d.undoneFor = consent
+		}
 	case !alive(lower.present()) && !shown.lowerAlive && !slices.Contains(by.calls, shown.aliveUntil):
 		s.failf("%s took Retain off disk %s, which nothing else was keeping for volume %s", by.name, d.name, lower.volume)
 	}
