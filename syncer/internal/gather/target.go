@@ -61,6 +61,8 @@ func (l look) takenForGood(w *plan.World) bool {
 		return plan.DataSourceOf(&w.Claim.Spec) != nil
 	case w.Quarantined && !record.Terminating(occupant):
 		return true
+	case occupant.Spec.VolumeName == "" && w.Now.Sub(w.Since) > w.Waits.Usual:
+		return true // It may be kept until its disk comes, which may be never.
 	}
 	// The occupant's own plan says whether it stays until a person acts.
 	its := &plan.World{Name: l.VolumeOf(occupant), UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster}
@@ -71,12 +73,6 @@ func (l look) takenForGood(w *plan.World) bool {
 	})
 	if its.Refusals = nil; its.Lower == nil || its.Lower.UID != occupant.UID {
 		return !record.Terminating(occupant) // It is a stray, and so an orphan.
-	}
-	// A claim that is kept until it is bound may never be.
-	if overdue := w.Now.Sub(occupant.CreationTimestamp.Time) > w.Waits.Usual; overdue && occupant.Spec.VolumeName == "" {
-		if its.DirectoryRetained = l.directoryRetained(its.Lower); its.MayGetRetainedDirectory() {
-			return true
-		}
 	}
 	return plan.StateOf(its).KeepsItsName()
 }

@@ -81,9 +81,9 @@ func (w *World) diskUnderWay() bool {
 	return lower.Spec.VolumeName == "" && provisionable && begun && !w.Failing && w.Source.State == Intact
 }
 
-// MayGetRetainedDirectory reports whether a provisioner may be giving the lower claim the directory of a retained disk. It would
+// mayGetRetainedDirectory reports whether a provisioner may be giving the lower claim the directory of a retained disk. It would
 // wipe that if the claim had gone when it finished. Nothing shows that no attempt is under way, not even a warning of failure.
-func (w *World) MayGetRetainedDirectory() bool {
+func (w *World) mayGetRetainedDirectory() bool {
 	begun := !ClassWaits(w.LowerClass) || SelectedNode(w.Lower.PersistentVolumeClaim) != ""
 	return w.DirectoryRetained && w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector == nil && begun
 }

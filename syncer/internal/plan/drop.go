@@ -19,7 +19,7 @@ func dropLowerClaim(w *World, keep bool) Decision {
 	if w.DiskComing {
 		return Resting(Releasing) // The volume may have data, and can be kept only once the binder has written the claim.
 	}
-	if w.MayGetRetainedDirectory() {
+	if w.mayGetRetainedDirectory() {
 		return awaitDiskToKeep(w)
 	}
 	if d := keepDisk(w, keep); d.Step != NoStep {
@@ -42,11 +42,19 @@ func (w *World) bindingUndone() bool {
 }
 
 // awaitDiskToKeep takes the place of giving up an unbound lower claim. Its disk can be retained only once it is bound.
+// That may be never, so in time it counts as an orphan if nothing upstairs leads to it.
 func awaitDiskToKeep(w *World) Decision {
-	return Resting(Releasing).Tell(ReasonWaiting,
+	d := Resting(Releasing).Tell(ReasonWaiting,
 		"lower claim %s stays until the disk that was begun for it is bound, and can be kept: see its Events in the lower cluster, "+
 			"and if no disk will come, delete it and remove its finalizer %s",
 		w.Lower.ID().ObjectName(), record.ClaimFinalizer)
+	if w.Record != nil || w.sameClaim() && w.Claim.Spec.VolumeName == "" {
+		return d
+	}
+	if left := w.Lower.CreationTimestamp.Add(w.Waits.DiskDeletion).Sub(w.Now); left > 0 {
+		return d.After(left)
+	}
+	return d.In(Orphaned)
 }
 
 // endLowerClaim deletes the claim, or takes our finalizer off one that is deleted.

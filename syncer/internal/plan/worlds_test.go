@@ -127,6 +127,7 @@ func moved(w *world) {
 func overtaken(w *world)  { w.Progress = plan.Progress{Last: w.Now, Newest: w.Now} }
 func forPod(w *world)     { w.ForPod = true }
 func failing(w *world)    { w.Failing = true }
+func justMade(w *world)   { w.Lower.CreationTimestamp.Time = w.Now }
 func allWasWell(w *world) { w.SawFailure = false }
 func unsettled(w *world)  { w.Placement = plan.Unplaced }
 func collecting(w *world) { w.DeleteOrphansAfter, w.OrphanSince = time.Minute, w.Now }
