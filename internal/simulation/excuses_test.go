@@ -55,6 +55,7 @@ var excuses = map[excuse]string{
 	"proof removed":            "The lower claim had the only record of the holder. It was removed by force, or let go before a late Retain.",
 	"held by two clusters":     "The other upper cluster has asked for the disk too, and only the later one writes below.",
 	"orphan after a restore":   "A restore or a person took away the proof, so the lower claim stays as an orphan.",
+	"clone kept in a chain":    "Under Retain, the next syncer may yet fill it. Nothing shows that it never will, so it stays, and is reported.",
 	"second disk under Retain": "One cluster keeps it too. With a volume of the winner's name, it would pass for the claim's data.",
 	"second lower claim":       "A process that cannot know of the first makes another. No pod and no record gets it, which pin checks.",
 

@@ -30,6 +30,7 @@ const (
 type storedRecord struct {
 	UpperClaim, LowerClaim, LowerVolume reference
 	Class                               *string
+	Retain                              bool
 	// Holders is only shown in the steps. No check may read it: it is the proof that the checks put to the test.
 	Holders []struct{ Cluster, Volume, Claim string }
 }

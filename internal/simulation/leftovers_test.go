@@ -117,6 +117,7 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 		s.failf("%s does not report the leftover %s", site.name, describe(claim))
 	case s.excused("held by two clusters", other), s.excused("orphan after a restore", s.disturbed[lower.volume]):
 	case s.excused("second disk under Retain", lower.secondDisk):
+	case s.excused("clone kept in a chain", s.has(chain) && claim.Spec.VolumeName == "" && claim.Spec.DataSource != nil && recordOf(claim).Retain):
 	case !lower.published && (claim.Spec.VolumeName == "" || upperClaim == nil && volume == nil):
 		s.failf("%s has left %s behind, though it could see that it was not needed", site.name, describe(claim))
 	case site.options.MaxOrphanShare == 1 && volume == nil && !lower.claimedIn(site.upper):
