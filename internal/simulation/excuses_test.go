@@ -62,6 +62,7 @@ var excuses = map[excuse]string{
 	// A lower volume is left, and is not reported.
 	"left by Retire":      "The host asked for that.",
 	"restored and forced": "A person bound a restored claim to it, and removed that by force.",
+	"taken by a stranger": "A person restored the volume without our marks, and a claim of their own has had it since.",
 	"kept below":          "It was to go with its claim, and a lower administrator retained it.",
 }
 
