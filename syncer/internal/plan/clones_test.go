@@ -34,7 +34,9 @@ func TestClaimWithADataSourceIsPublishedOnlyOnceItIsFilled(t *testing.T) {
 	})
 	for name, source := range map[string]func(*world){"filled": intact, "filled before its source went": gone} {
 		t.Run(name, func(t *testing.T) {
-			row{edits: edits{unpublished, source}, reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc"}.check(t, nil, plan.Next)
+			row{edits: edits{unpublished, source}, reads: lowerClaim, step: plan.CreateFilledVolume, writes: "pvc-uc"}.check(t, nil, plan.Next)
+			row{edits: edits{unpublished, source, func(w *world) { w.SawPublished = true }},
+				reads: above | lowerClaim, step: plan.RecreateUpperVolume, writes: "pvc-uc"}.check(t, nil, plan.Next)
 		})
 	}
 }

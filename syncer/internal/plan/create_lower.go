@@ -56,16 +56,17 @@ func createLower(w *World, build func(*World) (*pvc, Decision), again bool) Deci
 	switch {
 	case claim == nil:
 		return instead
-	case !w.Target.NamespaceMissing && (again || w.Target.Spare || CloneSourceOf(claim) != ""):
-		// Under the usual name, the API server refuses a second lower claim. Under a spare one only a live read can.
-		// A clone is filled from whichever claim has its source's name, and that may be a stranger's by now.
-		return Decision{Step: RecreateLowerClaim, Object: claim, State: Pending}
-	case !w.Target.NamespaceMissing:
-		return Decision{Step: CreateLowerClaim, Object: claim, State: Pending}
-	case w.DisableNamespaceCreation:
+	case w.Target.NamespaceMissing && w.DisableNamespaceCreation:
 		return cannotServe(w, pending.Warn(ReasonUnservable, "lower namespace %s does not exist: create it", name.Namespace))
+	case w.Target.NamespaceMissing:
+		return NewNamespace(name.Namespace, w.Owner)
+	case again || w.Target.Spare:
+		// Under the usual name, the API server refuses a second lower claim. Under a spare one only a live read can.
+		return Decision{Step: RecreateLowerClaim, Object: claim, State: Pending}
+	case CloneSourceOf(claim) != "":
+		return Decision{Step: CreateLowerClone, Object: claim, State: Pending}
 	}
-	return NewNamespace(name.Namespace, w.Owner)
+	return Decision{Step: CreateLowerClaim, Object: claim, State: Pending}
 }
 
 // createLowerAgain is createLower for an upper volume that has lost its lower claim.

@@ -116,7 +116,7 @@ var rows = map[plan.Phase][]row{
 		{name: "name taken, scheduled", edits: edits{fresh, scheduled, occupied}, reads: lowerClaim, step: plan.HandBack, writes: handsBack, reason: plan.ReasonNameTaken},
 		{name: "came from the lower cluster", edits: edits{fresh, unsettled, func(w *world) { w.Route = append(w.Route, "lower") }}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "clone", edits: edits{fresh, withSource("", "PersistentVolumeClaim"), func(w *world) { w.Source.Lower = cache.NewObjectName("ns", "source") }},
-			reads: above | lowerClaim | itsSnapshot, step: plan.RecreateLowerClaim,
+			reads: lowerClaim, step: plan.CreateLowerClone,
 			writes: "db dataSource.kind=PersistentVolumeClaim dataSource.name=source dataSourceRef.kind=PersistentVolumeClaim dataSourceRef.name=source" + newLower[len("db"):]},
 		{name: "snapshot without a hook", edits: edits{fresh, unsettled, withSource("snapshot.storage.k8s.io", "VolumeSnapshot")}, state: plan.Pending, reason: plan.ReasonUnservable},
 		{name: "populator", edits: edits{fresh, scheduled, withSource("example.com", "Image")}, state: plan.Pending},
@@ -140,6 +140,8 @@ var rows = map[plan.Phase][]row{
 	plan.Unpublished: {
 		{name: "the binder is giving the claim another volume", edits: edits{unpublished, func(w *world) { w.StaticMatch = true }}, state: plan.Pending},
 		{name: "disk made", edits: edits{unpublished}, step: plan.CreateUpperVolume, writes: "pvc-uc"},
+		{name: "clone filled", edits: edits{unpublished, lowerClone(plan.Intact)}, reads: lowerClaim, step: plan.CreateFilledVolume,
+			writes: "pvc-uc"},
 		{name: "lower Retain", edits: edits{unpublished, lowerRetain}, step: plan.CreateUpperVolume, writes: "pvc-uc policy=Retain"},
 		{name: "no disk yet", edits: edits{unpublished, lowerPending}, state: plan.Pending},
 		{name: "no disk for long", edits: edits{unpublished, lowerPending, later}, state: plan.Pending, reason: plan.ReasonWaiting},

@@ -89,8 +89,10 @@ func (w *World) waitsItsTurn() bool {
 // publish makes the upper volume.
 func publish(w *World) Decision {
 	step := CreateUpperVolume
-	if !w.Lower.Record.NeverHeld() || w.SawPublished || w.lowerHasSource() {
+	if !w.Lower.Record.NeverHeld() || w.SawPublished {
 		step = RecreateUpperVolume
+	} else if w.lowerHasSource() {
+		step = CreateFilledVolume
 	}
 	return Decision{Step: step, Object: newUpperVolume(w), State: Pending}
 }

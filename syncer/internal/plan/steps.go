@@ -38,6 +38,7 @@ const (
 
 	CreateNamespace
 	CreateLowerClaim
+	CreateLowerClone   // It is filled from whichever claim has its source's name, and that may be a stranger's by now.
 	RecreateLowerClaim // The caches may not show an earlier lower claim, or that the upper claim has been served.
 	SendMetadata
 	SendRequest
@@ -66,6 +67,7 @@ const (
 	RemoveDiskHolder
 
 	CreateUpperVolume
+	CreateFilledVolume  // The cache may not show that the source was replaced before the disk was filled from it.
 	RecreateUpperVolume // The caches may not show an earlier upper volume, or that the lower claim has gone.
 	UpdateUpperVolume
 	RecordDiskFate // The disk is lost, is found again, or was never made.
@@ -130,6 +132,7 @@ var rules = [stepCount]Rule{
 	CreateNamespace: {"create the lower namespace", record.Ensure, TheLowerNamespace, 0, 0},
 
 	CreateLowerClaim:   {"create the lower claim", create, TheLowerClaim, TheUpperSnapshot, 0},
+	CreateLowerClone:   {"create the lower claim", create, TheLowerClaim, TheLowerClaim, 0},
 	RecreateLowerClaim: {"create the lower claim", create, TheLowerClaim, bothUpper | TheLowerClaim | TheUpperSnapshot, 0},
 	SendMetadata:       {"update the lower claim's labels and annotations", patch, TheLowerClaim, 0, 0},
 	SendRequest:        {"resize the lower claim", patch, TheLowerClaim, 0, 0},
@@ -158,6 +161,7 @@ var rules = [stepCount]Rule{
 	RemoveDiskHolder:  {"take a holder off the lower volume", patch, TheLowerVolume, bothUpper | TheLowerClaim, TheUpperClaim},
 
 	CreateUpperVolume:    {"create the upper volume", create, TheUpperVolume, 0, 0},
+	CreateFilledVolume:   {"create the upper volume", create, TheUpperVolume, TheLowerClaim, 0},
 	RecreateUpperVolume:  {"create the upper volume", create, TheUpperVolume, bothUpper | TheLowerClaim, 0},
 	UpdateUpperVolume:    {"update the upper volume", patch, TheUpperVolume, 0, 0},
 	RecordDiskFate:       {"update the upper volume", patchAndWake, TheUpperVolume, bothLower, 0},
