@@ -198,6 +198,20 @@ func TestClaimThatNoPodHasUsedIsCloned(t *testing.T) {
 	equal(t, "disks made", lower.disks.Made(f.id), 2)
 }
 
+// The source is Bound upstairs, so nothing tells the user that it waits for a pod.
+func TestClaimThatNoPodHasUsedIsClonedIntoAnImmediateLowerClass(t *testing.T) {
+	f := setUp(t, classes{lower: waits})
+	immediate := f.addClasses("immediate", classes{})
+	f.start()
+	f.up.addClaim("db")
+	f.up.awaitBound("db")
+	equal(t, "the source's disk", f.down.claim("db").Spec.VolumeName, "")
+	f.up.addClaim("clone", cloneOf("db"), ofClass(immediate))
+	f.up.awaitBound("clone")
+	f.down.assertClonedFrom("clone", "db")
+	f.down.awaitPlaceholders(0)
+}
+
 func TestPodRunsWithASourceAndItsClone(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

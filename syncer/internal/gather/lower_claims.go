@@ -44,11 +44,13 @@ func (l look) lowerClaims(w *plan.World) {
 		w.Lower, all = chooseLowerClaim(all, w.Record, l.disk)
 	}
 	if w.Lower != nil && (w.Record == nil || w.Lower.Spec.VolumeName == "") {
-		w.LowerClass = l.classOf(w.Lower)
+		w.LowerClass = l.classOf(w.Lower.PersistentVolumeClaim)
 	}
 	for _, claim := range all {
-		s := plan.Stray{LowerClaim: claim, Class: l.classOf(claim), DiskComing: claim.Spec.VolumeName == "" && l.diskNames(claim)}
-		if claim.Spec.VolumeName != "" {
+		s := plan.Stray{LowerClaim: claim, Class: l.classOf(claim.PersistentVolumeClaim)}
+		if claim.Spec.VolumeName == "" {
+			s.DiskComing = l.diskNames(claim)
+		} else {
 			s.Disk = l.disk(claim.Spec.VolumeName)
 			s.DiskRecord = l.recordOf(w, s.Disk)
 		}
@@ -56,8 +58,8 @@ func (l look) lowerClaims(w *plan.World) {
 	}
 }
 
-func (l look) classOf(claim *plan.LowerClaim) *storagev1.StorageClass {
-	return l.class(plan.TheLowerClass, volumehelper.GetPersistentVolumeClaimClass(claim.PersistentVolumeClaim))
+func (l look) classOf(lowerClaim *pvc) *storagev1.StorageClass {
+	return l.class(plan.TheLowerClass, volumehelper.GetPersistentVolumeClaimClass(lowerClaim))
 }
 
 // unmarked looks for the recorded lower claim, if it is not among those with our marks.

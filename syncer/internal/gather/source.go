@@ -44,6 +44,7 @@ func (l look) sourceOf(clone *plan.LowerClaim, upper cache.ObjectName) plan.Sour
 	default:
 		if s.Volume = l.VolumeOf(claim); !record.Terminating(claim) {
 			s.Claim = claim
+			s.AwaitsPod = claim.Spec.VolumeName == "" && plan.ClassWaits(l.classOf(claim))
 		}
 		if disk := l.peekDisk(claim.Spec.VolumeName); disk != nil {
 			s.Affinity = disk.Spec.NodeAffinity

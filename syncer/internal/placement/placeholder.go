@@ -66,7 +66,7 @@ func namedClaims(claims []plan.Standing) (named []*pvc) {
 		}
 	}
 	for _, s := range claims {
-		if !s.FreeVolumeFits { // The scheduler would give it that volume.
+		if !s.FreeVolumeFits && !s.OnlySourceAwaitsPod {
 			add(s.Lower)
 		}
 		if s.SourceClaim != nil && s.SourceClaim.Spec.VolumeName == "" { // No pod has used it yet, so its own disk comes first.

@@ -32,6 +32,8 @@ type Source struct {
 	State    SourceState
 	Claim    *pvc
 	Affinity *corev1.VolumeNodeAffinity
+	// AwaitsPod is set if Claim is unbound, and its class is WaitForFirstConsumer.
+	AwaitsPod bool
 }
 
 // SourceState says what a provisioner would find under the name of a lower claim's data source. It goes by the name alone.

@@ -34,8 +34,11 @@ type Standing struct {
 	Lower *pvc
 	// DiskBegun is set if Lower has its disk, or a provisioner is at work on it.
 	DiskBegun bool
-	// NeedsPlaceholder is set if Lower gets its disk only for a pod, and the real pod cannot come first.
+	// NeedsPlaceholder is set if Lower or its source gets its disk only for a pod, and the real pod cannot come first.
 	NeedsPlaceholder bool
+	// OnlySourceAwaitsPod is set if Lower's own class is Immediate. The lower scheduler would not place a pod that named Lower
+	// until that was bound, which takes the source's disk, which takes that pod.
+	OnlySourceAwaitsPod bool
 	// FreeVolumeFits is set if the lower scheduler would give Lower a free volume in place of having it filled.
 	FreeVolumeFits bool
 	// SourceClaim is the lower claim that Lower is a clone of, and SourceAffinity is where its disk can be reached.
@@ -51,9 +54,11 @@ func (w *World) Standing() Standing {
 	}
 	s.Lower = w.Lower.PersistentVolumeClaim
 	s.DiskBegun = s.Lower.Spec.VolumeName != "" || w.diskUnderWay()
-	if w.lowerAwaitsPod() && w.lowerHasSource() {
+	s.OnlySourceAwaitsPod = w.Source.AwaitsPod && s.Lower.Spec.VolumeName == "" && !w.lowerAwaitsPod()
+	if w.lowerAwaitsPod() && w.lowerHasSource() || s.OnlySourceAwaitsPod {
 		s.NeedsPlaceholder = w.Source.State == Intact && (w.Record != nil || PhaseOf(w) == Unpublished || PhaseOf(w) == VolumeMissing)
-		s.FreeVolumeFits, s.SourceClaim, s.SourceAffinity = w.LowerMatch, w.Source.Claim, w.Source.Affinity
+		s.FreeVolumeFits = w.LowerMatch && w.lowerAwaitsPod()
+		s.SourceClaim, s.SourceAffinity = w.Source.Claim, w.Source.Affinity
 	} else if w.lowerAwaitsPod() && w.EmptyClaimsWait {
 		s.NeedsPlaceholder = s.New && w.WantedHere() && !w.ForPod && !w.lowerAwaitsMatch()
 	}
