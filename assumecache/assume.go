@@ -38,16 +38,15 @@ func (c *Cache[T]) assume(objs []T, again bool) (*Assumption[T], error) {
 	if a.parts = a.single[:]; len(objs) != 1 {
 		a.parts = make([]entry[T], len(objs))
 	}
-	seen := keySet{}
 	for i, obj := range objs {
 		key, err := keyOf(obj)
 		if err != nil {
 			return nil, err
 		}
-		if len(objs) > 1 && seen.Insert(key).Len() <= i {
-			return nil, fmt.Errorf("assumecache: %s is given twice: assume one copy with all changes", key)
-		}
 		a.parts[i].key, a.parts[i].obj = key, obj
+	}
+	if err := checkDistinct(a.parts); err != nil {
+		return nil, err
 	}
 
 	c.mu.Lock()
@@ -90,7 +89,7 @@ func (c *Cache[T]) admit(e *entry[T], mayHaveEntries, again bool) error {
 	case obj.GetUID() != e.base.GetUID() || obj.GetResourceVersion() != e.base.GetResourceVersion():
 		cause = errors.New("the copy is out of date: get the object again")
 	default:
-		err := traitsOf(obj).checkKind(e.key, traitsOf(e.base))
+		err := checkSameKind(e.key, obj, e.base)
 		if top != nil && top.kind == assumed {
 			e.base, e.covered = top.base, top
 		}

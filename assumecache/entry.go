@@ -35,8 +35,8 @@ type entry[T metav1.Object] struct {
 	version string
 	// base is, for an assumption, the copy that it changes, and for a write, the store's copy when last looked at.
 	base metav1.Object
-	// covered is, for an assumption, the earlier one that it hides. Both have the same base.
-	covered *entry[T]
+	// covered is, for an assumption, the earlier one that it hides, and coveredBy the later one that hides it. All have the same base.
+	covered, coveredBy *entry[T]
 	// earlier holds the unconfirmed writes that this one replaced, oldest first, where versions cannot identify them.
 	earlier []metav1.Object
 

@@ -55,6 +55,9 @@ func (o *overlay[T]) top(key cache.ObjectName) *entry[T] {
 // add puts an assumption on top of e.covered, or a write where the key has none.
 func (o *overlay[T]) add(e *entry[T]) {
 	o.layer(e.kind).Put(e.key, e)
+	if e.covered != nil {
+		e.covered.coveredBy = e
+	}
 	o.serial++
 	e.live, e.serial, e.older = true, o.serial, o.newest
 	if o.newest == nil {
@@ -70,12 +73,12 @@ func (o *overlay[T]) add(e *entry[T]) {
 
 func (o *overlay[T]) remove(e *entry[T]) {
 	layer := o.layer(e.kind)
-	switch above := layer.Items[e.key]; {
-	case above != e:
-		for above.covered != e {
-			above = above.covered
-		}
-		above.covered = e.covered
+	if e.covered != nil {
+		e.covered.coveredBy = e.coveredBy
+	}
+	switch {
+	case e.coveredBy != nil:
+		e.coveredBy.covered = e.covered
 	case e.covered != nil:
 		layer.Put(e.key, e.covered)
 	default:
@@ -95,7 +98,8 @@ func (o *overlay[T]) remove(e *entry[T]) {
 		o.awaited.Delete(e)
 	}
 	e.row.leaveBuckets(0)
-	e.live, e.older, e.newer, e.base, e.covered = false, nil, nil, nil, nil
+	e.live, e.older, e.newer, e.base = false, nil, nil, nil
+	e.covered, e.coveredBy = nil, nil
 }
 
 func (o *overlay[T]) matching(x *overlayIndex[T], value string) ([]*entry[T], error) {

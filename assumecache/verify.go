@@ -28,6 +28,20 @@ func keyOf[T metav1.Object](obj T) (cache.ObjectName, error) {
 	return key, nil
 }
 
+func checkDistinct[T metav1.Object](parts []entry[T]) error {
+	if len(parts) < 2 {
+		return nil
+	}
+	seen := keySet{}
+	for i := range parts {
+		if seen.Has(parts[i].key) {
+			return fmt.Errorf("assumecache: %s is given twice: assume one copy with all changes", parts[i].key)
+		}
+		seen.Insert(parts[i].key)
+	}
+	return nil
+}
+
 // traits are what all objects of one informer have in common. The zero value stands for an informer not yet heard from.
 type traits struct {
 	goType reflect.Type
@@ -62,6 +76,18 @@ func (t traits) checkKind(key cache.ObjectName, want traits) error {
 	default:
 		return nil
 	}
+}
+
+// checkSameKind is checkKind for a copy of base. It spares the usual case, in which the Go type says the kind, the traits of both.
+func checkSameKind(key cache.ObjectName, obj, base metav1.Object) error {
+	switch obj.(type) {
+	case *unstructured.Unstructured, *metav1.PartialObjectMetadata:
+	default:
+		if reflect.TypeOf(obj) == reflect.TypeOf(base) {
+			return nil
+		}
+	}
+	return traitsOf(obj).checkKind(key, traitsOf(base))
 }
 
 // verify returns an error if obj cannot stand for the result of a write to key.
