@@ -17,6 +17,7 @@ import (
 const (
 	keyPrefix          = "tandem.internal/"
 	keyOwner           = keyPrefix + "owner"
+	keyDiskOwner       = keyPrefix + "disk-owner"
 	keyUpperVolume     = keyPrefix + "upper-volume"
 	keyRecord          = keyPrefix + "record"
 	keyLost            = keyPrefix + "lost"
@@ -121,6 +122,8 @@ type lowerClaim struct {
 type disk struct {
 	in           *cluster
 	name, handle string
+	// firstUID is that of the lower volume which was created for it. One with another UID has been restored.
+	firstUID types.UID
 	// madeFor is the first lower claim that it was bound to, and last the latest.
 	madeFor, last *lowerClaim
 	// retainedBy is the owner that last set Retain, or person for anybody else.

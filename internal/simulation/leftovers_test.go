@@ -136,14 +136,16 @@ func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 			}
 		}
 	}
+	volume := d.present()
+	restoredBare := d.firstUID != "" && volume.UID != d.firstUID && volume.Labels[keyDiskOwner] == ""
 	switch last := d.last; {
 	case reported:
 		s.count("orphaned disk reported")
 	case s.excused("left by Retire", last.retired):
 	case s.excused("restored and forced", last.forced && last.maker == nil && last != d.madeFor):
-	case s.excused("taken by a stranger", claimUID(d.present()) != "" && s.lowerClaims[claimUID(d.present())] == nil):
+	case s.excused("taken by a stranger", restoredBare && claimUID(volume) != "" && s.lowerClaims[claimUID(volume)] == nil):
 	case s.excused("kept below", d.retainedBy == person && (last.givenUp != "" || last.forced)):
 	default:
-		s.failf("%s does not report the leftover %s", site.name, describe(d.present()))
+		s.failf("%s does not report the leftover %s", site.name, describe(volume))
 	}
 }

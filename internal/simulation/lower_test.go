@@ -174,7 +174,7 @@ func (s *sim) lowerVolumeCreated(c *cluster, by *process, client string, now *pv
 	case by != nil:
 		s.failf("%s created lower %s", by.name, describe(now))
 	case lower != nil && s.disks[handle] == nil:
-		s.disks[handle] = &disk{in: c, name: now.Name, handle: handle, madeFor: lower, last: lower, retainedBy: person}
+		s.disks[handle] = &disk{in: c, name: now.Name, handle: handle, firstUID: now.UID, madeFor: lower, last: lower, retainedBy: person}
 		if client == fakecluster.Provisioner.String() {
 			s.noteFilled(lower)
 		}
