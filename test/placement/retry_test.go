@@ -101,7 +101,6 @@ func TestRetainedDirectorySurvivesASlowRetryForANewClaimOfItsName(t *testing.T) 
 			f.await("the retry", func() error { return is(untracked.disks.Held(slow), 1) })
 			lower := f.claimIn(untracked, "db").UID
 			f.awaitEvent("db", "WaitingForLowerCluster", staysUntilBound)
-			before := l.Stats().Reconciles
 			switch name {
 			case "lower claim deleted":
 				f.must(api.CoreV1().PersistentVolumeClaims(f.id).Delete(f.Context(), "db", metav1.DeleteOptions{}))
@@ -111,7 +110,10 @@ func TestRetainedDirectorySurvivesASlowRetryForANewClaimOfItsName(t *testing.T) 
 			case "renamed":
 				f.deleteClaim("db")
 			}
-			f.await("further looks", func() error { return is(l.Stats().Reconciles > before, true) })
+			// A later claim's events follow those deletions in both watches, so the syncer has seen them once it is Bound.
+			f.addClaim("later", ofClass(f.id+"-quick"))
+			f.addPod("later", "later")
+			f.awaitBound("later")
 
 			untracked.disks.Release(slow)
 			f.await("the new disk to be retained", func() error {
