@@ -26,23 +26,24 @@ func BenchmarkTargets(b *testing.B) {
 	for range 3 {
 		small, big = append(small, measure(b, 10_000)), append(big, measure(b, 100_000))
 	}
-	median := func(all []footprint, of func(footprint) float64) float64 {
-		var values []float64
+	each := func(all []footprint, of func(footprint) float64) (rounds benchreport.Rounds) {
 		for _, f := range all {
-			values = append(values, of(f))
+			rounds = append(rounds, of(f))
 		}
-		slices.Sort(values)
-		return values[len(values)/2]
+		return rounds
 	}
-	growth := func(of func(footprint) float64) float64 { return median(big, of) / median(small, of) }
+	growth := func(of func(footprint) float64) benchreport.Rounds { return each(big, of).Over(each(small, of)) }
 	ownHeap := func(f footprint) float64 { return f.ownHeap }
-	benchreport.AtMost("syncer", "own processor time a claim, at 100,000 against 10,000", growth(func(f footprint) float64 { return f.ownTime }), 1.3, "x")
-	benchreport.Note("syncer", "the clusters' processor time, likewise", growth(func(f footprint) float64 { return f.clustersTime }), "x")
-	benchreport.Note("syncer", "elapsed time, likewise", growth(func(f footprint) float64 { return f.elapsed }), "x")
-	benchreport.Under("syncer", "own heap a claim, indexes included, at 10,000", median(small, ownHeap), 1000, " bytes")
-	benchreport.Under("syncer", "own heap a claim, indexes included, at 100,000", median(big, ownHeap), 1000, " bytes")
-	benchreport.AtMost("syncer", "a restart with 100,000 claims, against its informers alone", median(big, func(f footprint) float64 { return f.restart / f.informersSync }), 1.5, "x")
-	benchreport.Note("syncer", "the same until it is ready, before it has looked at any", median(big, func(f footprint) float64 { return f.ready / f.informersSync }), "x")
+	growth(func(f footprint) float64 { return f.ownTime }).AtMost("syncer", "own processor time a claim, at 100,000 against 10,000", 1.3, "x")
+	growth(func(f footprint) float64 { return f.clustersTime }).Note("syncer", "the clusters' processor time, likewise", "x")
+	growth(func(f footprint) float64 { return f.elapsed }).Note("syncer", "elapsed time, likewise", "x")
+	each(small, ownHeap).Under("syncer", "own heap a claim, indexes included, at 10,000", 1000, " bytes")
+	each(big, ownHeap).Under("syncer", "own heap a claim, indexes included, at 100,000", 1000, " bytes")
+	plainSync := each(big, func(f footprint) float64 { return f.informersSync })
+	each(big, func(f footprint) float64 { return f.restart }).Over(plainSync).
+		AtMost("syncer", "a restart with 100,000 claims, against its informers alone", 1.5, "x")
+	each(big, func(f footprint) float64 { return f.ready }).Over(plainSync).
+		Note("syncer", "the same until it is ready, before it has looked at any", "x")
 	benchreport.AtMost("syncer", "reconciles by the 49 syncers that 100 claims do not concern", float64(bystanderReconciles(b, 50, 100, waitFor)), 0, "")
 }
 

@@ -30,6 +30,11 @@ func (r Rounds) AtMost(pkg, what string, target float64, unit string) {
 	line(pkg, what, r.Median(), r.spread(), "at most", target, unit, r.Median() <= target)
 }
 
+// Under prints the line for a target that must not be reached.
+func (r Rounds) Under(pkg, what string, target float64, unit string) {
+	line(pkg, what, r.Median(), r.spread(), "under", target, unit, r.Median() < target)
+}
+
 // Note prints a figure that has no target.
 func (r Rounds) Note(pkg, what, unit string) {
 	fmt.Printf("%s: %s: %.2f%s%s (no target)\n", pkg, what, r.Median(), unit, r.spread())

@@ -31,10 +31,10 @@ func BenchmarkTargets(b *testing.B) {
 	klog.LogToStderr(false)
 	klog.SetOutput(io.Discard)
 
-	b.Run("claims", func(b *testing.B) { compareClaims(b, 200, 5, true) })
-	b.Run("pods", func(b *testing.B) { comparePods(b, 200, 3) })
-	b.Run("single", func(b *testing.B) { compareSingleClaims(b, 51) })
-	b.Run("clones", func(b *testing.B) { compareClones(b, 200, 3) })
+	b.Run("claims", func(b *testing.B) { compareClaims(b, 200, 9, true) })
+	b.Run("pods", func(b *testing.B) { comparePods(b, 200, 5) })
+	b.Run("single", func(b *testing.B) { compareSingleClaims(b, 201) })
+	b.Run("clones", func(b *testing.B) { compareClones(b, 200, 5) })
 	b.Run("limited", func(b *testing.B) { measureLimitedAndIdle(b, 30) })
 	b.Run("many", func(b *testing.B) { compareClaims(b, 2000, 3, false) })
 }
