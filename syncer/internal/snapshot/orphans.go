@@ -44,12 +44,15 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 	for _, upper := range upperContents {
 		uids[upper.Name], named[upper.handle()] = upper.UID, upper.handle() != ""
 	}
-	listed, inUse, dataOf := map[string]int{}, map[string]bool{}, map[string]string{}
+	type data struct{ driver, handle string }
+	listed, inUse, dataOf := map[string]int{}, map[data]bool{}, map[string]data{}
 	for _, lower := range lowerContents {
-		dataOf[lower.Name] = record.Digest(lower.Spec.Driver, lower.handle()) // An alias has the same.
+		dataOf[lower.Name] = data{lower.Spec.Driver, lower.handle()} // An alias has the same.
 		f := Finding{Owner: lower.Labels[record.LabelDiskOwner]}
-		f.Record, _ = records.LowerContent(lower) // A reconcile reports a damaged record.
-		if !record.OwnedBy(f.Owner, owner) || f.Record == nil {
+		if record.OwnedBy(f.Owner, owner) {
+			f.Record, _ = records.LowerContent(lower) // A reconcile reports a damaged record.
+		}
+		if f.Record == nil {
 			continue
 		}
 		for _, h := range f.Record.Holders {
@@ -79,7 +82,10 @@ func findOrphans(records *record.Reader, owner string, upperCluster types.UID, l
 	snapshots := map[cache.ObjectName]bool{}
 	for _, snapshot := range lowerSnapshots {
 		found, name := snapshot.Labels[record.LabelOwner], cache.MetaObjectToName(snapshot)
-		if snapshots[name] = true; !record.OwnedBy(found, owner) || !leftOver(snapshot) || inUse[dataOf[snapshot.Status.Content]] {
+		if snapshots[name] = true; !record.OwnedBy(found, owner) || !leftOver(snapshot) {
+			continue
+		}
+		if kept, exists := dataOf[snapshot.Status.Content]; exists && inUse[kept] {
 			continue
 		}
 		if i, isListed := listed[snapshot.Status.Content]; isListed {
