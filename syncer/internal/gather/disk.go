@@ -106,7 +106,8 @@ func (g *Gatherer) OrphanedDisks(r *loop.Reader) []*pv {
 // IsOrphan reports whether a lower volume is among the OrphanedDisks.
 func (g *Gatherer) IsOrphan(r *loop.Reader, disk *pv) bool {
 	stored := g.Records.OwnDisk(disk, g.Owner)
-	if stored == nil || stored.Projected || !isReleased(disk) || !stored.LowerClaim.Is(disk.Spec.ClaimRef) || record.Terminating(disk) {
+	left := record.Released(disk) && !record.Terminating(disk)
+	if !left || stored == nil || stored.Projected || !stored.LowerClaim.Is(disk.Spec.ClaimRef) {
 		return false
 	}
 	upper := g.Records.OwnUpperVolume(look{g, r}.peekVolume(stored.UpperVolume), g.Owner)

@@ -15,8 +15,8 @@ import (
 // The topics that claims and volumes are filed under. All syncers on an informer share its index, so no topic depends on
 // who asks. An entry costs some 300 bytes, which is why a plain claim that is bound has only MadeFor.
 
-// MadeFor has the lower claims that name an upper volume.
-func MadeFor(volume string) string { return "made for " + volume }
+// MadeFor has the lower claims that name an upper volume. The index keeps one such string for each claim, so it is short.
+func MadeFor(volume string) string { return "for " + volume }
 
 // Unbound has the unbound claims of a class.
 func Unbound(class string) string { return "unbound of class " + class }
@@ -82,7 +82,7 @@ func VolumeTopics(records *record.Reader) func(*pv) []string {
 				topics = append(topics, reservedFor(record.NameIn(ref)))
 			}
 		}
-		released := isReleased(volume)
+		released := record.Released(volume)
 		if released {
 			topics = append(topics, releasedBy(ref.UID))
 		}
@@ -102,9 +102,4 @@ func VolumeTopics(records *record.Reader) func(*pv) []string {
 		}
 		return topics
 	}
-}
-
-func isReleased(volume *pv) bool {
-	ref, phase := volume.Spec.ClaimRef, volume.Status.Phase
-	return ref != nil && ref.UID != "" && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
 }

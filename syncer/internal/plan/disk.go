@@ -73,20 +73,22 @@ func (w *World) DiskMadeForClaim() bool {
 	return provisioned && !matched && !w.Disk.CreationTimestamp.Before(&w.Lower.CreationTimestamp)
 }
 
+// provisionerAsked reports whether the lower claim is unbound, and has all that a provisioner needs to begin its disk.
+func (w *World) provisionerAsked() bool {
+	lower := w.Lower.PersistentVolumeClaim
+	placed := !ClassWaits(w.LowerClass) || SelectedNode(lower) != ""
+	return lower.Spec.VolumeName == "" && lower.Spec.Selector == nil && placed
+}
+
 // diskUnderWay reports whether a provisioner is at work on the lower claim, and has not said that it fails.
 func (w *World) diskUnderWay() bool {
-	lower, class := w.Lower.PersistentVolumeClaim, w.LowerClass
-	provisionable := class != nil && class.Provisioner != volumehelper.NotSupportedProvisioner && lower.Spec.Selector == nil
-	begun := !ClassWaits(class) || SelectedNode(lower) != ""
-	return lower.Spec.VolumeName == "" && provisionable && begun && !w.Failing && w.Source.State == Intact
+	hasProvisioner := w.LowerClass != nil && w.LowerClass.Provisioner != volumehelper.NotSupportedProvisioner
+	return hasProvisioner && w.provisionerAsked() && !w.Failing && w.Source.State == Intact
 }
 
 // mayGetRetainedDirectory reports whether a provisioner may be giving the lower claim the directory of a retained disk. It would
 // wipe that if the claim had gone when it finished. Nothing shows that no attempt is under way, not even a warning of failure.
-func (w *World) mayGetRetainedDirectory() bool {
-	begun := !ClassWaits(w.LowerClass) || SelectedNode(w.Lower.PersistentVolumeClaim) != ""
-	return w.DirectoryRetained && w.Lower.Spec.VolumeName == "" && w.Lower.Spec.Selector == nil && begun
-}
+func (w *World) mayGetRetainedDirectory() bool { return w.DirectoryRetained && w.provisionerAsked() }
 
 // hasNoDisk reports whether the lower claim is unbound, and no upper volume is known to wait for it. The delete carries
 // the claim's version, so it fails if the claim has been bound since.

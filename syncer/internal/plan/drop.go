@@ -51,7 +51,7 @@ func awaitDiskToKeep(w *World) Decision {
 	if w.Record != nil || w.sameClaim() && w.Claim.Spec.VolumeName == "" {
 		return d
 	}
-	if left := w.Lower.CreationTimestamp.Add(w.Waits.DiskDeletion).Sub(w.Now); left > 0 {
+	if left := w.Lower.CreationTimestamp.Add(w.Waits.Driver).Sub(w.Now); left > 0 {
 		return d.After(left)
 	}
 	return d.In(Orphaned)

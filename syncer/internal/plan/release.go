@@ -56,7 +56,7 @@ func releaseDestroying(w *World) Decision {
 
 // awaitDiskDeletion keeps the upper volume until the lower one has gone, as the sign of a disk that may be left.
 func awaitDiskDeletion(w *World) Decision {
-	if left := w.timeLeft(w.Waits.DiskDeletion); left > 0 && w.Disk.Status.Phase != corev1.VolumeFailed {
+	if left := w.timeLeft(w.Waits.Driver); left > 0 && w.Disk.Status.Phase != corev1.VolumeFailed {
 		return Resting(Releasing).After(left)
 	}
 	d := Resting(Releasing)

@@ -39,9 +39,8 @@ type Waits struct {
 	// Turn is how long other syncers leave a claim of an Immediate class to the one that took it, and LongestTurn how long if
 	// that one is known to run.
 	Turn, LongestTurn time.Duration
-	// DiskDeletion is how long the lower driver may take to delete a disk, or to make one that nobody waits for.
-	// In a cloud that can be most of a minute.
-	DiskDeletion time.Duration
+	// Driver is how long the lower driver may take to make or to delete a disk. In a cloud that can be most of a minute.
+	Driver time.Duration
 	// Pause is how long a class first shows no capacity after the lower cluster has refused a claim.
 	Pause time.Duration
 }
@@ -50,7 +49,7 @@ type Waits struct {
 func WaitsFor(patience time.Duration) Waits {
 	return Waits{
 		Usual: patience, HandBack: patience, Poll: patience, Pause: patience,
-		Turn: 8 * patience, LongestTurn: 240 * patience, DiskDeletion: 4 * patience,
+		Turn: 8 * patience, LongestTurn: 240 * patience, Driver: 4 * patience,
 	}
 }
 

@@ -126,11 +126,8 @@ func (w *World) reserved() bool {
 	return w.Volume.Spec.ClaimRef != nil && w.Volume.Spec.ClaimRef.UID != ""
 }
 
-// released does not trust the phase alone, which lags behind an edit of the claimRef.
-func (w *World) released() bool {
-	phase := w.Volume.Status.Phase
-	return w.reserved() && !w.InUse() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
-}
+// released does not trust the phase alone, which lags behind a claimRef that is set to an existing claim.
+func (w *World) released() bool { return record.Released(w.Volume) && !w.InUse() }
 
 // HasLiveLowerClaim reports whether there is a lower claim that is not being deleted.
 func (w *World) HasLiveLowerClaim() bool { return w.Lower != nil && !record.Terminating(w.Lower) }

@@ -40,6 +40,12 @@ func Retained(volume *pv) bool {
 	return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
 }
 
+// Released reports whether the binder has found the claim of a volume gone. The phase lags behind an edit of the claimRef.
+func Released(volume *pv) bool {
+	ref, phase := volume.Spec.ClaimRef, volume.Status.Phase
+	return ref != nil && ref.UID != "" && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
+}
+
 // AttributeClassOf returns the VolumeAttributesClass that a claim asks for, or "".
 func AttributeClassOf(spec *corev1.PersistentVolumeClaimSpec) string {
 	return ptr.Deref(spec.VolumeAttributesClassName, "")
