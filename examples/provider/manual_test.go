@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// The page's files are laid over a folder of this module, which has their dependencies.
+// The page's main.go, and the test that it links to, are laid over a folder of this module, which has their dependencies.
 func TestCodeOfTheManualsPagePassesItsTest(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/provider.md")
@@ -21,10 +21,9 @@ func TestCodeOfTheManualsPagePassesItsTest(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(page, -1) {
 		code.Write(block[1])
 	}
-	const clause = "package main\n"
-	sources := strings.Split(code.String(), clause)
-	if len(sources) != 3 {
-		t.Fatalf("the page has %d files, want main.go and main_test.go", len(sources)-1)
+	test, err := os.ReadFile("testdata/main_test.go")
+	if err != nil {
+		t.Fatal(err)
 	}
 	dir := t.TempDir()
 	write := func(name, text string) string {
@@ -35,8 +34,8 @@ func TestCodeOfTheManualsPagePassesItsTest(t *testing.T) {
 		return path
 	}
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {
-		"manual/main.go":      write("main.go", clause+sources[1]),
-		"manual/main_test.go": write("main_test.go", clause+sources[2]),
+		"manual/main.go":      write("main.go", code.String()),
+		"manual/main_test.go": write("main_test.go", string(test)),
 	}})
 	if err != nil {
 		t.Fatal(err)
