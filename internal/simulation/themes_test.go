@@ -8,7 +8,7 @@ type theme string
 const (
 	plain           theme = "plain"
 	replicas        theme = "replicas"      // Each syncer runs twice, with no leader.
-	clones          theme = "clones"        // Users clone claims.
+	clones          theme = "clones"        // Users clone claims, and replace their sources.
 	backups         theme = "backups"       // Upper claims and volumes vanish, and come back with new UIDs.
 	secondUpper     theme = "second-upper"  // They are also restored into a second upper cluster, beside the first.
 	upperEtcd       theme = "upper-etcd"    // The upper etcd goes back to a snapshot.
@@ -16,8 +16,8 @@ const (
 	chain           theme = "chain"         // One lower cluster is the upper cluster of a third syncer.
 	projection      theme = "projection"    // Pods take the upper cluster's own volumes down.
 	migration       theme = "migration"     // Volumes are adopted from tensile-kube, and a lower cluster is retired and reinstated.
-	offering        theme = "offers"        // People offer lower claims to upper ones.
-	volumeSnapshots theme = "snapshots"     // Users take, restore, delete and bring back snapshots.
+	offering        theme = "offers"        // People offer strangers' lower claims, orphans and claims in use to upper ones.
+	volumeSnapshots theme = "snapshots"     // Users take, restore, delete and bring back snapshots. Strangers delete and edit lower ones.
 	// placement is never a seed's own theme. The top syncers publish capacity, and have placeholders for empty claims too.
 	placement theme = "placement"
 )

@@ -28,6 +28,7 @@ func seeing(change func(*plan.World)) func(*plan.World) plan.Decision {
 }
 
 var rules = []rule{{
+	// Otherwise a PV that is restored ahead of its PVC destroys the disk.
 	scenario: scenario{name: "only the recorded holder releases a disk", inUse: true, backedUp: true, budget: budget{loseObjects: 1, restoreObject: 1}},
 	breaks:   diskOutlivesItsUser,
 	without: seeing(func(w *plan.World) {
@@ -36,14 +37,17 @@ var rules = []rule{{
 		}
 	}),
 }, {
+	// Otherwise the cache misses a late Retain, and the disk is destroyed.
 	scenario: scenario{name: "the proof is read live", inUse: true, lateRetain: true, budget: budget{deleteClaim: 1, setPolicy: 1, staleCache: 1}},
 	breaks:   diskOutlivesItsUser,
 	bend:     func(sc *scenario) { sc.skipsReads = true },
 }, {
+	// Otherwise a Retain on the lower PV never reaches the upper one.
 	scenario: scenario{name: "what a plan has asked for wakes it", inUse: true, budget: budget{retainBelow: 1}},
 	breaks:   eventsWake,
 	bend:     func(sc *scenario) { sc.deaf = true },
 }, {
+	// Otherwise the upper objects are lost, and the disk goes as if its PVC had been deleted.
 	scenario: scenario{name: "only a lower claim that never had a holder is finished for an absent claim", inUse: true, budget: budget{loseObjects: 1}},
 	breaks:   diskOutlivesItsUser,
 	without: seeing(func(w *plan.World) {
@@ -55,6 +59,7 @@ var rules = []rule{{
 		}
 	}),
 }, {
+	// Otherwise the PVC is never served again.
 	scenario: scenario{name: "a restored volume becomes the holder", inUse: true, backedUp: true, budget: budget{loseObjects: 1, restoreObject: 1}},
 	breaks:   servedOrTold,
 	without: seeing(func(w *plan.World) {
@@ -63,6 +68,7 @@ var rules = []rule{{
 		}
 	}),
 }, {
+	// Otherwise one cluster's user deletes the PVC, and destroys the other's disk.
 	scenario: scenario{name: "a release by one of two holders destroys nothing", inUse: true, copied: true, budget: budget{deleteClaim: 1}},
 	breaks:   diskOutlivesItsUser,
 	without: seeing(func(w *plan.World) {
@@ -71,6 +77,7 @@ var rules = []rule{{
 		}
 	}),
 }, {
+	// Otherwise two syncers rewrite the lower PVC for ever.
 	scenario: scenario{name: "only the later holder writes below", inUse: true, copied: true},
 	breaks:   goesQuiet,
 	without: seeing(func(w *plan.World) {
@@ -79,10 +86,12 @@ var rules = []rule{{
 		}
 	}),
 }, {
+	// Otherwise deleting the lower PVC destroys a disk in use.
 	scenario: scenario{name: "the lower claim has our finalizer", inUse: true, budget: budget{deleteLowerClaim: 1}},
 	breaks:   diskOutlivesItsUser,
 	without:  seeing(func(w *plan.World) { w.DisableLowerFinalizer = true }),
 }, {
+	// Otherwise a clone is Bound, and has no data.
 	scenario: scenario{name: "a clone waits for its disk", inUse: true, lowerWaits: true, budget: budget{createClaim: 1}},
 	breaks:   boundMeansFilled,
 	without: seeing(func(w *plan.World) {
@@ -92,10 +101,12 @@ var rules = []rule{{
 		}
 	}),
 }, {
+	// Otherwise a PVC loses its selected-node, and the disk that was begun for it is destroyed.
 	scenario: scenario{name: "a disk that is under way is finished", pod: crowded, lowerWaits: true},
 	breaks:   diskOutlivesItsClaim,
 	without:  seeing(func(w *plan.World) { w.Failing = w.Failing || w.Placement != plan.PlacedHere }),
 }, {
+	// Otherwise a lower PVC is deleted, the lower etcd goes back to before its disk, and the next pod gets an empty one.
 	scenario: scenario{name: "a pod is on record before it has a disk made", lowerWaits: true, budget: budget{deleteLowerClaim: 1, restoreLowerEtcd: 1}},
 	breaks:   rightDisk,
 	without: seeing(func(w *plan.World) {
@@ -104,6 +115,7 @@ var rules = []rule{{
 		}
 	}),
 }, {
+	// Otherwise Retain overwrites the next syncer's record in a chain, and the PVC is lost.
 	scenario: scenario{name: "each record says what it is", inUse: true, chain: true, budget: budget{setPolicy: 1}},
 	breaks:   servedOrTold,
 	without: func(w *plan.World) plan.Decision {
@@ -113,6 +125,7 @@ var rules = []rule{{
 		return d
 	},
 }, {
+	// Otherwise the upper objects are lost, and the orphan is deleted.
 	scenario: scenario{name: "in doubt the disk stays", inUse: true, budget: budget{loseObjects: 1}},
 	breaks:   diskOutlivesItsUser,
 	without: func(w *plan.World) plan.Decision {
@@ -121,6 +134,7 @@ var rules = []rule{{
 		return plan.Next(w)
 	},
 }, {
+	// Otherwise a lower administrator's Retain is set back to Delete.
 	scenario: scenario{name: "only our own Retain is undone", inUse: true, budget: budget{retainBelow: 1}},
 	breaks:   retainWins,
 	without: seeing(func(w *plan.World) {

@@ -31,30 +31,33 @@ type state struct {
 type event uint8
 
 const (
-	crash event = iota
-	timeout
-	refusal
+	crash   event = iota // A process loses its memory. Its request in flight is applied at any later time, or never.
+	timeout              // A request gets no answer, and is applied at any later time, or never. One can be late at a time.
+	refusal              // A server refuses a request, as a quota or a webhook does.
+	// One process's cache falls behind on one object, for any length of time. It replays up to three versions and skips the rest.
 	staleCache
 
 	deleteClaim
 	deleteVolume
-	moveClaim
-	setPolicy
-	reuseVolume
-	createClaim
-	scheduleEarly
+	moveClaim     // An unbound PVC goes to another node.
+	setPolicy     // The upper PV is switched between Retain and Delete.
+	reuseVolume   // A Released PV goes to a new PVC.
+	createClaim   // A clone is created, and then a new PVC with its source's name.
+	scheduleEarly // The upper scheduler gives one PVC of a pod a node, at any step.
 
 	deleteLowerClaim
 	deleteLowerVolume
 	retainBelow
-	offer
+	offer // Somebody offers a lower PVC with data to the PVC, or withdraws the offer.
 
-	loseObjects
+	loseObjects // The upper PV vanishes, alone or with its PVC.
+	// One object comes back from a backup with a new UID, as saved or as Velero leaves it: in the upper cluster, or in a second one.
 	restoreObject
 	copyObject
+	// A whole cluster goes back to its backup. That ends each reconcile, but not a request on its way to the other cluster.
 	restoreEtcd
 	restoreLowerEtcd
-	restoreLowerObjects
+	restoreLowerObjects // As restoreObject, in the lower cluster.
 
 	eventCount
 )
