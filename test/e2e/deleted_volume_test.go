@@ -36,7 +36,7 @@ func TestRunbookFindsADiskWhoseLowerVolumeWasDeleted(t *testing.T) {
 			f.must(json.Unmarshal([]byte(f.runbook(heading, 0, "VOLUME="+volume)), &stored))
 			f.runbook(heading, 1, "VOLUME="+volume, "DRIVER="+stored.LowerVolume.Driver, "HANDLE="+stored.LowerVolume.Handle)
 			data.volume = f.down.awaitBound("found").Spec.VolumeName
-			f.runbook("Import a claim", 0, "LOWER_CLAIM=found")
+			f.runbook("Restore a disk, or import a claim", 0, "LOWER_CLAIM=found")
 			f.up.addClaim("db", toVolume("again-"+f.id))
 			f.up.awaitBound("db")
 			f.down.assertKeeps(r.lowerName(f.up, "db"), data)

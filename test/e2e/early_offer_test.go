@@ -9,7 +9,7 @@ func TestOfferMadeBeforeItsClaimIsTakenThoughTheLowerInformerIsBehind(t *testing
 	var gap watchGap
 	r := f.startWith(upper.syncer, gap.wrap(lower.syncer, "persistentvolumeclaims"), f.options)
 	gap.begin()
-	f.runbook("Import a claim", 0, "LOWER_CLAIM=legacy")
+	f.runbook("Restore a disk, or import a claim", 0, "LOWER_CLAIM=legacy")
 	f.up.addClaim("db", ofClass(lateClass), toVolume("imported-"+f.id))
 	f.up.addClaim("later", ofClass(lateClass))
 	f.up.awaitBound("later") // So the syncer has seen the claim before it.

@@ -47,7 +47,7 @@ func TestOfferIsAnsweredForAClaimThatNamesTheMissingVolumeOfAnOrphan(t *testing.
 	f.abandon("db")
 	f.start().awaitOrphans(1)
 
-	f.runbook("Import a claim", 0, "LOWER_CLAIM=db", "CLAIM=heir")
+	f.runbook("Restore a disk, or import a claim", 0, "LOWER_CLAIM=db", "CLAIM=heir")
 	f.up.addClaim("heir", toVolume(volume)) // No upper volume has that name.
 	f.awaitAnswerToOffer("heir")
 }

@@ -88,7 +88,7 @@ func TestRunbookRestoresADiskUnderAnotherName(t *testing.T) {
 	r, _, data := f.loseDisk()
 	before := f.up.claim("db")
 	copied := f.down.addCopy("db-monday", data)
-	f.runbook("Restore a disk", 0, "LOWER_CLAIM=db-monday")
+	f.runbook("Restore a disk, or import a claim", 0, "LOWER_CLAIM=db-monday")
 	f.up.awaitEvent("db", "OfferAccepted", "db-monday")
 	r.awaitBound(1)
 	f.down.assertKeeps(r.lowerName(f.up, "db"), copied)
@@ -107,7 +107,7 @@ func TestRunbookImportsAClaimThatThenResizesAndIsReclaimed(t *testing.T) {
 	f := setUp(t, classes{upper: waits})
 	r := f.start()
 	data := f.down.addDatabase("legacy")
-	f.runbook("Import a claim", 0, "LOWER_CLAIM=legacy")
+	f.runbook("Restore a disk, or import a claim", 0, "LOWER_CLAIM=legacy")
 	f.up.addClaim("db")
 	volume := f.up.volume(f.up.awaitBound("db").Spec.VolumeName)
 	equal(t, "upper policy", volume.Spec.PersistentVolumeReclaimPolicy, retain)
@@ -188,7 +188,7 @@ func TestCommandStartsAfreshAfterAnEtcdRestoreOnEitherSide(t *testing.T) {
 	var stored struct {
 		LowerVolume struct{ Driver, Handle string }
 	}
-	below.must(json.Unmarshal([]byte(below.runbook("Restore etcd", 1)), &stored))
+	below.must(json.Unmarshal([]byte(below.runbook("Find data whose lower object was deleted", 0, "VOLUME="+volume)), &stored))
 	lost.volume = below.down.addVolume(below.id+"-found", func(v *pv) {
 		v.Spec.StorageClassName, v.Spec.ClaimRef = "", &corev1.ObjectReference{Namespace: below.id, Name: "found"}
 		v.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{
@@ -197,7 +197,7 @@ func TestCommandStartsAfreshAfterAnEtcdRestoreOnEitherSide(t *testing.T) {
 	}).Name
 	below.down.addClaim("found", ofClass(""), toVolume(lost.volume))
 	below.down.assertHolds("found", lost)
-	below.runbook("Restore a disk", 0, "LOWER_CLAIM=found")
+	below.runbook("Restore a disk, or import a claim", 0, "LOWER_CLAIM=found")
 	below.up.awaitEvent("db", "OfferAccepted", "found")
 	below.up.awaitLost(volume, false)
 	below.down.assertKeeps("found", lost)

@@ -61,7 +61,7 @@ func (f *fixture) assertMatches(text, pattern string) {
 	}
 }
 
-// runbook runs the runbook's command, with an image that the nodes have, and returns all that it prints.
+// runbook runs the manual's command, with an image that the nodes have, and returns all that it prints.
 func (f *fixture) runbook() string {
 	variables := []string{"PLUGIN=" + f.plugin(), "IMAGE=" + harness.ShellImage, "NS=" + f.namespace, "CLAIM=" + db, "TARGET_OWNER=west"}
 	for name, s := range map[string]*site{"UPPER": upper, "LOWER": east, "TARGET": west} {
@@ -70,7 +70,7 @@ func (f *fixture) runbook() string {
 		variables = append(variables, name+"="+path)
 	}
 	const kubectl = `kubectl() { shift; "$PLUGIN" "$@" --image "$IMAGE" 2>&1; }` + "\n"
-	return harness.Shell(f, kubectl+harness.Runbook(f, "Move a claim to another lower cluster", 0), variables...)
+	return harness.Shell(f, kubectl+harness.Blocks(f, "moving.md", "Move a PVC to another lower cluster")[0], variables...)
 }
 
 // The command is killed once, in the midst of its work, and its second run has to wait out the first one's Lease.
