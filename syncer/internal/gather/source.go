@@ -1,8 +1,11 @@
 package gather
 
 import (
+	"slices"
+
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
 	"github.com/tandem/tandem/syncer/internal/record"
 )
@@ -53,6 +56,9 @@ func (l look) sourceOf(clone *plan.LowerClaim, upper cache.ObjectName) plan.Sour
 		// from each other for ever.
 		if named := l.peekClaim(upper); clone.Spec.VolumeName == "" && (named == nil || record.VolumeNameOf(named) != s.Volume) {
 			s.Lower = cache.ObjectName{}
+			if claim.Spec.VolumeName == "" && clone.Record.NeverHeld() {
+				s.State = plan.Gone // It stays only because of Retain, and nobody is to have a disk made for it.
+			}
 		}
 	}
 	return s
@@ -65,13 +71,30 @@ func madeLaterForOthers(source *pvc, stored *record.LowerClaim, clone *plan.Lowe
 	return clone.Record.NeverHeld() && !sameCluster && !source.CreationTimestamp.Before(&clone.CreationTimestamp)
 }
 
-// lostItsSource reports whether a lower claim, which may be nil, is an unbound clone of a claim that does not exist.
+// lostItsSource reports whether a lower claim, which may be nil, is an unbound clone of a claim that does not exist, or that only
+// our finalizer keeps. A provisioner puts its own on a source before it begins, and cannot once that is deleted.
 func (l look) lostItsSource(clone *plan.LowerClaim) bool {
 	if clone == nil || clone.Spec.VolumeName != "" {
 		return false
 	}
-	source := plan.CloneSourceOf(clone.PersistentVolumeClaim)
-	return source != "" && l.lowerClaim(cache.NewObjectName(clone.Namespace, source)) == nil
+	name := plan.CloneSourceOf(clone.PersistentVolumeClaim)
+	if name == "" {
+		return false
+	}
+	source := l.lowerClaim(cache.NewObjectName(clone.Namespace, name))
+	return source == nil || record.Terminating(source) && slices.Equal(source.Finalizers, []string{record.ClaimFinalizer})
+}
+
+// pendingCloneOf names a lower claim of ours that is to be filled from this one, and has no upper volume yet.
+func (l look) pendingCloneOf(source *plan.LowerClaim) string {
+	for _, clone := range loop.Find[*pvc](l.r, plan.TheLowerClaim, clonesOf(source.ID().ObjectName())) {
+		stored := l.Records.OwnLowerClaim(clone, l.Owner)
+		pending := clone.Spec.VolumeName == "" && !record.Terminating(clone)
+		if pending && stored != nil && stored.NeverHeld() && l.peekVolume(l.VolumeOf(clone)) == nil {
+			return clone.Name
+		}
+	}
+	return ""
 }
 
 // sourceNamed describes the source that an upper claim names.

@@ -28,6 +28,7 @@ func TestLaterClaimOfAnotherUpperClusterIsNotAClonesSource(t *testing.T) {
 		clone.Record.Version, clone.CreationTimestamp = 2, metav1.Unix(2, 0)
 		plan.SetDataSource(&clone.Spec, corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Name: "db"})
 		source := &pvc{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "db", CreationTimestamp: metav1.Unix(test.created, 0)}}
+		source.Spec.VolumeName = "disk"
 		upper := record.IDOf(source)
 		record.LowerClaim{UpperClaim: upper, Holders: record.Holders{{Cluster: test.holder}}}.Mark(&source.ObjectMeta, "edge")
 

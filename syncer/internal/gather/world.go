@@ -3,6 +3,7 @@ package gather
 import (
 	"github.com/tandem/tandem/syncer/internal/loop"
 	"github.com/tandem/tandem/syncer/internal/plan"
+	"github.com/tandem/tandem/syncer/internal/record"
 )
 
 // World fills in the objects of a world that has its name, its memory and the clusters' IDs.
@@ -17,6 +18,9 @@ func (g *Gatherer) World(r *loop.Reader, w *plan.World) {
 	}
 	if w.Record == nil && l.lostItsSource(w.Lower) { // The upper claim, which names the source, may have gone too.
 		w.Source.State = plan.Gone
+	}
+	if w.Lower != nil && record.Terminating(w.Lower) {
+		w.PendingClone = l.pendingCloneOf(w.Lower)
 	}
 	l.sourceOfUnfilled(w)
 	if w.MayGiveUpLowerClaim() {

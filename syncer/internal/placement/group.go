@@ -126,12 +126,18 @@ func (g Group) GoBackWith(s plan.Standing) []plan.Standing {
 // PlaceholderClaims returns the claims that the group's placeholder stands for, or nil if it needs none now. Those that
 // have their disks are among them, since the new disks must be within reach of theirs.
 func (g Group) PlaceholderClaims() []plan.Standing {
-	needed := slices.ContainsFunc(g.claims, func(s plan.Standing) bool { return s.NeedsPlaceholder })
-	early := slices.ContainsFunc(g.members, func(s plan.Standing) bool { return s.Lower == nil || g.Verdict(s).Wait != "" })
+	claims, members := slices.Clone(g.claims), slices.Clone(g.members)
+	if slices.ContainsFunc(members, func(s plan.Standing) bool { return s.Home == plan.Undecided }) {
+		// The source that it waits for may be made from one of the others, so those that can only be here go ahead.
+		notTiedHere := func(s plan.Standing) bool { return s.Home != plan.Here }
+		claims, members = slices.DeleteFunc(claims, notTiedHere), slices.DeleteFunc(members, notTiedHere)
+	}
+	needed := slices.ContainsFunc(claims, func(s plan.Standing) bool { return s.NeedsPlaceholder })
+	early := slices.ContainsFunc(members, func(s plan.Standing) bool { return s.Lower == nil || g.Verdict(s).Wait != "" })
 	// An empty claim can wait for its pod, which knows better where the disk should be.
 	awaitsPod := needed && g.pod == nil && plan.DataSourceOf(&g.claims[0].Lower.Spec) == nil
 	if !needed || early || awaitsPod {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(g.claims), func(s plan.Standing) bool { return s.Lower == nil })
+	return slices.DeleteFunc(claims, func(s plan.Standing) bool { return s.Lower == nil })
 }

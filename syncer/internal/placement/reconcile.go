@@ -60,6 +60,9 @@ func (c *Controller) groupWithKey(watch *podWatch, key string) Group {
 // converge leaves the group with the placeholder that it needs, or with none.
 func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, g Group) (a attempt, err error) {
 	claims := g.PlaceholderClaims()
+	if slices.ContainsFunc(claims, func(s plan.Standing) bool { return c.sourceAwaitsItsPod(watch, s) }) {
+		claims, a.next = nil, c.Clock.Now().Add(c.Waits.Poll) // Nothing wakes this group if that pod is deleted.
+	}
 	// Of the pods that share a claim, only one has a placeholder for its sake.
 	if slices.ContainsFunc(claims, func(s plan.Standing) bool { return s.NeedsPlaceholder && c.groupOf(watch, s).key() == key }) {
 		a.placeholder = placeholderName(c.Owner, c.upper.ID(), g, claims)
@@ -102,6 +105,20 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 		}
 	}
 	return a, err
+}
+
+// sourceAwaitsItsPod reports whether a clone's source has no disk, and an upper pod is on its way to have that made where it can
+// run. A pod that waits for a clone or a restore does not count: it may be waiting for this one.
+func (c *Controller) sourceAwaitsItsPod(watch *podWatch, s plan.Standing) bool {
+	if s.Claim == nil || s.SourceClaim == nil || s.SourceClaim.Spec.VolumeName != "" {
+		return false
+	}
+	source := c.upper.Claims.Get(cache.NewObjectName(s.Claim.Namespace, plan.CloneSourceOf(s.Claim)))
+	return slices.ContainsFunc(c.podsOf(watch, source), func(p *pod) bool {
+		return !slices.ContainsFunc(c.groupOfPod(p).claims, func(other plan.Standing) bool {
+			return other.Claim != nil && plan.DataSourceOf(&other.Claim.Spec) != nil && !hasDisk(other)
+		})
+	})
 }
 
 // whyUnschedulable returns "" unless the lower scheduler has found no node for a pod.

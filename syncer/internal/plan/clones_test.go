@@ -41,6 +41,13 @@ func TestClaimWithADataSourceIsPublishedOnlyOnceItIsFilled(t *testing.T) {
 	}
 }
 
+func TestSourceKeepsItsLowerNameWhileItHasAPendingClone(t *testing.T) {
+	checkRows(t, edits{noVolume, noClaim, lowerDeleted}, []row{
+		{name: "it has one", edits: edits{func(w *world) { w.PendingClone = "clone" }}, state: plan.Releasing, reason: plan.ReasonWaiting},
+		{name: "it has none", reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
+	})
+}
+
 func TestDiskThatWasNotMadeForItsClaimIsNeitherServedNorDestroyed(t *testing.T) {
 	for name, sign := range map[string]func(*world){
 		"matched":         func(w *world) { w.Disk.Annotations[volumehelper.AnnBoundByController] = "yes" },

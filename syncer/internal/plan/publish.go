@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
 	"github.com/tandem/tandem/syncer/internal/record"
@@ -55,14 +56,20 @@ func (w *World) mayGoWithoutDisk() bool {
 // awaitDisk gives the first reason that holds, and hands the claim back in time if waiting may not help.
 func awaitDisk(w *World) Decision {
 	lower := w.Lower.ID().ObjectName()
+	placeholderFails := w.Pod.Failure != "" && w.timeLeft(w.Waits.Usual) <= 0
 	switch {
+	case w.Source.AwaitsPod && placeholderFails:
+		return Resting(Pending).Warn(ReasonPlaceholder, "%s", w.Pod.Failure)
+	case w.Source.AwaitsPod: // Until then the provisioner can only fail.
+		return waiting(w, "waiting for lower claim %s, which this one clones, to get its disk for its pod or for a placeholder",
+			cache.MetaObjectToName(w.Source.Claim))
 	case w.lowerAwaitsMatch():
 		return cannotServeForLong(w,
 			waiting(w, "waiting for a lower volume that matches the selector of lower claim %s: create one", lower))
 	case w.Failing:
 		return cannotServeForLong(w, Resting(Pending)) // The lower cluster's own warning has said why.
 	case w.diskUnderWay():
-	case w.Pod.Failure != "" && w.timeLeft(w.Waits.Usual) <= 0:
+	case placeholderFails:
 		return cannotServeForLong(w, Resting(Pending).Warn(ReasonPlaceholder, "%s", w.Pod.Failure))
 	case w.Pod.Wait != "":
 		return awaitSiblings(w)

@@ -57,6 +57,8 @@ type World struct {
 	// DirectoryRetained is set if another claim's retained disk is a directory that is named after the lower claim, and that its
 	// driver may therefore use again. It is gathered only if MayGiveUpLowerClaim, or in the phase ClaimGone.
 	DirectoryRetained bool
+	// PendingClone is an unbound lower claim that names Lower as its source. It is gathered only while Lower is being deleted.
+	PendingClone string
 
 	// DeletePending is set if the informer has not seen our delete of the upper volume yet.
 	DeletePending bool
