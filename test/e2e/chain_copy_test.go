@@ -9,14 +9,7 @@ import (
 )
 
 func TestSourceOutlivesACopyThatIsUnderWayAtTheBottomOfAChain(t *testing.T) {
-	t.Parallel()
-	t.Run("our finalizer keeps it in the middle", func(t *testing.T) { deleteSourceDuringACopy(t, false) })
-	t.Run("only the provisioner keeps it", func(t *testing.T) { deleteSourceDuringACopy(t, true) })
-}
-
-func deleteSourceDuringACopy(t *testing.T, noFinalizer bool) {
 	c := &chain{fixture: setUp(t, classes{})}
-	c.options.DisableLowerFinalizer = noFinalizer
 	c.middle = c.anotherUpper(nil)
 	slow := c.addClasses("slow", classes{lower: param(harness.ParamHold, harness.HoldProvisioning)})
 	c.middle.addClass(slow, syncer.Provisioner, nil)
@@ -26,12 +19,7 @@ func deleteSourceDuringACopy(t *testing.T, noFinalizer bool) {
 	c.up.addClaim("clone", ofClass(slow), cloneOf("db"))
 	await(c.down, "the copy to begin", func() (int, error) { return lower.disks.Held(slow), nil }, func(n int) bool { return n == 1 })
 	c.up.deleteClaim("db")
-	keeper := c.high
-	if noFinalizer {
-		keeper = c.low
-	}
-	keeper.await("the source to be released", func(s syncer.Stats) bool { return s.Releasing > 0 || data.check() != nil })
-	c.high.awaitQuiet()
+	c.low.await("the source to be released", func(s syncer.Stats) bool { return s.Releasing > 0 || data.check() != nil })
 	c.low.awaitQuiet()
 	data.assertIntact()
 

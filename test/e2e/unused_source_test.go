@@ -40,6 +40,16 @@ func TestCloneHasItsSourcesDiskMadeOnceTheSourcesPodHasGone(t *testing.T) {
 	f.down.assertClonedFrom("clone", "db")
 }
 
+func TestSourceWithAnUnschedulablePodIsCloned(t *testing.T) {
+	f := setUp(t, classes{lower: waits})
+	f.start()
+	f.up.addClaim("db")
+	f.up.awaitBound("db")
+	f.up.addPod(f.up.newPod("app", "db"), "no-such-node")
+	f.up.addClaim("clone", cloneOf("db"))
+	f.up.awaitBound("clone")
+}
+
 var lowerModes = map[string]func(*class){"Immediate": nil, "WaitForFirstConsumer": waits}
 
 func TestRefusedPlaceholderForAnUnusedSourceIsReported(t *testing.T) {

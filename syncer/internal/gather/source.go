@@ -85,13 +85,19 @@ func (l look) lostItsSource(clone *plan.LowerClaim) bool {
 	return source == nil || record.Terminating(source) && slices.Equal(source.Finalizers, []string{record.ClaimFinalizer})
 }
 
-// pendingCloneOf names a lower claim of ours that is to be filled from this one, and has no upper volume yet.
-func (l look) pendingCloneOf(source *plan.LowerClaim) string {
-	for _, clone := range loop.Find[*pvc](l.r, plan.TheLowerClaim, clonesOf(source.ID().ObjectName())) {
-		stored := l.Records.OwnLowerClaim(clone, l.Owner)
-		pending := clone.Spec.VolumeName == "" && !record.Terminating(clone)
-		if pending && stored != nil && stored.NeverHeld() && l.peekVolume(l.VolumeOf(clone)) == nil {
-			return clone.Name
+// cloneGoingFirst names an unbound clone of the lower claim whose own next step is its deletion, or returns "". Waiting for
+// such a one always ends.
+func (l look) cloneGoingFirst(w *plan.World) string {
+	for _, claim := range loop.Find[*pvc](l.r, plan.TheLowerClaim, clonesOf(w.Lower.ID().ObjectName())) {
+		if claim.Spec.VolumeName != "" || record.Terminating(claim) || l.VolumeOf(claim) == "" {
+			continue
+		}
+		clone := &plan.World{
+			Settings: w.Settings, Attempts: plan.Attempts{Now: w.Now}, Name: l.VolumeOf(claim),
+			UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster,
+		}
+		if l.world(clone); clone.Record == nil && endsLowerClaim(clone, plan.Next(clone)) {
+			return claim.Name
 		}
 	}
 	return ""

@@ -108,16 +108,19 @@ func (c *Controller) converge(ctx context.Context, watch *podWatch, key string, 
 }
 
 // sourceAwaitsItsPod reports whether a clone's source has no disk, and an upper pod is on its way to have that made where it can
-// run. A pod that waits for a clone or a restore does not count: it may be waiting for this one.
+// run. A pod that waits for a clone or a restore does not count: it may be waiting for this one. Nor does one for long that the
+// upper scheduler does not place.
 func (c *Controller) sourceAwaitsItsPod(watch *podWatch, s plan.Standing) bool {
 	if s.Claim == nil || s.SourceClaim == nil || s.SourceClaim.Spec.VolumeName != "" {
 		return false
 	}
 	source := c.upper.Claims.Get(cache.NewObjectName(s.Claim.Namespace, plan.CloneSourceOf(s.Claim)))
+	justAsked := c.Clock.Since(s.Lower.CreationTimestamp.Time) < c.Waits.Usual
+	unfilled := func(other plan.Standing) bool {
+		return other.Claim != nil && plan.DataSourceOf(&other.Claim.Spec) != nil && !hasDisk(other)
+	}
 	return slices.ContainsFunc(c.podsOf(watch, source), func(p *pod) bool {
-		return !slices.ContainsFunc(c.groupOfPod(p).claims, func(other plan.Standing) bool {
-			return other.Claim != nil && plan.DataSourceOf(&other.Claim.Spec) != nil && !hasDisk(other)
-		})
+		return (p.Spec.NodeName != "" || justAsked) && !slices.ContainsFunc(c.groupOfPod(p).claims, unfilled)
 	})
 }
 

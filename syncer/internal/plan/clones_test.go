@@ -30,6 +30,8 @@ func TestClaimWithADataSourceIsPublishedOnlyOnceItIsFilled(t *testing.T) {
 			edits: edits{gone, lowerPending, func(w *world) { w.LowerClass = &storagev1.StorageClass{Provisioner: record.Provisioner} }}},
 		{name: "source replaced", edits: edits{replaced, lowerPending}, reads: above | below, step: plan.DeleteLowerClaim, writes: "db"},
 		{name: "filled from what replaced it", edits: edits{replaced}, state: plan.Pending, reason: plan.ReasonUnservable},
+		{name: "filled after it may have outlived its source", state: plan.Pending, reason: plan.ReasonUnservable,
+			edits: edits{gone, func(w *world) { w.DirectoryRetained = true }}},
 		{name: "the snapshots are not read", edits: edits{lowerClone(plan.Unseen)}, state: plan.Pending},
 	})
 	for name, source := range map[string]func(*world){"filled": intact, "filled before its source went": gone} {
@@ -41,9 +43,9 @@ func TestClaimWithADataSourceIsPublishedOnlyOnceItIsFilled(t *testing.T) {
 	}
 }
 
-func TestSourceKeepsItsLowerNameWhileItHasAPendingClone(t *testing.T) {
+func TestSourceKeepsItsLowerNameWhileACloneIsBeingWithdrawn(t *testing.T) {
 	checkRows(t, edits{noVolume, noClaim, lowerDeleted}, []row{
-		{name: "it has one", edits: edits{func(w *world) { w.PendingClone = "clone" }}, state: plan.Releasing, reason: plan.ReasonWaiting},
+		{name: "it has one", edits: edits{func(w *world) { w.CloneGoingFirst = "clone" }}, state: plan.Releasing, reason: plan.ReasonWaiting},
 		{name: "it has none", reads: above, step: plan.LetDiskGo, writes: "db" + unprotects},
 	})
 }

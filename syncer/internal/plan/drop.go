@@ -68,10 +68,10 @@ func endLowerClaim(w *World, keep bool) Decision {
 		return Decision{Step: deletion, Object: w.Lower.PersistentVolumeClaim, State: Releasing}
 	case slices.Contains(w.Lower.Finalizers, inUseFinalizer):
 		return Resting(Releasing) // While a pod still has the disk, a change of mind upstairs is in time.
-	case w.PendingClone != "":
+	case w.CloneGoingFirst != "":
 		// Once the name is free, the clone is filled from whoever takes it, and nothing shows that afterwards.
-		return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its clone %s is filled or withdrawn: "+
-			"if that lasts, see the clone's Events", w.Lower.ID().ObjectName(), w.PendingClone)
+		return Resting(Releasing).Tell(ReasonWaiting, "lower claim %s stays until its unfilled clone %s is deleted",
+			w.Lower.ID().ObjectName(), w.CloneGoingFirst)
 	}
 	return unprotectClaim(removal, w.Lower.PersistentVolumeClaim)
 }

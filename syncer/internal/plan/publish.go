@@ -40,7 +40,8 @@ func (w *World) gotOtherData() bool {
 	if !w.DiskBound() || !w.lowerHasSource() || !w.Lower.Record.NeverHeld() {
 		return false
 	}
-	return !w.DiskMadeForClaim() || w.Source.State == Replaced
+	// A claim that may get a retained directory is not withdrawn with its source, so anybody may have had that name since.
+	return !w.DiskMadeForClaim() || w.Source.State == Replaced || w.Source.State == Gone && w.DirectoryRetained
 }
 
 // mayGoWithoutDisk reports whether an empty claim is Bound before its disk exists. The disk would wait for a lower pod, and

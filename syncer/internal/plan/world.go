@@ -55,10 +55,10 @@ type World struct {
 	// DiskComing is set if the lower claim is unbound, and a volume names it already. It is gathered only if MayGiveUpLowerClaim.
 	DiskComing bool
 	// DirectoryRetained is set if another claim's retained disk is a directory that is named after the lower claim, and that its
-	// driver may therefore use again. It is gathered only if MayGiveUpLowerClaim, or in the phase ClaimGone.
+	// driver may therefore use again. It is gathered only if MayGiveUpLowerClaim, or the claim or its source has gone.
 	DirectoryRetained bool
-	// PendingClone is an unbound lower claim that names Lower as its source. It is gathered only while Lower is being deleted.
-	PendingClone string
+	// CloneGoingFirst is an unbound clone of Lower that is about to be withdrawn. It is gathered only while Lower is being deleted.
+	CloneGoingFirst string
 
 	// DeletePending is set if the informer has not seen our delete of the upper volume yet.
 	DeletePending bool
