@@ -86,8 +86,8 @@ func (s *sim) awaitsDisk(lower *lowerClaim) bool {
 	return s.excused("binding undone", s.has(lowerRestore) && unbound && recordFor(lower.site, lower.volume).LowerVolume.Name != "")
 }
 
-// sourceWent reports whether a lower claim or snapshot that a claim is to be filled from has gone or is going, or has neither
-// a disk nor its upper claim.
+// sourceWent reports whether a lower claim or snapshot that a claim is to be filled from has gone or is going, or lost its upper
+// claim before it had a disk.
 func (s *sim) sourceWent(clone *lowerClaim) bool {
 	if name := fakecluster.RestoredFrom(clone.pvc); name != "" {
 		snapshot := clone.site.lower.VolumeSnapshot(clone.Namespace, name)
@@ -103,7 +103,7 @@ func (s *sim) sourceWent(clone *lowerClaim) bool {
 		if source.site.lower != clone.site.lower || !clonesFrom(clone.pvc, source.pvc) {
 			continue
 		}
-		if now := source.present(); !alive(now) || now.Spec.VolumeName == "" && source.upperClaimIn(clone.site.upper) == nil {
+		if !alive(source.present()) || (source.leftDiskless || !source.hadDisk) && source.upperClaimIn(clone.site.upper) == nil {
 			return true
 		}
 	}

@@ -114,6 +114,7 @@ type lowerClaim struct {
 	deletedUnbound bool
 	secondDisk     bool // Its syncer has set it aside, while another syncer's volume had the name.
 	hadDisk        bool // It was bound as of its last change.
+	leftDiskless   bool // It was not when its upper claim went.
 	// givenUp is why its disk could go with it, as of the syncer's last step towards that.
 	givenUp string
 }

@@ -14,6 +14,10 @@ func (s *sim) upperClaimChanged(c *cluster, by *process, old, claim *pvc) {
 	if claim != nil {
 		s.noteSources(c, claim)
 		s.checkFilled(c, claim)
+	} else {
+		for _, lower := range s.lowerClaims {
+			lower.leftDiskless = lower.leftDiskless || lower.upper.UID == old.UID && !lower.hadDisk
+		}
 	}
 	if old != nil && claim != nil && old.Spec.VolumeName != claim.Spec.VolumeName {
 		for _, lower := range s.lowerClaims {
