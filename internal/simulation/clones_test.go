@@ -54,10 +54,6 @@ func (s *sim) noteFilled(lower *lowerClaim) {
 		s.count("clone filled")
 		if from := s.lowerClaims[lower.site.lower.Claim(lower.Namespace, source.Name).UID]; from != nil {
 			lower.filledFrom = from.volume
-			later := from.upper.Namespace == lower.upper.Namespace && !slices.Contains(s.sources[lower.upper.UID], from.volume)
-			if s.excused("clone of a gone claim", later && lower.upperClaimIn(lower.site.upper) == nil) {
-				s.sources[lower.upper.UID] = append(s.sources[lower.upper.UID], from.volume)
-			}
 		} else if s.excused("source replaced by force", lower.source != nil && lower.source.forced) {
 			lower.filledFrom = lower.source.volume
 		}

@@ -28,7 +28,6 @@ var excuses = map[excuse]string{
 	"restored to before the data": "A restore went back to before the first write, and in one cluster too the claim gets a new disk.",
 	"offer half taken":            "The volume was deleted before it was bound, so no pod had the offered data through it.",
 	"late offer request":          "The volume of a deleted claim names a lower claim that was offered to another meanwhile. No pod is given it.",
-	"clone of a gone claim":       "The clone was deleted before it was filled. One cluster's provisioner also copies whatever has the name by then.",
 	"source replaced by force":    "The source was replaced by force after the live read. One cluster's provisioner goes by the name too.",
 
 	// A claim or a snapshot waits for a person.
@@ -55,13 +54,11 @@ var excuses = map[excuse]string{
 	"proof removed":            "The lower claim had the only record of the holder. It was removed by force, or let go before a late Retain.",
 	"held by two clusters":     "The other upper cluster has asked for the disk too, and only the later one writes below.",
 	"orphan after a restore":   "A restore or a person took away the proof, so the lower claim stays as an orphan.",
-	"clone kept in a chain":    "Under Retain, the next syncer may yet fill it. Nothing shows that it never will, so it stays, and is reported.",
 	"second disk under Retain": "One cluster keeps it too. With a volume of the winner's name, it would pass for the claim's data.",
 	"second lower claim":       "A process that cannot know of the first makes another. No pod and no record gets it, which pin checks.",
 
 	// A lower volume is left, and is not reported.
 	"left by Retire":      "The host asked for that.",
-	"restored and forced": "A person bound a restored claim to it, and removed that by force.",
 	"taken by a stranger": "A person restored the volume without our marks, and a claim of their own has had it since.",
 	"kept below":          "It was to go with its claim, and a lower administrator retained it.",
 }
@@ -94,13 +91,11 @@ func (u usedIn) note(seed int, happened map[string]int) {
 // rare has seeds that need an excuse in some runs only, because their goroutines interleave differently.
 var rare = usedIn{
 	"class not served":            {7083},
-	"clone of a gone claim":       {2014},
 	"late offer request":          {154, 3262},
 	"offer half taken":            {4978},
 	"proof removed":               {554, 9011},
-	"restored and forced":         {2850, 7830, 8442},
 	"restored to before the data": {9922},
-	"source replaced by force":    {8114, 8150},
+	"source replaced by force":    {4466, 8114, 8150},
 	"undone by a replica":         {6493},
 	"unused orphan":               {71},
 }

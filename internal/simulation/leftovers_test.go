@@ -117,7 +117,6 @@ func (s *sim) checkLowerClaim(site *site, lower *lowerClaim, reported bool) {
 		s.failf("%s does not report the leftover %s", site.name, describe(claim))
 	case s.excused("held by two clusters", other), s.excused("orphan after a restore", s.disturbed[lower.volume]):
 	case s.excused("second disk under Retain", lower.secondDisk):
-	case s.excused("clone kept in a chain", s.has(chain) && claim.Spec.VolumeName == "" && claim.Spec.DataSource != nil && recordOf(claim).Retain):
 	case !lower.published && (claim.Spec.VolumeName == "" || upperClaim == nil && volume == nil):
 		s.failf("%s has left %s behind, though it could see that it was not needed", site.name, describe(claim))
 	case site.options.MaxOrphanShare == 1 && volume == nil && !lower.claimedIn(site.upper):
@@ -142,7 +141,6 @@ func (s *sim) checkLooseDisk(site *site, d *disk, reported bool) {
 	case reported:
 		s.count("orphaned disk reported")
 	case s.excused("left by Retire", last.retired):
-	case s.excused("restored and forced", last.forced && last.maker == nil && last != d.madeFor):
 	case s.excused("taken by a stranger", restoredBare && claimUID(volume) != "" && s.lowerClaims[claimUID(volume)] == nil):
 	case s.excused("kept below", d.retainedBy == person && (last.givenUp != "" || last.forced)):
 	default:
