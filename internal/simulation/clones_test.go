@@ -54,8 +54,6 @@ func (s *sim) noteFilled(lower *lowerClaim) {
 		s.count("clone filled")
 		if from := s.lowerClaims[lower.site.lower.Claim(lower.Namespace, source.Name).UID]; from != nil {
 			lower.filledFrom = from.volume
-		} else if s.excused("source replaced by force", lower.source != nil && lower.source.forced) {
-			lower.filledFrom = lower.source.volume
 		}
 	}
 }

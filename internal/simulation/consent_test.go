@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/tandem/tandem/internal/fakecluster"
 )
@@ -34,9 +33,6 @@ func (s *sim) answered(p *process, c *call) {
 	}
 	if c.Resource != fakecluster.Claims {
 		return
-	}
-	if claim := in.Claim(c.Namespace, c.Name); claim != nil && c.link == p.lower {
-		p.lastRead[cache.MetaObjectToName(claim)] = claim.UID
 	}
 	for _, claim := range p.site.lower.Claims() {
 		if lower := s.lowerClaims[claim.UID]; lower != nil {

@@ -28,7 +28,6 @@ var excuses = map[excuse]string{
 	"restored to before the data": "A restore went back to before the first write, and in one cluster too the claim gets a new disk.",
 	"offer half taken":            "The volume was deleted before it was bound, so no pod had the offered data through it.",
 	"late offer request":          "The volume of a deleted claim names a lower claim that was offered to another meanwhile. No pod is given it.",
-	"source replaced by force":    "The source was replaced by force after the live read. One cluster's provisioner goes by the name too.",
 
 	// A claim or a snapshot waits for a person.
 	"source unusable":        "In one cluster too, a clone waits for its source.",
@@ -95,7 +94,6 @@ var rare = usedIn{
 	"offer half taken":            {4978},
 	"proof removed":               {554, 9011},
 	"restored to before the data": {9922},
-	"source replaced by force":    {4466, 8114, 8150},
 	"undone by a replica":         {6493},
 	"unused orphan":               {71},
 }

@@ -101,8 +101,6 @@ type lowerClaim struct {
 	upper  reference
 	// filledFrom is the upper volume whose disk it got a copy of, if it is a clone.
 	filledFrom string
-	// source is the claim that a live read showed its maker under the name that it clones.
-	source *lowerClaim
 
 	projected      bool
 	published      bool // An upper volume has named it, or a pod was given it.

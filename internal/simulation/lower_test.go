@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/client-go/tools/cache"
-
 	"github.com/tandem/tandem/internal/fakecluster"
 )
 
@@ -70,9 +68,6 @@ func (s *sim) lowerClaimCreated(by *process, claim *pvc) {
 		lower.moved = site.upper.classOf(upper).mode == waits && selectedNode(upper) != site.owner || placeOf(upper) != site.owner && placeOf(upper) != "" ||
 			s.wandered[upper.UID] ||
 			upper.Spec.VolumeName != "" && upper.Spec.VolumeName != lower.volume
-	}
-	if source := claim.Spec.DataSource; source != nil {
-		lower.source = s.lowerClaims[by.lastRead[cache.NewObjectName(claim.Namespace, source.Name)]]
 	}
 	s.lowerClaims[claim.UID] = lower
 	by.shown[lower.volume] = shown{lowerAlive: true}

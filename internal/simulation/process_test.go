@@ -12,10 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/tandem/tandem/internal/fakecluster"
@@ -48,8 +46,6 @@ type process struct {
 	started  time.Time
 	// shown is its part of the ledger, by upper volume.
 	shown map[string]shown
-	// lastRead is the UID that its latest live read of each lower claim found.
-	lastRead map[cache.ObjectName]types.UID
 	// migration gets the outcome of the call of Adopt, Retire or Reinstate that is under way, if there is one.
 	migration chan error
 	// calls are the requests that the driver has collected.
@@ -97,7 +93,7 @@ func (s *sim) start(r *replica, upper *cluster) {
 	site := r.site
 	p := &process{
 		replica: r, upper: &link{cluster: upper}, lower: &link{cluster: site.lower}, started: time.Now(),
-		shown: map[string]shown{}, lastRead: map[cache.ObjectName]types.UID{},
+		shown: map[string]shown{},
 	}
 	for _, l := range []*link{p.upper, p.lower} {
 		if c := l.cluster; c.oldClaims != nil && !s.calm && s.chance(0.7) {
