@@ -92,10 +92,7 @@ func (l look) cloneGoingFirst(w *plan.World) string {
 		if claim.Spec.VolumeName != "" || record.Terminating(claim) || l.VolumeOf(claim) == "" {
 			continue
 		}
-		clone := &plan.World{
-			Settings: w.Settings, Attempts: plan.Attempts{Now: w.Now}, Name: l.VolumeOf(claim),
-			UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster,
-		}
+		clone := &plan.World{Name: l.VolumeOf(claim), UpperCluster: w.UpperCluster, LowerCluster: w.LowerCluster}
 		if l.world(clone); clone.Record == nil && endsLowerClaim(clone, plan.Next(clone)) {
 			return claim.Name
 		}
